@@ -1,0 +1,1 @@
+from .geoselect_qgis.plugin import classFactory as classFactory

@@ -1,0 +1,169 @@
+#!/usr/bin/env python3
+"""Set up QGIS and GeoSelect's packages with nothing but Python, then run something there.
+
+    python3 dev.py demo [FOLDER]    the main job on a synthetic region
+    python3 dev.py test [ARGS...]   the tests
+    python3 dev.py run COMMAND...   any command, with the plugin enabled in a private profile
+
+Everything is installed under GEOSELECT_DEV_HOME, by default ~/.cache/geoselect.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+HOME = Path(os.environ.get("GEOSELECT_DEV_HOME") or Path.home() / ".cache" / "geoselect").resolve()
+WINDOWS = os.name == "nt"
+
+# QGIS is compiled against these, so pip must find them in place and leave them alone.
+# Unbounded, the solver may take an old sqlite whose library overwrites the one that GDAL needs.
+CONDA_PACKAGES = ["python=3.11", "qgis=3.44", "gdal", "numpy", "scipy", "matplotlib-base", "pip", "sqlite>=3.45"]
+TORCH = "torch==2.13.0"
+TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+PREFIX = HOME / ("env-" + hashlib.sha256(repr(CONDA_PACKAGES).encode()).hexdigest()[:8])
+PYTHON = PREFIX / ("python.exe" if WINDOWS else "bin/python")
+ACTIVATE = PREFIX / ("activate-geoselect.bat" if WINDOWS else "activate-geoselect.sh")
+
+PROFILE_SETTINGS = """\
+[PythonPlugins]
+geoselect=true
+processing=true
+
+[qgis]
+checkVersion=false
+
+[fonts]
+downloadMissingFonts=false
+
+[app]
+news-feed\\items\\httpsfeedqgisorg\\disabled=true
+
+[core]
+NewsFeed\\httpsfeedqgisorg\\disabled=true
+"""
+
+
+def say(message: str) -> None:
+    print(f"dev.py: {message}", file=sys.stderr, flush=True)
+
+
+def call(*command: str | Path) -> None:
+    """Standard output belongs to the user's command, so set-up writes to standard error."""
+    subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+
+
+async def solve_and_install() -> None:
+    """Runs in the bootstrap environment, the only one that has py-rattler."""
+    import rattler
+    from rattler.shell import ActivationVariables, Shell, activate
+
+    records = await rattler.solve(["conda-forge"], CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, PREFIX, show_progress=False, execute_link_scripts=True)
+    shell = Shell.cmd_exe if WINDOWS else Shell.bash
+    ACTIVATE.write_text(
+        activate(PREFIX, ActivationVariables(current_path=[PREFIX / "bin"]), shell).script, encoding="utf-8"
+    )
+
+
+def install_qgis() -> None:
+    if ACTIVATE.exists():
+        return
+    say(f"installing QGIS from conda-forge into {PREFIX}")
+    bootstrap = HOME / "bootstrap"
+    venv.create(bootstrap, with_pip=True, clear=True)
+    python = bootstrap / ("Scripts/python.exe" if WINDOWS else "bin/python")
+    call(python, "-m", "pip", "install", "--quiet", "py-rattler>=0.20,<0.31")
+    # py-rattler's threads can crash the interpreter while it shuts down, after all is done.
+    script = "import asyncio, os, sys; sys.path.insert(0, sys.argv[1]); import dev; "
+    call(python, "-B", "-c", script + "asyncio.run(dev.solve_and_install()); os._exit(0)", ROOT)
+
+
+def install_torch(pip: list[str | Path]) -> None:
+    """On Linux, PyPI's torch brings several GB of CUDA, which only a machine with a GPU should get."""
+    if sys.platform != "linux" or shutil.which("nvidia-smi"):
+        call(*pip, TORCH)
+    elif subprocess.run([*pip, f"{TORCH}+cpu"], capture_output=True, check=False).returncode:
+        call(*pip, f"{TORCH}+cpu", "--index-url", TORCH_CPU_INDEX)
+
+
+def install_packages() -> None:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    packages = project["project"]["dependencies"] + project["dependency-groups"]["dev"]
+    stamp, wanted = PREFIX / "geoselect-packages.json", json.dumps([TORCH, *packages])
+    if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
+        return
+    say("installing torch and the other Python packages")
+    pip: list[str | Path] = [PYTHON, "-I", "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
+    install_torch(pip)
+    call(*pip, *packages)
+    stamp.write_text(wanted, encoding="utf-8")
+
+
+def private_profile() -> Path:
+    """A QGIS configuration folder for this checkout alone, whose plugin folder links to it."""
+    folder = HOME / ("qgis-" + hashlib.sha256(bytes(ROOT)).hexdigest()[:8])
+    profile = folder / "profiles" / "default"
+    link = profile / "python" / "plugins" / "geoselect"
+    if not link.is_symlink():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        (profile / "QGIS").mkdir(exist_ok=True)
+        (profile / "QGIS" / "QGIS3.ini").write_text(PROFILE_SETTINGS, encoding="utf-8")
+        link.symlink_to(ROOT, target_is_directory=True)
+    return folder
+
+
+def environment() -> dict[str, str]:
+    dump = [str(PYTHON), "-I", "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
+    if WINDOWS:
+        command = ["cmd", "/d", "/c", "call", str(ACTIVATE), ">nul", "&&", *dump]
+    else:
+        command = ["bash", "-c", 'source "$0" >&2 && exec "$@"', str(ACTIVATE), *dump]
+    variables: dict[str, str] = json.loads(subprocess.check_output(command, stdin=subprocess.DEVNULL))
+    variables["QGIS_CUSTOM_CONFIG_PATH"] = str(private_profile())
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), *variables["PYTHONPATH"].split(os.pathsep)]))
+    variables["PYTHONNOUSERSITE"] = "1"
+    variables["PROJ_NETWORK"] = "OFF"
+    if sys.platform == "linux" and not (variables.get("DISPLAY") or variables.get("WAYLAND_DISPLAY")):
+        # The desktop refuses to start without DISPLAY, even when it draws off screen.
+        variables["DISPLAY"] = ":0"
+        variables.setdefault("QT_QPA_PLATFORM", "offscreen")
+    return variables
+
+
+def main(arguments: list[str]) -> int:
+    match arguments:
+        case ["demo", *rest]:
+            command = ["python", str(ROOT / "examples" / "demo.py"), *rest]
+        case ["test", *rest]:
+            os.chdir(ROOT)
+            command = ["python", "-m", "pytest", *rest]
+        case ["run", *command] if command:
+            pass
+        case _:
+            print(__doc__, file=sys.stderr)
+            return 2
+    try:
+        install_qgis()
+        install_packages()
+        variables = environment()
+    except subprocess.CalledProcessError as error:
+        say(f"set-up stopped with status {error.returncode}; the cause is above, and running again resumes it")
+        return 1
+    program = shutil.which(command[0], path=variables["PATH"])
+    if program is None:
+        say(f"there is no command {command[0]!r} in the environment")
+        return 127
+    if WINDOWS:
+        return subprocess.run([program, *command[1:]], env=variables, check=False).returncode
+    return os.execve(program, [program, *command[1:]], variables)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""One Processing algorithm per file: parameters, help and styling, and no science."""

@@ -1,0 +1,101 @@
+"""What every algorithm shares: its identity, its progress, and errors as one sentence."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputDefinition,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ..engine.errors import CancelledError, InputError
+from .layers import gather_layers
+from .parameters import Parameter
+from .run import Run
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+ICON = Path(__file__).resolve().parents[2] / "resources" / "icon.svg"
+PIP_NAMES = {"torch": "torch", "scipy": "scipy", "sklearn": "scikit-learn", "pymoo": "pymoo"}
+SECTIONS = {"evidence": "Evidence", "maps": "Prospectivity maps", "steps": "Prospectivity, step by step"}
+
+
+class GeoSelectAlgorithm(QgsProcessingAlgorithm):
+    """A subclass imports its workflow inside `execute`, so that QGIS starts without loading torch."""
+
+    id_name: ClassVar[str]
+    title: ClassVar[str]
+    section: ClassVar[str] = "steps"
+    keywords: ClassVar[str] = ""
+    help_paragraphs: "ClassVar[Sequence[str]]"
+
+    def declare(self) -> "Sequence[Parameter]":
+        """The parameters and outputs."""
+        raise NotImplementedError
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return self.id_name
+
+    def displayName(self) -> str:
+        return self.title
+
+    def groupId(self) -> str:
+        return self.section
+
+    def group(self) -> str:
+        return SECTIONS[self.section]
+
+    def tags(self) -> list[str]:
+        return f"mineral,exploration,prospectivity,{self.keywords}".strip(",").split(",")
+
+    def icon(self) -> QIcon:
+        return QIcon(str(ICON))
+
+    def shortDescription(self) -> str:
+        return self.help_paragraphs[0].partition(". ")[0].rstrip(".") + "."
+
+    def shortHelpString(self) -> str:
+        return "\n\n".join(self.help_paragraphs)
+
+    def createInstance(self) -> "GeoSelectAlgorithm":
+        return type(self)()
+
+    def initAlgorithm(self, configuration: object = None) -> None:
+        for item in self.declare():
+            if isinstance(item, QgsProcessingOutputDefinition):
+                self.addOutput(item)
+            else:
+                self.addParameter(item)
+
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        """Layers belong to the main thread, which is where this runs."""
+        self._inputs = gather_layers(self, parameters, context)
+        return True
+
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, Any]:
+        try:
+            return self.execute(Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs))
+        except InputError as error:
+            raise QgsProcessingException(str(error)) from None
+        except CancelledError:
+            raise QgsProcessingException("Cancelled, and nothing was written.") from None
+        except MemoryError:
+            raise QgsProcessingException("Memory ran out, so use larger cells or fewer layers.") from None
+        except ModuleNotFoundError as error:
+            if error.name not in PIP_NAMES:
+                raise
+            raise QgsProcessingException(
+                f"'{self.title}' needs the Python package {PIP_NAMES[error.name]}, so install it into QGIS's Python."
+            ) from None

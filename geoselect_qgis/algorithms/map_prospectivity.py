@@ -1,0 +1,57 @@
+from typing import Any
+
+from . import parameters, steps
+from .base import GeoSelectAlgorithm
+from .predict import MAPS_HELP, styled_maps
+from .run import Run
+from .search import HOLDOUT_HELP
+
+
+class MapProspectivity(GeoSelectAlgorithm):
+    id_name = "mapprospectivity"
+    title = "Map prospectivity"
+    section = "maps"
+    keywords = "cnn,deposits,targets,feature selection,uncertainty"
+    help_paragraphs = (
+        "Makes prospectivity and uncertainty maps from survey rasters and known deposits. It aligns the rasters, finds "
+        "which of them help, trains convolutional networks on those, and maps the whole area.",
+        "Only the rasters and the deposits are required. Mark any raster of class codes, such as geology, so that its "
+        "numbers are not read as amounts.",
+        MAPS_HELP,
+        HOLDOUT_HELP,
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            steps.inputs(),
+            steps.occurrences(),
+            *steps.assembly_parameters(advanced=True),
+            *steps.labelling_parameters(advanced=True),
+            steps.metric(advanced=True),
+            *steps.training_parameters(advanced=True),
+            *parameters.maps(),
+            parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER, optional=True),
+            parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
+            *steps.search_outputs(),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ..workflows.prospectivity import map_prospectivity
+
+        prospectivity, uncertainty = run.output_raster("PROSPECTIVITY"), run.output_raster("UNCERTAINTY")
+        files = {name: path for name in ("MODEL", "SELECTION") if (path := run.output_file(name))}
+        selection = map_prospectivity(
+            run.rasters("INPUTS"),
+            run.features("OCCURRENCES"),
+            prospectivity,
+            uncertainty,
+            model=files.get("MODEL"),
+            selection=files.get("SELECTION"),
+            assembly=steps.assembly(run),
+            labelling=steps.labelling(run),
+            searching=steps.searching(run),
+            training=steps.training(run),
+            seed=run.integer("SEED"),
+            progress=run.progress,
+        )
+        return {**styled_maps(run, prospectivity, uncertainty), **files, **steps.search_values(selection)}

@@ -1,0 +1,66 @@
+"""The parameters that several algorithms share, each declared once."""
+
+from typing import Any, TypeAlias
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingOutputDefinition,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+Parameter: TypeAlias = QgsProcessingParameterDefinition | QgsProcessingOutputDefinition
+
+MODEL_FILTER = "GeoSelect models (*.gsmodel)"
+SELECTION_FILTER = "GeoSelect selections (*.json)"
+
+
+def described(parameter: Any, text: str, advanced: bool = False) -> Parameter:
+    parameter.setHelp(text)
+    if advanced:
+        parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    return parameter
+
+
+def whole_number(name: str, title: str, default: int | None, lowest: int, highest: int, text: str) -> Parameter:
+    kind = Qgis.ProcessingNumberParameterType.Integer
+    return described(QgsProcessingParameterNumber(name, title, kind, default, True, lowest, highest), text, True)
+
+
+def choice(name: str, title: str, options: dict[str, str], text: str, advanced: bool = True) -> Parameter:
+    return described(QgsProcessingParameterEnum(name, title, list(options.values()), defaultValue=0), text, advanced)
+
+
+def polygons(name: str, title: str, text: str, optional: bool = True, advanced: bool = False) -> Parameter:
+    kinds = [Qgis.ProcessingSourceType.VectorPolygon]
+    return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), text, advanced)
+
+
+def seed() -> Parameter:
+    return whole_number("SEED", "Random seed", 0, 0, 2**31 - 1, "The same seed gives the same result.")
+
+
+def stack() -> Parameter:
+    text = "A raster whose bands are named layers, as from 'Assemble stack'."
+    return described(QgsProcessingParameterRasterLayer("STACK", "Stack"), text)
+
+
+def labels() -> Parameter:
+    return described(QgsProcessingParameterRasterLayer("LABELS", "Labels"), "From 'Label occurrences', on this stack.")
+
+
+def raster_output(title: str, name: str = "OUTPUT") -> Parameter:
+    return QgsProcessingParameterRasterDestination(name, title)
+
+
+def maps() -> list[Parameter]:
+    return [raster_output("Prospectivity", "PROSPECTIVITY"), raster_output("Uncertainty", "UNCERTAINTY")]
+
+
+def file_output(name: str, title: str, file_filter: str, optional: bool = False) -> Parameter:
+    return QgsProcessingParameterFileDestination(name, title, file_filter, optional=optional)

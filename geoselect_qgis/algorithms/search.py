@@ -1,0 +1,52 @@
+"""What the search algorithms share."""
+
+from typing import TYPE_CHECKING, Any
+
+from . import parameters, steps
+from .base import GeoSelectAlgorithm
+from .run import Run
+
+if TYPE_CHECKING:
+    from ..engine.search.strategy import Strategy
+
+HOLDOUT_HELP = (
+    "HOLDOUT_AUC is the score to believe. Each fold is hidden in turn, the whole search is repeated without it, and "
+    "the result is scored there. HOLDOUT_AUC_ALL is the same with every group, so the difference is what selection "
+    "bought. An AUC of 0.5 is chance, and 1 is perfect."
+)
+
+
+class SearchAlgorithm(GeoSelectAlgorithm):
+    keywords = "feature selection,evidence,subset"
+
+    def strategy_parameters(self) -> list[parameters.Parameter]:
+        raise NotImplementedError
+
+    def strategy(self, run: Run) -> "Strategy":
+        raise NotImplementedError
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            parameters.stack(),
+            parameters.labels(),
+            steps.metric(advanced=False),
+            *self.strategy_parameters(),
+            *steps.training_parameters(advanced=False),
+            parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER),
+            *steps.search_outputs(),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ..workflows.search import search
+
+        output = run.output_file("SELECTION")
+        selection = search(
+            run.raster("STACK"),
+            run.raster("LABELS"),
+            output,
+            steps.searching(run, self.strategy(run)),
+            steps.training(run),
+            run.integer("SEED"),
+            run.progress,
+        )
+        return {"SELECTION": output, **steps.search_values(selection)}

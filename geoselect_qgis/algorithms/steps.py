@@ -1,0 +1,155 @@
+"""The settings of each step, shared between its own algorithm and the one that runs them all."""
+
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterMatrix,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterString,
+)
+
+from .parameters import Parameter, choice, described, polygons, seed, whole_number
+from .run import Run
+
+if TYPE_CHECKING:
+    from ..engine.search.strategy import Strategy
+    from ..engine.selection import Selection
+    from ..workflows.settings import Assembly, Labelling, Searching, Training
+
+RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)"}
+METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
+
+
+def inputs() -> Parameter:
+    rasters = QgsProcessingParameterMultipleLayers("INPUTS", "Evidence rasters", Qgis.ProcessingSourceType.Raster)
+    return described(rasters, "Surveys of any CRS, extent and cell size, or one stack.")
+
+
+def assembly_parameters(advanced: bool) -> list[Parameter]:
+    raster, double = Qgis.ProcessingSourceType.Raster, Qgis.ProcessingNumberParameterType.Double
+    headers = ["Layer name pattern", "Group"]
+    return [
+        described(
+            QgsProcessingParameterMultipleLayers("CATEGORICAL", "Rasters of class codes", raster, optional=True),
+            "Geology and other maps whose numbers name classes. Each class becomes a layer of ones and zeros.",
+        ),
+        described(
+            QgsProcessingParameterMatrix("GROUPS", "Groups of layers", 1, False, headers, optional=True),
+            "Layers that are chosen together, such as mag* in Magnetics. Otherwise each raster is a group.",
+        ),
+        described(
+            QgsProcessingParameterCrs("CRS", "Output CRS", optional=True),
+            "Also assigned to inputs that have none. By default, the first raster's.",
+            advanced,
+        ),
+        described(
+            QgsProcessingParameterNumber("CELL_SIZE", "Cell size, in the output CRS's units", double, None, True, 0),
+            "By default, the finest input's.",
+            advanced,
+        ),
+    ]
+
+
+def assembly(run: Run) -> "Assembly":
+    from ..workflows.settings import Assembly
+
+    return Assembly(
+        run.pairs("GROUPS"),
+        run.rasters("CATEGORICAL"),
+        run.optional_raster("GRID"),
+        run.crs("CRS"),
+        run.optional_number("CELL_SIZE") or None,
+    )
+
+
+def occurrences() -> Parameter:
+    kinds = [Qgis.ProcessingSourceType.VectorAnyGeometry]
+    source = QgsProcessingParameterFeatureSource("OCCURRENCES", "Known deposits", kinds)
+    return described(source, "Mines and showings of the kind that you are looking for.")
+
+
+def labelling_parameters(advanced: bool) -> list[Parameter]:
+    return [
+        polygons("TRAINING_AREA", "Training area", "Nothing outside it is labelled, and all is still predicted."),
+        polygons(
+            "VALIDATION_AREA",
+            "Validation area",
+            "Ground that is scored and never trained on. By default, every fold takes that part in turn.",
+            advanced=advanced,
+        ),
+        described(
+            QgsProcessingParameterString("PATCH_SIZE", "Patch size (such as 8 km or 0.114°)", optional=True),
+            "The width of the ground that a network sees. A bare number is in the stack's map units. "
+            "By default 16 cells, or more on a large grid.",
+            advanced,
+        ),
+        described(
+            QgsProcessingParameterString("BUFFER", "Interim buffer (such as 10 km)", optional=True),
+            "Ground around the positive cells that is not trained on. A bare number is in metres. "
+            "By default a quarter patch.",
+            advanced,
+        ),
+    ]
+
+
+def labelling(run: Run) -> "Labelling":
+    from ..workflows.settings import Labelling
+
+    return Labelling(
+        run.text("PATCH_SIZE") or None,
+        run.text("BUFFER") or None,
+        run.optional_features("TRAINING_AREA"),
+        run.optional_features("VALIDATION_AREA"),
+    )
+
+
+def training_parameters(advanced: bool) -> list[Parameter]:
+    return [
+        choice("RECIPE", "Recipe", RECIPES, "The network and the way that it is trained.", advanced),
+        whole_number("MEMBERS", "Ensemble members", 5, 2, 50, "The map is their mean, the uncertainty their spread."),
+        whole_number(
+            "EPOCHS", "Epochs", None, 1, 1000, "Of 1,950 patches. By default 4, or 100 for the paper's recipe."
+        ),
+        seed(),
+    ]
+
+
+def training(run: Run) -> "Training":
+    from ..workflows.settings import Training
+
+    return Training(run.choice("RECIPE", RECIPES), run.integer("MEMBERS"), run.optional_integer("EPOCHS"))
+
+
+def metric(advanced: bool) -> Parameter:
+    return choice("METRIC", "Metric", METRICS, "What the search maximises. The holdout is always an AUC.", advanced)
+
+
+def searching(run: Run, strategy: "Strategy | None" = None) -> "Searching":
+    from ..workflows.settings import Searching
+
+    return Searching(strategy, run.choice("METRIC", METRICS))
+
+
+def search_outputs() -> list[Parameter]:
+    return [
+        QgsProcessingOutputString("SELECTED_GROUPS", "Selected groups"),
+        QgsProcessingOutputNumber("FITS", "Networks trained"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC", "AUC on unseen ground"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_ALL", "AUC on unseen ground, without selection"),
+    ]
+
+
+def search_values(selection: "Selection") -> dict[str, Any]:
+    """Plain Python values, since a numpy scalar would reach the user as an empty string."""
+    return {
+        "SELECTED_GROUPS": ",".join(selection.groups),
+        "FITS": int(selection.fits),
+        "HOLDOUT_AUC": float(selection.holdout_auc),
+        "HOLDOUT_AUC_ALL": float(selection.holdout_auc_all),
+    }

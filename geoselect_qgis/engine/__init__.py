@@ -1,0 +1,1 @@
+"""The science, on arrays. Nothing here imports QGIS or GDAL."""

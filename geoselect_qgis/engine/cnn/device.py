@@ -1,0 +1,27 @@
+"""Where the networks run.
+
+On the CPU, this package never calls a matrix product. Inside QGIS, torch's would bind to the
+OpenBLAS that QGIS has loaded, whose threads fight torch's (twenty times slower) and whose batched routine crashes.
+Convolutions go through oneDNN, and give the same answer in any host.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+
+def choose_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"CUDA ({torch.cuda.get_device_name(device)})"
+    return f"the CPU ({torch.get_num_threads()} threads)"
+
+
+def exact(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN's defaults vary from run to run, and round to ten bits."""
+    if device.type != "cuda":
+        return nullcontext()
+    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)

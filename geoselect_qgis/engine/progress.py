@@ -1,0 +1,51 @@
+"""The one channel for progress, messages and cancelling."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from .errors import CancelledError
+
+Item = TypeVar("Item")
+Event = tuple[Literal["progress"], float] | tuple[Literal["info", "warning"], str]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A stretch of the progress bar. The callback returns False to cancel."""
+
+    callback: Callable[[Event], bool] = lambda event: True
+    start: float = 0.0
+    end: float = 1.0
+
+    def update(self, fraction: float) -> None:
+        self._send(("progress", self._at(fraction)))
+
+    def goes_on(self, fraction: float) -> bool:
+        """Like `update`, for callbacks from C, which no exception may cross."""
+        return self.callback(("progress", self._at(fraction)))
+
+    def info(self, text: str) -> None:
+        self._send(("info", text))
+
+    def warn(self, text: str) -> None:
+        self._send(("warning", text))
+
+    def part(self, start: float, end: float) -> "Progress":
+        return Progress(self.callback, self._at(start), self._at(end))
+
+    def each(self, items: Collection[Item]) -> Iterator[tuple[Item, "Progress"]]:
+        """Give each item an equal stretch, moving the bar and checking for cancel between them."""
+        for index, item in enumerate(items):
+            self.update(index / len(items))
+            yield item, self.part(index / len(items), (index + 1) / len(items))
+
+    def _at(self, fraction: float) -> float:
+        return self.start + (self.end - self.start) * fraction
+
+    def _send(self, event: Event) -> None:
+        if not self.callback(event):
+            raise CancelledError
+
+
+SILENT = Progress()

@@ -1,0 +1,59 @@
+"""Which cells a model trains on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .arrays import Floats, Ints, Mask
+from .labels import NEGATIVE, POSITIVE, Labels, Sites
+from .patches import PATCH_CELLS, REACH
+
+
+def camps(sites: Sites, size: int = PATCH_CELLS) -> Ints:
+    """Numbers the blocks of ground that hold sites. Sites in one block are hardly separate evidence."""
+    return np.unique(sites.positions // size, axis=0, return_inverse=True)[1].ravel()
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws cells, as rows of (row, column), from one training ground."""
+
+    labels: Labels
+    ground: Mask
+
+    @cached_property
+    def sites(self) -> Sites:
+        return self.labels.sites.where(self.ground[self.labels.sites.cells])
+
+    @cached_property
+    def _site_weights(self) -> Floats:
+        """A crowded camp counts for more than a lone showing, but not in proportion."""
+        sites = self.sites
+        nearby = KDTree(sites.positions).query_ball_point(sites.positions, REACH, return_length=True)
+        return sites.weights * sites.shares / np.sqrt(np.maximum(1, nearby * sites.shares))
+
+    @cached_property
+    def _cells(self) -> dict[int, Ints]:
+        return {label: np.flatnonzero(self.ground & (self.labels.classes == label)) for label in (POSITIVE, NEGATIVE)}
+
+    def any_of(self, label: int, count: int, random: np.random.Generator) -> Ints:
+        return np.column_stack(np.unravel_index(random.choice(self._cells[label], count), self.ground.shape))
+
+    def near_sites(self, count: int, spread: float, random: np.random.Generator, reweigh_camps: bool = False) -> Ints:
+        """Positive cells, most of them within `spread` cells of an occurrence.
+
+        Reweighing is a Bayesian bootstrap, so that an ensemble's spread shows what hangs on a few camps.
+        """
+        weights = self._site_weights
+        if reweigh_camps:
+            camp = camps(self.sites)
+            weights = weights * random.exponential(size=camp.max() + 1)[camp]
+        centres = np.column_stack(self.sites.cells)[random.choice(len(weights), count, p=weights / weights.sum())]
+        cells = (centres + random.normal(0, spread, (count, 2)).round().astype(int)).clip(
+            0, np.subtract(self.ground.shape, 1)
+        )
+        rows, columns = cells.T
+        positive = self.ground[rows, columns] & (self.labels.classes[rows, columns] == POSITIVE)
+        return np.where(positive[:, None], cells, centres)

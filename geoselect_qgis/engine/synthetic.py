@@ -1,0 +1,75 @@
+"""Synthetic regions whose answer is known, for the demo, the tests and the benchmarks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import fft, ndimage
+
+from .arrays import Floats, Ints, generator
+from .evidence import Evidence, Layer
+
+STAMP = 12
+
+# What each deposit adds to a layer of unit spread, from the offsets along and across a random bearing, in cells.
+SIGNALS: dict[str, Callable[[Floats, Floats], Floats]] = {
+    "blob": lambda along, across: 1.8 * np.exp(-(along**2 + across**2) / 18),
+    "ring": lambda along, across: 1.5 * np.exp(-((np.hypot(along, across) - 5.5) ** 2) / 2),
+    "dipole": lambda along, across: 1.1 * along * np.exp(-(along**2 + across**2) / 24),
+}
+
+
+@dataclass(frozen=True)
+class SyntheticRegion:
+    evidence: Evidence
+    deposits: Ints  # rows of (row, column)
+
+
+@dataclass(frozen=True)
+class Plan:
+    groups: Mapping[str, int]  # layers in each group
+    planted: Mapping[str, str] = field(default_factory=dict)  # the signal in the first layer of each planted group
+    shape: tuple[int, int] = (256, 256)
+    deposits: int = 60
+    camps: int | None = None  # without, the deposits are scattered
+    strength: float = 1.0
+
+
+PAPER_GROUPS = {
+    "class": 5, "subclass": 56, "age": 2, "faults": 1, "geochemistry": 42, "gravity": 5, "magnetics": 5, "vtem": 7,
+}  # fmt: skip
+PAPER_SIZE = Plan(PAPER_GROUPS, {"geochemistry": "blob", "vtem": "ring"}, (880, 650), 150)
+
+
+def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
+    """Every layer is smooth noise. Planted ones also carry a signal around each deposit."""
+    random = generator(seed, "synthetic")
+    places = random.uniform(0, plan.shape, (plan.camps or plan.deposits, 2))
+    if plan.camps:
+        places = places[random.integers(plan.camps, size=plan.deposits)] + random.normal(0, 5, (plan.deposits, 2))
+    deposits = (places % plan.shape).astype(int)
+    layers = [Layer(f"{group}_{number + 1}", group) for group, count in plan.groups.items() for number in range(count)]
+    values = np.empty((len(layers), *plan.shape), np.float32)
+    for layer, target in zip(layers, values, strict=True):
+        signal = plan.planted.get(layer.group) if layer.name == f"{layer.group}_1" else None
+        smoothing = 1.5 if signal else random.uniform(1.5, 10)
+        spectrum = fft.rfft2(random.standard_normal(plan.shape, np.float32))
+        noise = fft.irfft2(ndimage.fourier_gaussian(spectrum, smoothing, plan.shape[1]), plan.shape)
+        target[:] = noise / noise.std()
+        if signal:
+            target += plan.strength * _stamps(SIGNALS[signal], deposits, plan.shape, random)
+    return SyntheticRegion(Evidence(values, tuple(layers)), deposits)
+
+
+def _stamps(
+    signal: Callable[[Floats, Floats], Floats], deposits: Ints, shape: tuple[int, int], random: np.random.Generator
+) -> Floats:
+    canvas = np.zeros(np.add(shape, 2 * STAMP))
+    south, east = np.indices((2 * STAMP + 1,) * 2) - STAMP
+    for (row, column), bearing in zip(deposits, random.uniform(0, 2 * np.pi, len(deposits)), strict=True):
+        along, across = (
+            south * np.cos(bearing) + east * np.sin(bearing),
+            east * np.cos(bearing) - south * np.sin(bearing),
+        )
+        canvas[row : row + 2 * STAMP + 1, column : column + 2 * STAMP + 1] += signal(along, across)
+    return canvas[STAMP:-STAMP, STAMP:-STAMP]

@@ -1,0 +1,132 @@
+"""Trains each network once, in batches that suit the device, and remembers it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import torch
+
+from .arrays import Floats, generator
+from .cnn.cube import SIDE, Cube
+from .cnn.fast import BATCH
+from .cnn.recipe import Job, Recipe, Weights, networks_of
+from .evidence import Evidence, Subset
+from .labels import Folds, Labels
+from .model import Model
+from .probes import FoldProbes
+from .progress import Progress
+from .sampling import Sampler
+from .scaling import Scaling
+
+NETWORKS_AT_ONCE = 8  # side by side, each also multiplies the others' layers by zero
+PROBES_AT_ONCE = {"cpu": 64, "cuda": 2048}
+
+
+class Draw(NamedTuple):
+    """One repeat of training without some folds."""
+
+    withheld: Folds
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: Weights  # empty where only the scores were wanted
+    logits: dict[int, Floats]  # on the probes of each withheld fold
+
+
+class Trainer:
+    def __init__(self, evidence: Evidence, labels: Labels, recipe: Recipe, seed: int, device: torch.device) -> None:
+        self.evidence, self.labels, self.recipe, self.seed, self.device = evidence, labels, recipe, seed, device
+        self.fits: dict[tuple[Draw, Subset], Fit] = {}
+        self.count = 0
+        self._scalings: dict[Folds, Scaling] = {}
+        self._jobs_at_once: int | None = None
+
+    @cached_property
+    def probes(self) -> dict[int, FoldProbes]:
+        return {fold: FoldProbes(self.labels, fold, self.seed) for fold in self.labels.fold_numbers}
+
+    def scaling(self, withheld: Folds) -> Scaling:
+        if withheld not in self._scalings:
+            ground, random = self.labels.training_ground(withheld), generator(self.seed, "scaling", withheld)
+            self._scalings[withheld] = Scaling.learn(self.evidence, ground, random)
+        return self._scalings[withheld]
+
+    def model(self, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Model:
+        draws, indices = [Draw(withheld, repeat) for repeat in range(members)], self.evidence.indices(subset)
+        self.train(subset, draws, progress)
+        weights = [[self.fits[draw, groups].weights for groups in networks_of(self.recipe, subset)] for draw in draws]
+        layers, scaling = tuple(self.evidence.layers[index] for index in indices), self.scaling(withheld).of(indices)
+        return Model(self.recipe, layers, scaling, weights, self.labels.rule.patch, self.seed)
+
+    def train(self, subset: Subset, draws: Iterable[Draw], progress: Progress, keep_weights: bool = True) -> None:
+        """Train whichever of the subset's networks these draws still lack."""
+        draws, networks, work = sorted(set(draws)), networks_of(self.recipe, subset), []
+        for start in range(0, len(networks), NETWORKS_AT_ONCE):
+            block = networks[start : start + NETWORKS_AT_ONCE]
+            if missing := [
+                draw for draw in draws if not all(self._has(draw, groups, keep_weights) for groups in block)
+            ]:
+                work.append((block, missing))
+        for (block, missing), part in progress.each(work):
+            self._train_block(block, missing, part)
+            for key in () if keep_weights else product(missing, block):
+                self.fits[key] = Fit({}, self.fits[key].logits)
+
+    def _has(self, draw: Draw, groups: Subset, with_weights: bool) -> bool:
+        return (draw, groups) in self.fits and bool(self.fits[draw, groups].weights or not with_weights)
+
+    def _train_block(self, networks: Sequence[Subset], draws: Sequence[Draw], progress: Progress) -> None:
+        groups = tuple(group for network in networks for group in network)
+        grounds: dict[Folds, tuple[Cube, Sampler]] = {}
+        done = 0
+        while done < len(draws):
+            batch = draws[done : done + (self._jobs_at_once or self._fitting_jobs(groups))]
+            part = progress.part(done / len(draws), (done + len(batch)) / len(draws))
+            grounds = {withheld: grounds[withheld] for withheld, _ in batch if withheld in grounds}
+            try:
+                for withheld in {draw.withheld for draw in batch} - set(grounds):
+                    cube = Cube.of(self.evidence, groups, self.scaling(withheld), self.device, part.part(0, 0))
+                    grounds[withheld] = cube, Sampler(self.labels, self.labels.training_ground(withheld))
+                    del cube
+                self._train_batch(networks, batch, grounds, part)
+                done += len(batch)
+            except torch.cuda.OutOfMemoryError:
+                grounds = {}
+                self._jobs_at_once = max(1, len(batch) // 2)
+                if len(batch) == 1:
+                    self.device = torch.device("cpu")
+                    progress.warn("The GPU has too little free memory for one fit, so the CPU takes over.")
+
+    def _fitting_jobs(self, groups: Subset) -> int:
+        """One job already fills a CPU's cache. A GPU takes as many as half of its free memory holds."""
+        if self.device.type == "cpu" or not self.recipe.per_group:
+            return 1
+        layers = len(self.evidence.indices(groups))
+        values = self.labels.folds.size * layers / 2 + BATCH * SIDE**2 * (2 * layers + 40 * len(groups)) + 8000 * layers
+        return max(1, int(torch.cuda.mem_get_info(self.device)[0] / 2 / (4 * values)))
+
+    def _train_batch(
+        self,
+        networks: Sequence[Subset],
+        draws: Sequence[Draw],
+        grounds: dict[Folds, tuple[Cube, Sampler]],
+        progress: Progress,
+    ) -> None:
+        jobs = [Job(*grounds[draw.withheld], self.seed, tuple(draw)) for draw in draws]
+        trained = self.recipe.train(jobs, progress.part(0, 0.9))
+        for (draw, job, weights), part in progress.part(0.9, 1).each(list(zip(draws, jobs, trained, strict=True))):
+            logits = {fold: self._probe(job.cube, weights, fold, step) for fold, step in part.each(draw.withheld)}
+            self.count += len(networks)
+            for index, groups in enumerate(networks):
+                self.fits[draw, groups] = Fit(weights[index], {fold: logits[fold][index] for fold in logits})
+
+    def _probe(self, cube: Cube, weights: Sequence[Weights], fold: int, progress: Progress) -> Floats:
+        cells, loaded = self.probes[fold].cells, self.recipe.load([weights], self.device)
+        batches = cube.corners(cells).split(PROBES_AT_ONCE[self.device.type])
+        logits = torch.cat([loaded.on_patches(cube.patches(each)) for each, _ in progress.each(batches)], 1)
+        known = cube.known[:, cells[:, 0], cells[:, 1]]
+        return logits.cpu().numpy() * (known if self.recipe.per_group else known.any(0))

@@ -1,0 +1,70 @@
+"""The model file (.gsmodel): a NumPy archive of plain arrays and one JSON text. Loading it can run no code."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..engine.arrays import Floats
+from ..engine.cnn.recipes import RECIPES
+from ..engine.evidence import Layer, group_members
+from ..engine.model import Model, network_spans
+from ..engine.patches import PATCH_CELLS
+from ..engine.scaling import Scaling
+from .documents import header, parse, reading
+from .gdal_errors import failing_as
+from .staging import FilePath
+
+
+def write_model(path: FilePath, model: Model) -> None:
+    document = header("model") | {
+        "recipe": model.recipe.name,
+        "epochs": model.recipe.epochs,
+        "members": len(model.members),
+        "layers": [{"name": layer.name, "group": layer.group} for layer in model.layers],
+        "patch_metres": model.patch_metres,
+        "patch_cells": PATCH_CELLS,
+        "seed": model.seed,
+        "versions": {"torch": str(torch.__version__), "numpy": np.__version__},
+    }
+    arrays: dict[str, Any] = {"centres": model.scaling.centres, "gains": model.scaling.gains}
+    for index in range(len(model.members[0])):
+        for name in model.members[0][index]:
+            arrays[f"network{index}.{name}"] = np.stack([member[index][name] for member in model.members])
+    with failing_as(f"'{Path(path).name}' cannot be written"), Path(path).open("wb") as file:
+        np.savez_compressed(file, document=np.array(json.dumps(document)), **arrays)
+
+
+def read_model(path: FilePath) -> Model:
+    name = Path(path).name
+    with reading("model", name), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+
+        def array(key: str, *shape: int) -> Floats:
+            values = archive[key]
+            if values.shape != shape or values.dtype != np.float32 or not np.isfinite(values).all():
+                raise ValueError(key)
+            return values
+
+        document = parse(str(archive["document"]), "model", name)
+        recipe = RECIPES[document["recipe"]](document["epochs"])
+        layers = tuple(Layer(layer["name"], layer["group"]) for layer in document["layers"])
+        north_south, east_west = document["patch_metres"]
+        by_group = [index for members in group_members(layers).values() for index in members]
+        if by_group != sorted(by_group) or not (0 < north_south < math.inf and 0 < east_west < math.inf):
+            raise ValueError("geometry")
+        scaling = Scaling(array("centres", len(layers)), array("gains", len(layers)))
+        count = document["members"]
+        stacked = [
+            {
+                key: array(f"network{index}.{key}", count, *shape)
+                for key, shape in recipe.shapes(span.stop - span.start).items()
+            }
+            for index, span in enumerate(network_spans(recipe, layers))
+        ]
+        if not (stacked and count):
+            raise ValueError("empty")
+        members = [[{key: network[key][member] for key in network} for network in stacked] for member in range(count)]
+        return Model(recipe, layers, scaling, members, (north_south, east_west), document["seed"])

@@ -1,0 +1,168 @@
+"""Rasters, read and written a window at a time, with NaN for every kind of missing value."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal
+
+from ..engine.arrays import Floats, Mask, Window, windows
+from ..engine.errors import InputError
+from ..engine.evidence import Layer
+from ..engine.resampling import Scale, scaled_shape
+from .gdal_errors import failing_as
+from .grid import Grid, spatial_reference
+from .staging import FilePath
+
+WINDOW_VALUES = 24_000_000
+WINDOW_CELLS = 1024**2
+BLOCK = 256
+STUDY_AREA = "GEOSELECT_STUDY_AREA"
+UNDECLARED_NODATA = (-9999, -99999)
+DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
+
+
+@dataclass(frozen=True)
+class RasterSource:
+    """A raster file, with what a QGIS project may know about it beyond the file."""
+
+    path: str
+    name: str
+    crs: str = ""
+    nodata_ranges: tuple[tuple[int, float, float], ...] = ()  # band index, lowest, highest
+
+    @classmethod
+    def of(cls, raster: "RasterLike") -> "RasterSource":
+        return raster if isinstance(raster, RasterSource) else cls(str(raster), Path(raster).stem)
+
+
+RasterLike = RasterSource | FilePath
+
+
+class Raster:
+    def __init__(self, raster: RasterLike, fallback_crs: str = "") -> None:
+        self.source = RasterSource.of(raster)
+        self.name = self.source.name
+        with self._reading():
+            self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+            self._bands = [self._dataset.GetRasterBand(i + 1) for i in range(self._dataset.RasterCount)]
+            if not self._bands:
+                raise InputError(f"'{self.name}' has no bands of its own, so add one of its sublayers instead.")
+            if self._dataset.GetGeoTransform(can_return_null=True) is None:
+                raise InputError(f"'{self.name}' is not georeferenced, so its cells have no place on the map.")
+            grid = Grid.of(self._dataset)
+            self.metadata: dict[str, str] = self._dataset.GetMetadata()
+            self.descriptions = [band.GetDescription().strip() for band in self._bands]
+            self.groups = [(band.GetMetadataItem("GROUP") or "").strip() for band in self._bands]
+            self.alpha = [band.GetColorInterpretation() == gdal.GCI_AlphaBand for band in self._bands]
+        crs = self.source.crs or grid.crs or fallback_crs
+        if not crs:
+            raise InputError(f"'{self.name}' has no CRS, so set one on the layer or give CRS to assign it.")
+        self.grid = replace(grid, crs=crs if crs == grid.crs else spatial_reference(crs).ExportToWkt())
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with failing_as(f"'{self.name}' cannot be read as a raster"):
+            yield
+
+    def windows(self, band_count: int, scale: Scale = (1, 1)) -> list[Window]:
+        """Tiles of bounded size over this raster's grid coarsened by `scale`, shaped like the file's own blocks."""
+        cells = min(WINDOW_CELLS, WINDOW_VALUES // band_count) / max(1, scale[0] * scale[1])
+        shape = scaled_shape(self.grid.shape, scale)
+        if self._bands[0].GetBlockSize()[0] >= self.grid.shape[1]:
+            return windows(shape, max(1, int(cells / shape[1])), shape[1])
+        side = max(1, math.isqrt(int(cells)))
+        side = side // BLOCK * BLOCK or side
+        return windows(shape, side, side)
+
+    def read(self, bands: Sequence[int], window: Window, dtype: type[np.floating] = np.float32) -> Floats:
+        rows, columns = window
+        box = (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
+        values = np.empty((len(bands), box[3], box[2]), dtype)
+        with self._reading():
+            self._dataset.ReadAsArray(*box, buf_obj=values, band_list=[band + 1 for band in bands])
+            for index, layer in zip(bands, values, strict=True):
+                self._blank_missing(index, layer, box)
+            # GDAL would keep blocks up to a share of the machine's memory, and that limit is QGIS's to set.
+            self._dataset.FlushCache()
+        return values
+
+    def quantiles(self, shares: Sequence[float]) -> list[float]:
+        """Of the first band, from an even sample of its cells."""
+        height, width = (min(size, 700) for size in self.grid.shape)
+        with self._reading():
+            sample = self._bands[0].ReadAsArray(buf_xsize=width, buf_ysize=height, buf_type=gdal.GDT_Float32)
+        known = sample[~np.isnan(sample)]
+        return np.quantile(known if len(known) else [0.0], shares).tolist()
+
+    def outside_study_area(self, window: Window) -> Mask | bool:
+        """A study area's nodata lies outside it. Any other raster used as a grid has gaps, which blank nothing."""
+        return STUDY_AREA in self.metadata and np.isnan(self.read([0], window)[0])
+
+    def _blank_missing(self, index: int, layer: Floats, box: tuple[int, ...]) -> None:
+        band = self._bands[index]
+        nodata, flags = band.GetNoDataValue(), band.GetMaskFlags()
+        missing = ~(np.abs(layer) < DUMMY)
+        if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(nodata)):
+            missing |= band.GetMaskBand().ReadAsArray(*box) == 0
+        if nodata is None:
+            for value in UNDECLARED_NODATA:
+                missing |= layer == value
+        layer[missing] = np.nan
+        if (band.GetScale() or 1) != 1 or band.GetOffset():
+            layer[:] = layer * (band.GetScale() or 1) + (band.GetOffset() or 0)
+        for marked, lowest, highest in self.source.nodata_ranges:
+            if marked == index:
+                layer[(layer >= lowest) & (layer <= highest)] = np.nan
+
+
+class RasterWriter:
+    """A tiled, compressed GeoTIFF: floats with NaN as nodata, or bytes with 255. Use it as a context manager."""
+
+    def __init__(
+        self,
+        path: FilePath,
+        grid: Grid,
+        layers: Sequence[Layer],
+        data_type: int = gdal.GDT_Float32,
+        metadata: Mapping[str, str] | None = None,
+        scratch: bool = False,
+    ) -> None:
+        self._problem = f"'{Path(path).name}' cannot be written"
+        options = ["TILED=YES", "INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", "BIGTIFF=IF_SAFER"]
+        options += ["SPARSE_OK=YES"] if scratch else ["COMPRESS=DEFLATE", "ZLEVEL=1"]
+        with failing_as(self._problem):
+            self.dataset = gdal.GetDriverByName("GTiff").Create(
+                str(path), grid.shape[1], grid.shape[0], len(layers), data_type, options
+            )
+            self.dataset.SetGeoTransform(grid.transform)
+            self.dataset.SetProjection(grid.crs)
+            self.dataset.SetMetadata(dict(metadata or {}))
+            for index, layer in enumerate(layers):
+                band = self.dataset.GetRasterBand(index + 1)
+                band.SetNoDataValue(255 if data_type == gdal.GDT_Byte else math.nan)
+                band.SetDescription(layer.name)
+                if layer.group:
+                    band.SetMetadataItem("GROUP", layer.group)
+
+    def write(self, index: int, window: Window, values: np.ndarray) -> None:
+        with failing_as(self._problem):
+            band = self.dataset.GetRasterBand(index + 1)
+            band.WriteArray(values, window[1].start, window[0].start)
+            band.FlushCache()
+
+    def __enter__(self) -> "RasterWriter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with failing_as(self._problem):
+            self.dataset.Close()
+
+
+def require_geotiff(*paths: FilePath) -> None:
+    for path in paths:
+        if Path(path).suffix.lower() not in (".tif", ".tiff"):
+            raise InputError(f"'{Path(path).name}' must end in .tif, because GeoSelect writes rasters as GeoTIFF.")

@@ -1,0 +1,28 @@
+"""Registers the provider with QGIS."""
+
+from qgis.core import QgsApplication
+
+from .provider import GeoSelectProvider
+
+
+class GeoSelectPlugin:
+    def __init__(self) -> None:
+        self._provider: GeoSelectProvider | None = None
+
+    def initProcessing(self) -> None:
+        """qgis_process calls only this, and the desktop may call it as well as initGui."""
+        if self._provider is None:
+            self._provider = GeoSelectProvider()
+            QgsApplication.processingRegistry().addProvider(self._provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+
+    def unload(self) -> None:
+        if self._provider is not None:
+            QgsApplication.processingRegistry().removeProvider("geoselect")
+            self._provider = None
+
+
+def classFactory(iface: object) -> GeoSelectPlugin:
+    return GeoSelectPlugin()

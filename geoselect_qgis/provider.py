@@ -1,0 +1,48 @@
+"""The Processing provider."""
+
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from . import __version__
+from .algorithms.assemble_stack import AssembleStack
+from .algorithms.base import ICON
+from .algorithms.label_occurrences import LabelOccurrences
+from .algorithms.map_prospectivity import MapProspectivity
+from .algorithms.predict import Predict
+from .algorithms.search_bandit import SearchBandit
+from .algorithms.search_exhaustive import SearchExhaustive
+from .algorithms.train_model import TrainModel
+
+ALGORITHMS = (
+    MapProspectivity,
+    AssembleStack,
+    LabelOccurrences,
+    SearchExhaustive,
+    SearchBandit,
+    TrainModel,
+    Predict,
+)
+
+
+class GeoSelectProvider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "geoselect"
+
+    def name(self) -> str:
+        return "GeoSelect"
+
+    def icon(self) -> QIcon:
+        return QIcon(str(ICON))
+
+    def versionInfo(self) -> str:
+        return __version__
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif", "tiff"]
+
+    def supportsNonFileBasedOutput(self) -> bool:
+        return False
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in ALGORITHMS:
+            self.addAlgorithm(algorithm())

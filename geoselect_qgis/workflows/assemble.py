@@ -1,0 +1,180 @@
+"""Rasters of any grid, as one stack of named layers in groups."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.arrays import Window, windows
+from ..engine.classes import POOLED, common_classes, indicators
+from ..engine.errors import InputError
+from ..engine.evidence import Layer, group_members
+from ..engine.progress import SILENT, Progress
+from ..files.grid import Grid, same_crs
+from ..files.ground import Ground
+from ..files.rasters import Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
+from ..files.stack import band_layers, group_name, made_unique
+from ..files.staging import FilePath, staged
+from ..files.warping import AlignedBand, common_grid, footprint, overlap
+from .settings import Assembly
+
+MOST_CODES = 2000
+TILE = 1024
+
+
+@dataclass(frozen=True)
+class _Band:
+    """A band of an input, and the layers that it becomes."""
+
+    raster: Raster
+    index: int
+    layer: Layer
+    categorical: bool
+    codes: tuple[float, ...] = ()
+    pooled: bool = False
+
+    def layers(self) -> list[Layer]:
+        if not self.categorical:
+            return [self.layer]
+        classes = [f"{code:.15g}" for code in self.codes] + [POOLED] * self.pooled
+        return [replace(self.layer, name=f"{self.layer.name}={name}") for name in classes]
+
+
+def assemble_stack(
+    inputs: Sequence[RasterLike], output: FilePath, settings: Assembly = Assembly(), progress: Progress = SILENT
+) -> tuple[Layer, ...]:
+    """Write the inputs to one GeoTIFF, and return its layers."""
+    categorical, grid, crs, cell_size = settings.categorical, settings.grid, settings.crs, settings.cell_size
+    require_geotiff(output)
+    sources = _distinct([*inputs, *categorical])
+    if not sources:
+        raise InputError("No evidence rasters were given.")
+    if cell_size is not None and not cell_size > 0:
+        raise InputError(f"The cell size must be above zero, not {cell_size:g}.")
+    reference = None if grid is None else Raster(grid, crs)
+    rasters = [Raster(source, crs or (reference.grid.crs if reference else "")) for source in sources]
+    target = _target_grid(rasters, reference, crs, cell_size)
+    height, width = target.cell_size
+    progress.info(f"The grid has {target.shape[1]} × {target.shape[0]} cells of {width:g} × {height:g} map units.")
+    bands = _name_bands(
+        rasters, settings.groups, {_identity(RasterSource.of(source)) for source in categorical}, progress
+    )
+    protected = [raster.source.path for raster in [*rasters, reference] if raster]
+    with staged(output, inputs=protected) as (path,), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        layers = _write(bands, target, reference, path, Path(scratch), progress)
+    for group, members in group_members(layers).items():
+        progress.info(f"Group '{group}' has {len(members)} layer{'s' * (len(members) > 1)}.")
+    return layers
+
+
+def is_stack(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
+    """Whether assembling would only copy the one input."""
+    if len(inputs) != 1 or settings != Assembly():
+        return False
+    raster = Raster(inputs[0])
+    names = [layer.name for layer in band_layers(raster, raster.name).values()]
+    return len(set(names)) == len(names)
+
+
+def _identity(source: RasterSource) -> Path:
+    return Path(source.path).resolve()
+
+
+def _distinct(rasters: Sequence[RasterLike]) -> list[RasterSource]:
+    sources: dict[Path, RasterSource] = {}
+    for source in map(RasterSource.of, rasters):
+        sources.setdefault(_identity(source), source)
+    return list(sources.values())
+
+
+def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, cell_size: float | None) -> Grid:
+    for raster in rasters:
+        Ground(raster.grid, raster.name)  # refuses coordinates that cannot be in the raster's CRS
+    if reference:
+        other_cells = cell_size is not None and not np.allclose(reference.grid.cell_size, cell_size, 1e-6, 0)
+        if other_cells or (crs and not same_crs(crs, reference.grid.crs)):
+            raise InputError(f"The grid '{reference.name}' has another CRS or cell size than was asked for.")
+        for raster in rasters:
+            if overlap(raster, reference.grid) is None:
+                raise InputError(f"'{raster.name}' does not overlap the grid '{reference.name}'.")
+        return reference.grid
+    crs = crs or rasters[0].grid.crs
+    boxes = [(points.min(0), points.max(0)) for points in (footprint(r.grid, crs, r.name) for r in rasters)]
+    touching = [sum((low < end).all() and (start < high).all() for start, end in boxes) for low, high in boxes]
+    if len(rasters) > 1 and min(touching) <= 1:
+        alone = [raster.name for raster, count in zip(rasters, touching, strict=True) if count <= 1]
+        others = f"'{alone[0]}' or any other input" if len(alone) > 1 else "any other input"
+        raise InputError(f"'{alone[-1]}' does not overlap {others}, so check its CRS and extent.")
+    return common_grid(rasters, crs, cell_size)
+
+
+def _name_bands(
+    rasters: Sequence[Raster], groups: Sequence[tuple[str, str]], categorical: Collection[Path], progress: Progress
+) -> list[_Band]:
+    bands, used = [], set()
+    for raster, name in zip(rasters, made_unique(raster.name for raster in rasters), strict=True):
+        for index, layer in band_layers(raster, name).items():
+            names = (layer.name, name, Path(raster.source.path).name)
+            matching = [row for row in groups if any(_matches(row[0], candidate) for candidate in names)]
+            used.update(matching)
+            grouped = replace(layer, group=group_name(matching[0][1])) if matching else layer
+            bands.append(_Band(raster, index, grouped, _identity(raster.source) in categorical))
+    for pattern, group in groups:
+        if (pattern, group) not in used:
+            progress.warn(f"The pattern '{pattern}' of group '{group}' matches no layer.")
+    return bands
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return pattern.casefold() == name.casefold() or fnmatchcase(name.casefold(), pattern.casefold())
+
+
+def _write(
+    bands: Sequence[_Band], grid: Grid, reference: Raster | None, path: Path, scratch: Path, progress: Progress
+) -> tuple[Layer, ...]:
+    tiles = windows(grid.shape, TILE, TILE)
+    readers, planned = [], []
+    for (number, band), part in progress.part(0, 0.4).each(list(enumerate(bands))):
+        reader = AlignedBand(band.raster, band.index, grid, band.categorical, scratch / str(number), part.part(0, 0.7))
+        readers.append(reader)
+        planned.append(_with_codes(band, reader, tiles, part.part(0.7, 1)) if band.categorical else band)
+    layers = [layer for band in planned for layer in band.layers()]
+    layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]
+    filled = set()
+    with RasterWriter(path, grid, layers) as writer:
+        for tile, part in progress.part(0.4, 1).each(tiles):
+            outside = reference.outside_study_area(tile) if reference else False
+            position = 0
+            for band, reader in zip(planned, readers, strict=True):
+                values = np.where(outside, np.nan, reader.read(tile))
+                if not np.isnan(values).all():
+                    filled.add(band.raster)
+                for layer in indicators(values, band.codes, band.pooled) if band.categorical else [values]:
+                    writer.write(position, tile, layer)
+                    position += 1
+                    part.update(position / len(layers))
+    for band in bands:
+        if band.raster not in filled:
+            raise InputError(f"'{band.raster.name}' has no values that overlap the grid.")
+    return tuple(layers)
+
+
+def _with_codes(band: _Band, reader: AlignedBand, tiles: Sequence[Window], progress: Progress) -> _Band:
+    counts: Counter[float] = Counter()
+    for tile, _ in progress.each(tiles):
+        values = reader.read(tile)
+        codes, cells = np.unique(values[~np.isnan(values)], return_counts=True)
+        counts.update(dict(zip(codes[: MOST_CODES + 1].tolist(), cells.tolist(), strict=False)))
+        if len(counts) > MOST_CODES:
+            raise InputError(f"'{band.raster.name}' has over {MOST_CODES:,} different values, so they are not classes.")
+    if not counts:
+        raise InputError(f"'{band.raster.name}' has no values that overlap the grid.")
+    kept = common_classes(dict(sorted(counts.items())))
+    if pooled := sorted(set(counts) - set(kept)):
+        listed = ", ".join(f"{code:.15g}" for code in pooled)
+        progress.info(f"'{band.layer.name}': {len(pooled)} rare classes are pooled as '{POOLED}' ({listed}).")
+    return replace(band, codes=tuple(kept), pooled=bool(pooled))

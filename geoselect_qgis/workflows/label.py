@@ -1,0 +1,165 @@
+"""Known occurrences, as labels and spatial folds on a stack's grid."""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..engine.arrays import Ints, Mask, bounding_window, cell_centres, windows
+from ..engine.errors import InputError
+from ..engine.evidence import group_coverage
+from ..engine.folds import LEAST_OCCURRENCES, LEAST_PER_FOLD, assign_folds
+from ..engine.labels import INTERIM, NEGATIVE, POSITIVE, UNLABELLED, LabelRule, Labels, Sites
+from ..engine.patches import MOST_VALUES, PATCH_CELLS, SMALLEST_PATCH, default_patches
+from ..engine.progress import SILENT, Progress
+from ..files.labels import scale_of, write_labels
+from ..files.occurrences import sites_on
+from ..files.rasters import RasterLike, require_geotiff
+from ..files.stack import Stack
+from ..files.staging import FilePath, staged
+from ..files.vectors import Features, FeaturesLike, area_mask
+from .lengths import ground_metres
+from .settings import Labelling
+
+LEAST_NEGATIVE_SHARE = 0.25
+
+
+def label_occurrences(
+    stack: RasterLike,
+    occurrences: FeaturesLike,
+    output: FilePath,
+    settings: Labelling = Labelling(),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Labels:
+    """Label cells positive within a quarter patch of an occurrence, interim in the buffer, and negative beyond."""
+    patch_size, buffer = settings.patch_size, settings.buffer
+    require_geotiff(output)
+    opened, deposits = Stack(stack), Features.of(occurrences)
+    patch = None if patch_size is None else ground_metres(patch_size, "patch size", opened, bare_is_metres=False)
+    interim = None if buffer is None else ground_metres(buffer, "buffer", opened, bare_is_metres=True)[0]
+    with staged(output, inputs=[opened.source.path]) as (path,):
+        sites, owners = sites_on(deposits, opened.grid, progress.part(0, 0.05))
+        if not len(owners):
+            hint = "" if deposits.crs else ", perhaps because it has no CRS"
+            raise InputError(f"'{deposits.name}' has no occurrences inside the rasters{hint}.")
+        ground, validation, place = _usable_ground(opened, settings, progress.part(0.05, 0.5))
+        usable = ground[sites.cells]
+        if not usable.any():
+            raise InputError(f"'{deposits.name}' has no occurrences inside {place}.")
+        if left_out := len(deposits.shapes) - len(np.unique(owners[usable])):
+            progress.warn(f"'{deposits.name}': {left_out} of {len(deposits.shapes)} features lie outside {place}.")
+        sites = sites.where(usable)
+        rule, classes = _apply_rule(opened, sites, ground, patch, interim, progress.part(0.5, 0.85))
+        folds = assign_folds(
+            classes, validation, sites, rule, scale_of(rule.patch, opened), seed, progress.part(0.85, 0.9)
+        )
+        if folds is None:
+            raise InputError(_why_no_folds(deposits.name, sites.merged(), classes, validation, rule))
+        labels = write_labels(path, opened, classes, folds, sites, rule, progress.part(0.9, 1))
+    _describe(labels, progress)
+    return labels
+
+
+def _usable_ground(stack: Stack, settings: Labelling, progress: Progress) -> tuple[Mask, Mask | None, str]:
+    """The ground to label, the validation area, and what to call that ground in a message."""
+    groups_known = np.zeros(stack.grid.shape, np.uint16)
+    bands = stack.bands(stack.layers)
+    for window, _ in progress.each(stack.windows(len(bands))):
+        groups_known[window] = group_coverage(stack.read(bands, window), stack.layers).sum(0)
+    if not groups_known.any():
+        raise InputError(f"'{stack.name}' has no values.")
+    areas = [None if area is None else Features.of(area) for area in (settings.training_area, settings.validation_area)]
+    training, validation = (area_mask(area, stack.grid, progress.part(1, 1)) if area else None for area in areas)
+    for area, mask in zip(areas, (training, validation), strict=True):
+        if area and not groups_known[mask].any():
+            raise InputError(f"The area '{area.name}' does not overlap the rasters.")
+    names = [f"'{area.name}'" for area in areas if area]
+    if training is not None:
+        groups_known *= training if validation is None else training | validation
+    # Barely surveyed ground has few known deposits, and counting it would flatter any map.
+    ground = groups_known >= math.ceil(groups_known.max() / 2)
+    return ground, validation, "the surveyed ground" + (f" of {' and '.join(names)}" if training is not None else "")
+
+
+def _apply_rule(
+    stack: Stack,
+    sites: Sites,
+    ground: Mask,
+    patch: tuple[float, float] | None,
+    buffer: float | None,
+    progress: Progress,
+) -> tuple[LabelRule, Ints]:
+    """Without a patch size, take the best default that leaves enough negative ground."""
+    cell, cells = stack.ground.cell_metres(), int(ground.sum())
+    values = ground[bounding_window(ground)].size * len(stack.layers)
+    if patch is None:
+        defaults = [(size, size) for size in default_patches(cell, cells, values)]
+        # Working cells snap to whole stack cells, and the rule follows them.
+        scales = [scale_of(size, stack) for size in defaults]
+        patches = [(PATCH_CELLS * rows * cell[0], PATCH_CELLS * columns * cell[1]) for rows, columns in scales]
+    else:
+        _check_patch(stack, patch, values)
+        patches = [patch]
+    tree = KDTree(stack.ground.of_points(stack.grid.to_map(sites.positions)))
+    for size in patches:
+        rule = LabelRule(size, size[0] / 4 if buffer is None else buffer)
+        classes = np.full(ground.shape, UNLABELLED, np.uint8)
+        for window, _ in progress.each(windows(ground.shape, 512, 512)):
+            places = stack.ground.of_cells(*cell_centres(window))[ground[window]]
+            distances = tree.query(places, distance_upper_bound=1.01 * (rule.radius + rule.buffer))[0]
+            classes[window][ground[window]] = rule.classify(distances)
+        enough = np.count_nonzero(classes == NEGATIVE) >= LEAST_NEGATIVE_SHARE * cells
+        if enough or _working_values(stack, size, values) * 4 > MOST_VALUES:
+            break
+    return rule, classes
+
+
+def _working_values(stack: Stack, patch: tuple[float, float], values: int) -> float:
+    return values / math.prod(scale_of(patch, stack))
+
+
+def _check_patch(stack: Stack, patch: tuple[float, float], values: int) -> None:
+    across = np.divide(patch, stack.ground.cell_metres())
+    size = f"A patch of {patch[0]:,.6g} m"
+    if across.min() < 0.98 * SMALLEST_PATCH:
+        raise InputError(f"{size} spans under {SMALLEST_PATCH} cells of '{stack.name}', so check its size and unit.")
+    if (across > stack.grid.shape).all():
+        raise InputError(f"{size} is larger than '{stack.name}', so check its size and unit.")
+    if (excess := _working_values(stack, patch, values) / MOST_VALUES) > 1:
+        least = 1.02 * patch[0] * math.sqrt(excess)
+        raise InputError(f"{size} is too small to train on all of '{stack.name}' in memory, so use {least:,.0f} m.")
+
+
+def _why_no_folds(name: str, sites: Sites, classes: Ints, validation: Mask | None, rule: LabelRule) -> str:
+    counts = [
+        (sites.count(validation), LEAST_OCCURRENCES, "usable cells" if validation is None else "the validation area")
+    ]
+    if validation is not None:
+        counts.append((sites.count(~validation), LEAST_PER_FOLD, "the training area"))
+    for count, needed, place in counts:
+        if count < needed:
+            return f"'{name}' has too few occurrences to validate on: {count:.0f} in {place}, and {needed} are needed."
+    if not (classes == NEGATIVE).any():
+        return f"The buffers around '{name}' leave no negative ground, so choose a smaller buffer or patch."
+    gap = rule.gap * rule.patch[0] / PATCH_CELLS
+    return (
+        f"'{name}' has too few occurrences apart from each other to validate on: "
+        f"they do not form separate folds of {LEAST_PER_FOLD} or more with gaps of {gap:,.0f} m."
+    )
+
+
+def _describe(labels: Labels, progress: Progress) -> None:
+    rule = labels.rule
+    progress.info(
+        f"Patches are {rule.patch[1]:,.0f} × {rule.patch[0]:,.0f} m. Ground is positive within {rule.radius:,.0f} m "
+        f"of an occurrence, and interim for {rule.buffer:,.0f} m more."
+    )
+    cells = np.bincount(labels.classes.ravel(), minlength=UNLABELLED + 1)[:UNLABELLED]
+    shares = cells / cells.sum()
+    progress.info(
+        f"{labels.sites.count():.0f} occurrences in separate cells make {shares[POSITIVE]:.1%} of the ground positive "
+        f"and {shares[INTERIM]:.1%} interim."
+    )
+    counts = ", ".join(f"{labels.sites.count(labels.scored_ground(fold)):.0f}" for fold in labels.fold_numbers)
+    progress.info(f"The {len(labels.fold_numbers)} folds hold {counts} occurrences.")

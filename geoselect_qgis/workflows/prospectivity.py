@@ -1,0 +1,64 @@
+"""The main job: rasters and deposits in, maps out."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..engine.progress import SILENT, Progress
+from ..engine.selection import Selection
+from ..files.model import write_model
+from ..files.rasters import RasterLike, RasterSource, require_geotiff
+from ..files.selection import write_selection
+from ..files.stack import Stack
+from ..files.staging import FilePath, staged
+from ..files.vectors import Features, FeaturesLike
+from .assemble import assemble_stack, is_stack
+from .label import label_occurrences
+from .predict import write_maps
+from .search import search_stack
+from .settings import Assembly, Labelling, Searching, Training
+
+
+def map_prospectivity(
+    inputs: Sequence[RasterLike],
+    occurrences: FeaturesLike,
+    prospectivity: FilePath,
+    uncertainty: FilePath,
+    *,
+    model: FilePath | None = None,
+    selection: FilePath | None = None,
+    assembly: Assembly = Assembly(),
+    labelling: Labelling = Labelling(),
+    searching: Searching = Searching(),
+    training: Training = Training(),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Selection:
+    """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored."""
+    require_geotiff(prospectivity, uncertainty)
+    deposits = Features.of(occurrences)
+    outputs = [path for path in (prospectivity, uncertainty, model, selection) if path is not None]
+    protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical)]
+    with (
+        staged(*outputs, inputs=protected) as paths,
+        tempfile.TemporaryDirectory(dir=paths[0].parent, ignore_cleanup_errors=True) as scratch,
+    ):
+        staging = dict(zip(outputs, paths, strict=True))
+        if is_stack(inputs, assembly):
+            source = RasterSource.of(inputs[0])
+        else:
+            source = RasterSource(str(Path(scratch, "stack.tif")), "the evidence")
+            assemble_stack(inputs, source.path, assembly, progress.part(0, 0.06))
+        labels = Path(scratch, "labels.tif")
+        label_occurrences(source, deposits, labels, labelling, seed, progress.part(0.06, 0.1))
+        stack = Stack(source)
+        found, trainer = search_stack(stack, labels, searching, training, seed, progress.part(0.1, 0.86))
+        trained = trainer.model(found.groups, trainer.labels.withheld(), training.members, progress.part(0.86, 0.93))
+        del trainer  # frees the evidence
+        write_maps(stack, trained, paths[0], paths[1], progress.part(0.93, 1))
+        del stack  # Windows cannot remove an open file
+        if model is not None:
+            write_model(staging[model], trained)
+        if selection is not None:
+            write_selection(staging[selection], found)
+    return found

@@ -1,0 +1,56 @@
+"""An ensemble, trained on a stack and its labels."""
+
+from collections.abc import Sequence
+
+from ..engine.cnn.device import choose_device, describe_device
+from ..engine.cnn.recipes import recipe_named
+from ..engine.errors import InputError
+from ..engine.evidence import Evidence, Layer
+from ..engine.patches import MOST_VALUES
+from ..engine.progress import SILENT, Progress
+from ..engine.trainer import Trainer
+from ..files.labels import read_labels, scale_of
+from ..files.model import write_model
+from ..files.rasters import RasterLike, RasterSource
+from ..files.selection import read_selected_groups
+from ..files.stack import Stack
+from ..files.staging import FilePath, staged
+from .settings import Training
+
+
+def train_model(
+    stack: RasterLike,
+    labels: RasterLike,
+    output: FilePath,
+    selection: FilePath | None = None,
+    training: Training = Training(),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> None:
+    """Train on all labelled ground outside any validation area, with the selected groups or else every layer."""
+    opened = Stack(stack)
+    layers = opened.layers
+    if selection is not None:
+        groups = read_selected_groups(selection)
+        layers = tuple(layer for layer in layers if layer.group in groups)
+        if missing := [group for group in groups if all(layer.group != group for layer in layers)]:
+            raise InputError(f"'{opened.name}' is missing the selected group '{missing[0]}'.")
+    inputs = [opened.source.path, RasterSource.of(labels).path, *([selection] if selection else [])]
+    with staged(output, inputs=inputs) as (path,):
+        trainer = open_trainer(opened, labels, layers, training, seed, progress.part(0, 0.1))
+        withheld = trainer.labels.withheld()
+        write_model(path, trainer.model(trainer.evidence.groups, withheld, training.members, progress.part(0.1, 1)))
+
+
+def open_trainer(
+    stack: Stack, labels: RasterLike, layers: Sequence[Layer], training: Training, seed: int, progress: Progress
+) -> Trainer:
+    recipe, device = recipe_named(training.recipe, training.epochs), choose_device()
+    if training.members < 2:
+        raise InputError(f"An ensemble needs at least two members to have a spread, not {training.members}.")
+    loaded = read_labels(labels, stack, progress.part(0, 0.2))
+    if loaded.folds.size * len(layers) > 1.25 * MOST_VALUES:
+        raise InputError(f"'{stack.name}' has too many layers to train on with these labels, so label it afresh.")
+    values = stack.read_working(layers, loaded.window, scale_of(loaded.rule.patch, stack), progress.part(0.2, 1))
+    progress.info(f"Training with the {recipe.name} recipe, for {recipe.epochs} epochs, on {describe_device(device)}.")
+    return Trainer(Evidence(values, tuple(layers)), loaded, recipe, seed, device)
