@@ -126,7 +126,7 @@ def environment() -> dict[str, str]:
     else:
         command = ["bash", "-c", 'source "$0" >&2 && exec "$@"', str(ACTIVATE), *dump]
     variables: dict[str, str] = json.loads(subprocess.check_output(command, stdin=subprocess.DEVNULL))
-    variables["QGIS_CUSTOM_CONFIG_PATH"] = str(private_profile())
+    variables["QGIS_CUSTOM_CONFIG_PATH"] = variables["GEOSELECT_PROFILE"] = str(private_profile())
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), *variables["PYTHONPATH"].split(os.pathsep)]))
     variables["PYTHONNOUSERSITE"] = "1"
     variables["PROJ_NETWORK"] = "OFF"

@@ -75,6 +75,16 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
             else:
                 self.addParameter(item)
 
+    def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
+        """QGIS would name only the parameter, and not which of its layers is at fault."""
+        valid, message = super().checkParameterValues(parameters, context)
+        if not valid:
+            try:
+                gather_layers(self, parameters, context)
+            except QgsProcessingException as error:
+                return False, str(error)
+        return valid, message
+
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
@@ -85,17 +95,19 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> dict[str, Any]:
+        earlier = context.layersToLoadOnCompletion()
         try:
             return self.execute(Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs))
         except InputError as error:
-            raise QgsProcessingException(str(error)) from None
+            message = str(error)
         except CancelledError:
-            raise QgsProcessingException("Cancelled, and nothing was written.") from None
+            message = "Cancelled, and no output was written."
         except MemoryError:
-            raise QgsProcessingException("Memory ran out, so use larger cells or fewer layers.") from None
+            message = "Memory ran out, so use larger cells or fewer layers."
         except ModuleNotFoundError as error:
             if error.name not in PIP_NAMES:
                 raise
-            raise QgsProcessingException(
-                f"'{self.title}' needs the Python package {PIP_NAMES[error.name]}, so install it into QGIS's Python."
-            ) from None
+            message = f"'{self.title}' needs the package {PIP_NAMES[error.name]}, so install it into QGIS's Python."
+        # Otherwise Processing would load an old file at the output path as if this run had made it.
+        context.setLayersToLoadOnCompletion(earlier)
+        raise QgsProcessingException(message)

@@ -16,7 +16,7 @@ from .trainer import Draw, Trainer
 class MapObjective:
     """A subset's metric over the search folds, each scored by networks that trained without it and the holdout.
 
-    Where each group has its own network, `repeats` of each are trained beforehand, and later scores mix those at random.
+    Where each group has its own network, `repeats` of each are trained beforehand. Later scores mix those at random.
     """
 
     def __init__(self, trainer: Trainer, holdout: int | None, metric: str, repeats: int) -> None:

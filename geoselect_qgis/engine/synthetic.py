@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import fft, ndimage
 
-from .arrays import Floats, Ints, generator
+from .arrays import Floats, Ints, Mask, generator
 from .evidence import Evidence, Layer
+from .folds import assign_folds
+from .labels import UNLABELLED, LabelRule, Labels, Sites
+from .patches import PATCH_CELLS
 
 STAMP = 12
 
@@ -23,6 +26,14 @@ SIGNALS: dict[str, Callable[[Floats, Floats], Floats]] = {
 class SyntheticRegion:
     evidence: Evidence
     deposits: Ints  # rows of (row, column)
+
+    def labelled(
+        self, seed: int = 0, ground: Mask | None = None, validation: Mask | None = None
+    ) -> tuple[Evidence, Labels]:
+        """What a trainer takes, as the default labelling of `ground` would give it."""
+        ground = np.ones(self.evidence.values.shape[1:], bool) if ground is None else ground
+        labels = unit_labels(self.deposits, ground, seed, validation)
+        return Evidence(self.evidence.values[:, labels.window[0], labels.window[1]], self.evidence.layers), labels
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,19 @@ def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
         if signal:
             target += plan.strength * _stamps(SIGNALS[signal], deposits, plan.shape, random)
     return SyntheticRegion(Evidence(values, tuple(layers)), deposits)
+
+
+def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | None = None) -> Labels:
+    """The default labels of a grid whose cells are one metre wide."""
+    rule, deposits = LabelRule((PATCH_CELLS, PATCH_CELLS), PATCH_CELLS / 4), deposits[ground[tuple(deposits.T)]]
+    empty = np.ones(ground.shape, bool)
+    empty[tuple(deposits.T)] = False
+    classes = np.where(ground, rule.classify(ndimage.distance_transform_edt(empty)), UNLABELLED).astype(np.uint8)
+    sites = Sites(deposits + 0.5, np.ones(len(deposits)), np.ones(len(deposits)))
+    folds = assign_folds(classes, validation, sites, rule, (1, 1), seed)
+    if folds is None:
+        raise ValueError("the deposits form no folds")
+    return Labels.from_stack_cells(classes, folds, sites, rule, (1, 1))
 
 
 def _stamps(

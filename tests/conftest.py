@@ -1,0 +1,68 @@
+"""QGIS is imported inside fixtures, so that tests/engine also runs on a machine that has only torch."""
+
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from geoselect_qgis.engine.synthetic import Plan, synthetic_region
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+PLAN = Plan({"gravity": 1, "magnetics": 2, "soil": 1}, {"magnetics": "blob"}, (130, 150), deposits=18, strength=1.6)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public surveys are not beside this checkout")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def provider(qgis_app, qgis_processing):
+    from geoselect_qgis.plugin import classFactory
+
+    plugin = classFactory(None)
+    plugin.initProcessing()
+    yield qgis_app.processingRegistry().providerById("geoselect")
+    plugin.unload()
+
+
+@pytest.fixture(scope="session")
+def run(provider):
+    import processing
+
+    def run(name, feedback=None, **parameters):
+        def plain(value):
+            if isinstance(value, list):
+                return [plain(item) for item in value]
+            return str(value) if isinstance(value, Path) else value
+
+        parameters = {key: plain(value) for key, value in parameters.items()}
+        return processing.run(f"geoselect:{name}", parameters, feedback=feedback)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def region(tmp_path_factory):
+    from geoselect_qgis.workflows.synthetic import write_region
+
+    synthetic = synthetic_region(PLAN, seed=0)
+    rasters, deposits = write_region(tmp_path_factory.mktemp("région d'essai"), synthetic)
+    return SimpleNamespace(rasters=rasters, deposits=deposits, cells=synthetic.deposits, evidence=synthetic.evidence)
+
+
+@pytest.fixture(scope="session")
+def chain(run, region, tmp_path_factory):
+    """Each step's output, made from the one before."""
+    from support import QUICK
+
+    folder = tmp_path_factory.mktemp("chain")
+    stack = run("assemblestack", INPUTS=region.rasters, OUTPUT=folder / "stack.tif")["OUTPUT"]
+    labels = run("labeloccurrences", STACK=stack, OCCURRENCES=region.deposits, OUTPUT=folder / "labels.tif")["OUTPUT"]
+    given = {"STACK": stack, "LABELS": labels, **QUICK}
+    found = run("searchexhaustive", **given, REPEATS=2, SELECTION=folder / "selection.json")
+    model = run("trainmodel", **given, SELECTION=found["SELECTION"], MODEL=folder / "model.gsmodel")["MODEL"]
+    maps = run("predict", STACK=stack, MODEL=model, PROSPECTIVITY=folder / "p.tif", UNCERTAINTY=folder / "u.tif")
+    return SimpleNamespace(stack=stack, labels=labels, found=found, model=model, maps=maps)

@@ -1,0 +1,90 @@
+"""Runs inside the QGIS desktop: fills in real dialogs, presses their buttons, and writes down what happened."""
+
+import faulthandler
+import json
+import os
+import time
+import traceback
+from pathlib import Path
+
+import processing
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingOutputLayerDefinition,
+    QgsProject,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QEventLoop, QTimer
+from qgis.utils import iface
+
+JOB = json.loads(os.environ["GEOSELECT_DESKTOP_JOB"])
+FOLDER, PROJECT = Path(JOB["folder"]), QgsProject.instance()
+
+
+def pause(milliseconds):
+    loop = QEventLoop()
+    QTimer.singleShot(milliseconds, loop.quit)
+    loop.exec()
+
+
+def drive(algorithm, name, outputs, cancel_at=None):
+    before = set(PROJECT.mapLayers())
+    loaded = {output: QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", PROJECT) for output in outputs}
+    dialog = processing.createAlgorithmDialog(algorithm, JOB["parameters"] | loaded)
+    dialog.resize(1000, 760)
+    dialog.show()
+    pause(200)
+    dialog.grab().save(str(FOLDER / f"{name}-dialog.png"))
+    finished, steps, longest, cancelled = [], set(), 0, None
+    dialog.algorithmFinished.connect(lambda succeeded, results: finished.append(succeeded))
+    dialog.runButton().click()
+    while not finished:
+        start = time.perf_counter()
+        pause(20)
+        tasks = QgsApplication.taskManager().activeTasks()
+        steps |= {task.progress() for task in tasks}
+        longest = max(longest, time.perf_counter() - start) if tasks else longest
+        if cancel_at and not cancelled and max(steps, default=0) >= cancel_at:
+            dialog.cancelButton().click()
+            cancelled = time.perf_counter()
+    report = {"succeeded": finished[0], "task_steps": len(steps), "longest_freeze": longest}
+    report["cancel_seconds"] = cancelled and time.perf_counter() - cancelled
+    pause(300)
+    dialog.grab().save(str(FOLDER / f"{name}-log.png"))
+    dialog.close()
+    new = [layer for layer in PROJECT.layerTreeRoot().layerOrder() if layer.id() not in before]
+    return report | {"layers": [[layer.name(), layer.renderer().type()] for layer in new]}
+
+
+def photograph(name):
+    deposits = PROJECT.addMapLayer(QgsVectorLayer(JOB["parameters"]["OCCURRENCES"], "Known deposits"), False)
+    deposits.renderer().symbol().setSize(1.4)
+    deposits.renderer().symbol().symbolLayer(0).setColor(iface.mapCanvas().canvasColor())
+    PROJECT.layerTreeRoot().insertLayer(0, deposits)
+    iface.messageBar().clearWidgets()
+    iface.mapCanvas().zoomToFullExtent()
+    pause(1200)
+    iface.mainWindow().grab().save(str(FOLDER / f"{name}.png"))
+
+
+def main():
+    try:
+        iface.mainWindow().resize(1280, 860)
+        iface.mainWindow().findChild(type(iface.layerTreeView().parent().parent()), "Browser").hide()
+        maps = ["PROSPECTIVITY", "UNCERTAINTY"]
+        report = {"main": drive("geoselect:mapprospectivity", "main", maps)}
+        photograph("canvas")
+        report["cancelled"] = drive("geoselect:mapprospectivity", "cancelled", maps, cancel_at=20)
+        if "model" in JOB:
+            model = QgsProcessingModelAlgorithm()
+            model.fromFile(JOB["model"])
+            report["model"] = drive(model, "model", [name.lower() for name in maps])
+    except Exception:  # noqa: BLE001 - QGIS would show a dialog and wait for ever
+        report = {"error": traceback.format_exc()}
+    (FOLDER / "report.json").write_text(json.dumps(report))
+    os._exit(0)
+
+
+faulthandler.dump_traceback_later(JOB["seconds"], exit=True)  # a modal dialog would wait for ever
+QTimer.singleShot(0, main)

@@ -1,0 +1,98 @@
+"""These run on the CPU, and on CUDA too where it is present."""
+
+import numpy as np
+import pytest
+import torch
+
+from geoselect_qgis.engine import model as model_module
+from geoselect_qgis.engine.cnn.cube import Cube
+from geoselect_qgis.engine.cnn.recipes import recipe_named
+from geoselect_qgis.engine.evidence import Evidence
+from geoselect_qgis.engine.metrics import auc
+from geoselect_qgis.engine.model import Predictor
+from geoselect_qgis.engine.progress import SILENT
+from geoselect_qgis.engine.synthetic import Plan, synthetic_region
+from geoselect_qgis.engine.trainer import Draw, Trainer
+
+SMALL = Plan({"a": 3, "b": 1, "c": 2}, {"a": "blob"}, (120, 130), deposits=20)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    return torch.device(request.param)
+
+
+def mapped(predictor, evidence):
+    whole = tuple(slice(0, size) for size in evidence.values.shape[1:])
+    return predictor(evidence.with_halo(range(len(evidence.layers)), whole))
+
+
+def unseen_auc(train, test, device):
+    trainer = Trainer(*train.labelled(), recipe_named("fast"), 0, device)
+    scores = mapped(Predictor(trainer.model(train.evidence.groups, (), 2, SILENT), device), test.evidence)[0]
+    return auc(scores[tuple(test.deposits.T)], scores.ravel())
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_dense_prediction_equals_patch_by_patch_across_tile_edges(recipe, device, monkeypatch):
+    monkeypatch.setitem(model_module.TILE, device.type, 37)
+    evidence, labels = synthetic_region(SMALL, 0).labelled()
+    model = Trainer(evidence, labels, recipe_named(recipe, 1), 0, device).model(evidence.groups, (), 2, SILENT)
+    cube = Cube.of(evidence, evidence.groups, model.scaling, device, SILENT)
+    edges = np.array([0, 1, 7, 8, 36, 37, 38, 73, 74, 100, 111, 118, 119])
+    cells = np.stack(np.meshgrid(edges, np.r_[edges, 129]), -1).reshape(-1, 2)
+    patches = cube.patches(cube.corners(cells))
+    scores = torch.stack([model.recipe.load([each], device).on_patches(patches).mean(0) for each in model.members])
+    scores = scores.sigmoid().cpu().numpy()
+    dense = mapped(Predictor(model, device), evidence)[:, cells[:, 0], cells[:, 1]]
+    assert scores.std() > 0.005
+    np.testing.assert_allclose(dense, [scores.mean(0), scores.std(0)], atol=1e-5)
+
+
+@pytest.mark.parametrize("signal", ["ring", "dipole"])
+def test_the_fast_recipe_learns_shapes_whose_centres_tell_nothing(signal, device):
+    plan = Plan({"survey": 4}, {"survey": signal})
+    train, test = synthetic_region(plan, 1), synthetic_region(plan, 2)
+    centre = test.evidence.values[0]
+    assert auc(centre[tuple(test.deposits.T)], centre.ravel()) == pytest.approx(0.5, abs=0.12)
+    assert unseen_auc(train, test, device) > 0.85
+
+
+def test_a_surveys_outline_is_no_evidence(device):
+    """Noise that was flown only around the known deposits must not score as if it had found them."""
+    regions = [synthetic_region(Plan({"flown": 2, "regional": 1}, deposits=120), seed) for seed in (3, 4)]
+    for region in regions:
+        region.deposits[:, 1] //= 4
+        region.evidence.values[:2, :, 70:] = np.nan
+    assert unseen_auc(*regions, device) < 0.62  # the outline alone scores 0.86
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_a_seed_fixes_the_weights_and_leaves_global_generators_alone(recipe, device):
+    evidence, labels = synthetic_region(SMALL, 0).labelled()
+    before = torch.get_rng_state()
+
+    def weights(seed):
+        model = Trainer(evidence, labels, recipe_named(recipe, 1), seed, device).model(("a",), (), 1, SILENT)
+        return np.concatenate([array.ravel() for array in model.members[0][0].values()])
+
+    first = weights(5)
+    assert np.array_equal(first, weights(5))
+    assert not np.allclose(first, weights(6))
+    assert torch.equal(before, torch.get_rng_state())
+
+
+def test_nothing_on_the_holdout_reaches_training_or_scaling(device):
+    evidence, labels = synthetic_region(SMALL, 0).labelled()
+    spoilt = evidence.values.copy()
+    # The holdout, and all that its own patches read.
+    spoilt[:, torch.max_pool2d(torch.tensor(labels.folds == 1)[None].float(), 17, 1, 8)[0].numpy() > 0] *= -50
+    fits = []
+    for values in (evidence.values, spoilt):
+        trainer = Trainer(Evidence(values, evidence.layers), labels, recipe_named("fast", 1), 0, device)
+        trainer.train(evidence.groups, [Draw((1,), 0)], SILENT)
+        fits.append(trainer.fits[Draw((1,), 0), ("a",)])
+    assert all(np.array_equal(fits[0].weights[name], fits[1].weights[name]) for name in fits[0].weights)
+    assert not np.allclose(fits[0].logits[1], fits[1].logits[1])

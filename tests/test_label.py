@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from qgis.core import QgsCoordinateReferenceSystem, QgsDistanceArea, QgsPointXY, QgsProcessingException, QgsProject
+from support import NORTH, UTM, WEST, Log, Read, box, centres_of, layer, points, raster, transformed
+
+CELLS = np.array([(row, column) for row in (15, 50, 85, 120) for column in (20, 58, 96, 134)])
+FLAT = np.random.default_rng(0).random((140, 150), np.float32)
+
+
+@pytest.fixture
+def label(run, tmp_path):
+    default = raster(tmp_path / "stack.tif", FLAT)
+
+    def label(occurrences, stack=default, **more):
+        return Read(
+            run("labeloccurrences", STACK=stack, OCCURRENCES=occurrences, OUTPUT=tmp_path / "l.tif", **more)["OUTPUT"]
+        )
+
+    return label
+
+
+def test_positive_within_four_cells_and_interim_within_eight_by_default(label):
+    labels = label(points(centres_of(CELLS)))["label"]
+    # The lattice points in circles of radius 4 and 8.
+    assert np.bincount(labels.ravel()).tolist() == [FLAT.size - 16 * 197, 16 * 49, 16 * (197 - 49)]
+    assert labels[15, 20:30].tolist() == [1] * 5 + [2] * 4 + [0]
+
+
+@pytest.mark.parametrize(
+    ("crs", "cell", "corner", "patch"),
+    [("EPSG:4326", 0.01, (-123.5, 55), 0.114), ("EPSG:3857", 1500, (-13_750_000, 7_360_000), "0.114°")],
+)
+def test_the_papers_sizes_are_measured_on_the_ground(label, tmp_path, crs, cell, corner, patch):
+    stack = raster(tmp_path / "other.tif", FLAT, cell, *corner, crs)
+    deposits = np.array(corner) + (CELLS[:, ::-1] + 0.3) * (cell, -cell)
+    labels = label(points(deposits, crs), stack, PATCH_SIZE=patch, BUFFER=10_000)
+    ruler = QgsDistanceArea()
+    ruler.setSourceCrs(QgsCoordinateReferenceSystem(crs), QgsProject.instance().transformContext())
+    ruler.setEllipsoid("EPSG:7030")
+    x, y = (axis[35:66, 40:77] for axis in labels.centres())
+    metres = np.vectorize(lambda x, y: ruler.measureLine(QgsPointXY(x, y), QgsPointXY(*deposits[5])))(x, y)
+    quarter = 0.114 / 4 * 111_310
+    clear = (abs(metres - quarter) > 5) & (abs(metres - quarter - 10_000) > 5)
+    expected = np.select([metres < quarter, metres < quarter + 10_000], [1, 2], 0)
+    np.testing.assert_array_equal(labels["label"][35:66, 40:77][clear], expected[clear])
+
+
+@pytest.mark.parametrize("offset", [0, 125])
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
+def test_reprojecting_the_deposits_changes_no_label_or_fold(label, offset, crs):
+    deposits = centres_of(CELLS) + offset
+    stored = transformed(deposits, UTM, crs).round(7 if crs == "EPSG:4326" else 2)
+    np.testing.assert_array_equal(label(points(stored, crs)).values, label(points(deposits)).values)
+
+
+def test_the_south_trains_the_north_validates_and_between_is_unlabelled(label):
+    def strip(top, bottom):
+        return layer("Polygon", [box(WEST, NORTH - 250 * bottom, WEST + 40_000, NORTH - 250 * top)])
+
+    labels = label(points(centres_of(CELLS)), TRAINING_AREA=strip(100, 140), VALIDATION_AREA=strip(0, 60))
+    assert (labels["fold"][100:] == 0).all()
+    assert set(np.unique(labels["fold"][:60])) == {1, 2}
+    assert (labels.values[:, 60:100] == 255).all()
+
+
+def test_deposits_outside_the_training_area_are_counted_and_label_nothing(label):
+    log, area = Log(), layer("Polygon", [box(WEST, NORTH - 40_000, WEST + 250 * 133, NORTH)], name="tenure")
+    labels = label(points(centres_of(CELLS)), TRAINING_AREA=area, feedback=log)["label"]
+    assert (labels[:, 133:] == 255).all()
+    assert (labels[:, 110:133] == 0).all()
+    assert "4 of 16 features lie outside the surveyed ground of 'tenure'" in log
+
+
+def test_barely_surveyed_ground_is_not_counted_as_barren(label, tmp_path):
+    bands = np.array([FLAT] * 3)
+    bands[1:, :, 110:] = np.nan
+    bands[0, :, :10] = np.nan
+    labels = label(points(centres_of(CELLS)), raster(tmp_path / "s.tif", bands, names="abc", groups="abc"))["label"]
+    assert (labels[:, 110:] == 255).all()
+    assert (labels[:, :110] != 255).all()
+
+
+@pytest.mark.parametrize("patch", [5000, "5000", "5 km", "5,0 KM", "20 cells"])
+def test_lengths_may_be_written_in_several_ways(label, patch):
+    labels = label(points(centres_of(CELLS)), PATCH_SIZE=patch, BUFFER="0.5km")["label"]
+    assert labels[15, 20:29].tolist() == [1] * 6 + [2] * 2 + [0]
+
+
+@pytest.mark.parametrize(
+    ("patch", "message"),
+    [("5,000", "is not a length"), ("wide", "is not a length"), (0.114, "spans under 4 cells"), ("90 km", "larger")],
+)
+def test_a_doubtful_patch_size_is_refused(label, patch, message):
+    with pytest.raises(QgsProcessingException, match=message):
+        label(points(centres_of(CELLS)), PATCH_SIZE=patch)
