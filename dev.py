@@ -102,7 +102,8 @@ def install_packages() -> None:
     say("installing torch and the other Python packages")
     pip: list[str | Path] = [PYTHON, "-I", "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
     install_torch(pip)
-    call(*pip, *packages)
+    versions = "from importlib.metadata import version; print(*(f'{p}=={version(p)}' for p in ('numpy', 'scipy')))"
+    call(*pip, *packages, *subprocess.check_output([PYTHON, "-I", "-c", versions], text=True).split())
     stamp.write_text(wanted, encoding="utf-8")
 
 

@@ -14,7 +14,6 @@ from geoselect_qgis.engine.cnn.cube import Cube
 from geoselect_qgis.engine.cnn.device import choose_device, describe_device
 from geoselect_qgis.engine.cnn.fast import FastRecipe
 from geoselect_qgis.engine.cnn.recipe import Job
-from geoselect_qgis.engine.labels import NEGATIVE, POSITIVE
 from geoselect_qgis.engine.metrics import auc
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.sampling import Sampler
@@ -53,7 +52,7 @@ def compare(plan: Plan, seed: int, with_paper: bool) -> None:
         def image(patches: torch.Tensor) -> torch.Tensor:
             return patches[:16, :16].permute(2, 3, 0, 1).contiguous()
 
-        cells = np.concatenate([sampler.any_of(label, 975, random) for label in (POSITIVE, NEGATIVE)])
+        cells = np.concatenate([sampler.positives(975, random), sampler.negatives(975, random)])
         patches, positive = image(cube.patches(cube.corners(cells))), torch.arange(1950, device=device) < 975
         torch.manual_seed(seed)
         paper_recipe.fit(patches, positive.float(), epochs=1)

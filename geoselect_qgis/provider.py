@@ -6,15 +6,23 @@ from qgis.PyQt.QtGui import QIcon
 from . import __version__
 from .algorithms.assemble_stack import AssembleStack
 from .algorithms.base import ICON
+from .algorithms.define_study_area import DefineStudyArea
+from .algorithms.distance_to_features import DistanceToFeatures
+from .algorithms.grid_samples import GridSamples
 from .algorithms.label_occurrences import LabelOccurrences
 from .algorithms.map_prospectivity import MapProspectivity
 from .algorithms.predict import Predict
+from .algorithms.rasterize_geology import RasterizeGeology
 from .algorithms.search_bandit import SearchBandit
 from .algorithms.search_exhaustive import SearchExhaustive
 from .algorithms.train_model import TrainModel
 
 ALGORITHMS = (
     MapProspectivity,
+    DefineStudyArea,
+    DistanceToFeatures,
+    RasterizeGeology,
+    GridSamples,
     AssembleStack,
     LabelOccurrences,
     SearchExhaustive,

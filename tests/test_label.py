@@ -1,7 +1,20 @@
 import numpy as np
 import pytest
-from qgis.core import QgsCoordinateReferenceSystem, QgsDistanceArea, QgsPointXY, QgsProcessingException, QgsProject
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsDistanceArea,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProject,
+    QgsVectorFileWriter,
+)
 from support import NORTH, UTM, WEST, Log, Read, box, centres_of, layer, points, raster, transformed
+
+from geoselect_qgis.engine.progress import SILENT
+from geoselect_qgis.engine.sampling import Sampler
+from geoselect_qgis.files.labels import read_labels
+from geoselect_qgis.files.stack import Stack
 
 CELLS = np.array([(row, column) for row in (15, 50, 85, 120) for column in (20, 58, 96, 134)])
 FLAT = np.random.default_rng(0).random((140, 150), np.float32)
@@ -93,3 +106,54 @@ def test_lengths_may_be_written_in_several_ways(label, patch):
 def test_a_doubtful_patch_size_is_refused(label, patch, message):
     with pytest.raises(QgsProcessingException, match=message):
         label(points(centres_of(CELLS)), PATCH_SIZE=patch)
+
+
+def test_any_kind_of_source_gives_the_same_labels(label, tmp_path):
+    places, stray = centres_of(CELLS), centres_of(np.array([[70, 75]]))
+    expected, log = label(points(places)).values, Log()
+    together = "MULTIPOINT ZM(" + ",".join(f"({x} {y} 500 1)" for x, y in places) + ")"
+    multipoint = layer("MultiPointZM", [together, "MULTIPOINT ZM EMPTY"])
+    np.testing.assert_array_equal(label(multipoint, feedback=log).values, expected)
+    assert "1 of 2 features have no location" in log
+
+    mixed = points([*places, *stray], fields="kind:string", rows=[["Cu"]] * 16 + [["Au"]])
+    package, options = str(tmp_path / "all.gpkg"), QgsVectorFileWriter.SaveVectorOptions()
+    for options.layerName, content in (("first", points(stray)), ("mines", mixed)):
+        QgsVectorFileWriter.writeAsVectorFormatV3(content, package, QgsProject.instance().transformContext(), options)
+        options.actionOnExistingFile = QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
+    np.testing.assert_array_equal(label(f"{package}|layername=mines|subset=kind = 'Cu'").values, expected)
+
+    QgsProject.instance().addMapLayer(mixed).selectByExpression("kind = 'Cu'")
+    np.testing.assert_array_equal(label(QgsProcessingFeatureSourceDefinition(mixed.id(), True)).values, expected)
+    QgsProject.instance().removeMapLayer(mixed)
+
+    lines = [f"{lat:.8f};{lon:.8f}".replace(".", ",") for lon, lat in transformed(places, UTM, "EPSG:4326")]
+    (tmp_path / "export.csv").write_text("\n".join(["Deposits", "LATITUDE;LONGITUDE", *lines]))
+    np.testing.assert_array_equal(label(tmp_path / "export.csv").values, expected)
+
+
+@pytest.mark.parametrize("kind", ["LineString", "Polygon"])
+def test_a_vein_or_ore_body_is_positive_all_along_and_counts_once(label, kind):
+    def shape(x, y):
+        return (
+            box(x - 125, y - 125, x + 2625, y + 125)
+            if kind == "Polygon"
+            else f"LINESTRING({x - 125} {y},{x + 2625} {y})"
+        )
+
+    log = Log()
+    labels = label(layer(kind, [shape(*place) for place in centres_of(CELLS)]), feedback=log)["label"]
+    assert np.flatnonzero(labels[15, :45] == 1).tolist() == list(range(16, 35))
+    assert "16 occurrences" in log
+
+
+def test_weights_and_barren_holes_decide_what_is_trained_on(label, tmp_path):
+    deposits = points(centres_of(CELLS), fields="size:string", rows=[["15"], [None]] + [["1"]] * 14)
+    holes = np.array([[15, 22], [70, 75]])
+    made = label(deposits, WEIGHT_FIELD="size", BARREN=points(centres_of(np.vstack([holes, CELLS[:1]]))))
+    assert made["label"][15, 20:24].tolist() == [1, 1, 0, 1]
+    labels = read_labels(tmp_path / "l.tif", Stack(tmp_path / "stack.tif"), SILENT)
+    sampler, random = Sampler(labels, labels.training_ground(())), np.random.default_rng(0)
+    for drawn in (sampler.near_sites(4000, 1, random), sampler.positives(4000, random)):
+        assert (abs(drawn - CELLS[0]).max(1) <= 4).mean() == pytest.approx(0.5, abs=0.03)
+    assert (sampler.negatives(4000, random)[:, None] == holes).all(2).any(1).mean() == pytest.approx(2 / 16, abs=0.02)

@@ -1,7 +1,5 @@
 from typing import Any
 
-from qgis.core import QgsProcessingParameterRasterLayer
-
 from . import parameters, steps, styling
 from .base import GeoSelectAlgorithm
 from .run import Run
@@ -20,11 +18,9 @@ class AssembleStack(GeoSelectAlgorithm):
     )
 
     def declare(self) -> list[parameters.Parameter]:
-        grid = QgsProcessingParameterRasterLayer("GRID", "Grid to copy", optional=True)
         return [
             steps.inputs(),
             *steps.assembly_parameters(advanced=False),
-            parameters.described(grid, "By default, the stack covers all the inputs."),
             parameters.raster_output("Stack"),
         ]
 

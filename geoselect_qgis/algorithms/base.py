@@ -76,14 +76,19 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
                 self.addParameter(item)
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
-        """QGIS would name only the parameter, and not which of its layers is at fault."""
+        """QGIS would name only the parameter and not the layer at fault, and refuse files that we can read."""
         valid, message = super().checkParameterValues(parameters, context)
-        if not valid:
-            try:
-                gather_layers(self, parameters, context)
-            except QgsProcessingException as error:
-                return False, str(error)
-        return valid, message
+        if valid:
+            return True, ""
+        try:
+            readable = gather_layers(self, parameters, context)
+        except QgsProcessingException as error:
+            return False, str(error)
+        for definition in self.parameterDefinitions():
+            name = definition.name()
+            if name not in readable and not definition.checkValueIsAcceptable(parameters.get(name), context):
+                return False, message if name in message else f"Incorrect parameter value for {name}"
+        return True, ""
 
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback

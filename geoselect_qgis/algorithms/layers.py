@@ -1,7 +1,8 @@
 """QGIS's layers as the plain inputs that workflows take."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -13,16 +14,19 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
+    QgsProviderRegistry,
     QgsRasterLayer,
     QgsVariantUtils,
 )
 
 from ..engine.errors import CancelledError
+from ..files.suffixes import GEOSOFT_SUFFIX, TABLE_SUFFIXES
 
 if TYPE_CHECKING:
     from qgis.core import QgsFeedback
 
-    from ..files.vectors import Features
+    from ..files.features import Features
+    from ..files.tables import Placing
 
 
 def wkt(crs: QgsCoordinateReferenceSystem) -> str:
@@ -34,49 +38,97 @@ class VectorInput:
     """A feature source keeps a layer's filter, selection and unsaved edits, and may be read on any thread."""
 
     source: QgsProcessingFeatureSource
-    name: str
 
-    def read(self, fields: list[str], feedback: "QgsFeedback") -> "Features":
-        from ..files.vectors import Features
+    def read(self, placing: "Placing", feedback: "QgsFeedback") -> "Features":
+        from ..files.features import Features
+        from ..files.tables import table_features
 
-        shapes, columns = [], {name: list[object]() for name in fields}
-        for name in fields:
-            if self.source.fields().lookupField(name) < 0:
-                raise QgsProcessingException(f"'{self.name}' has no field '{name}'.")
-        request = QgsFeatureRequest().setSubsetOfAttributes(fields, self.source.fields())
-        for feature in self.source.getFeatures(request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks):
+        name, titles, crs = self.source.sourceName(), self.source.fields().names(), wkt(self.source.sourceCrs())
+        shapes, rows = [], []
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        for feature in self.source.getFeatures(QgsFeatureRequest(), unchecked):
             if feedback.isCanceled():
                 raise CancelledError
             shapes.append(bytes(feature.geometry().asWkb()))
-            for name, column in columns.items():
-                column.append(None if QgsVariantUtils.isNull(feature[name]) else feature[name])
-        return Features(self.name, shapes, wkt(self.source.sourceCrs()), columns)
+            rows.append([_plain(cell) for cell in feature.attributes()])
+        if self.source.wkbType() == Qgis.WkbType.NoGeometry:
+            return table_features(name, list(enumerate([titles, *rows])), replace(placing, crs=crs or placing.crs))
+        columns = {title: [row[index] for row in rows] for index, title in enumerate(titles)}
+        return Features(name, shapes, crs or placing.crs, columns)
+
+
+@dataclass(frozen=True)
+class TableInput:
+    """A whole table file. QGIS would take a title for its headings, and drop or shift the cells of untidy rows."""
+
+    path: Path
+    name: str
+    sheet: str | None = None
+    crs: str = ""
+
+    def read(self, placing: "Placing", feedback: "QgsFeedback") -> "Features":
+        from ..files.tables import read_table
+
+        return read_table(self.path, self.name, replace(placing, crs=self.crs or placing.crs), self.sheet)
+
+
+def _plain(cell: object) -> object:
+    if isinstance(cell, str | float | int):
+        return cell
+    return None if QgsVariantUtils.isNull(cell) else str(cell)
 
 
 def gather_layers(
     algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
 ) -> dict[str, Any]:
-    """For each layer parameter that was given: a VectorInput, or a list with the fields of each RasterSource."""
+    """For each layer parameter that was given: its vector or table, or a list with the fields of each RasterSource."""
     gathered: dict[str, Any] = {}
     for definition in algorithm.parameterDefinitions():
         name, value = definition.name(), parameters.get(definition.name())
-        if definition.type() not in ("source", "raster", "multilayer") or _is_blank(value):
-            continue
-        if definition.type() == "source":
-            source = algorithm.parameterAsSource(parameters, name, context)
-            if source is None:
-                given = value.source.staticValue() if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
-                raise QgsProcessingException(f"'{given}' cannot be opened as a vector layer.")
-            gathered[name] = VectorInput(source, source.sourceName())
-            continue
-        gathered[name] = []
-        # One at a time, because QGIS silently drops a layer that it cannot open from a list.
-        for item in value if isinstance(value, list) else [value]:
-            layers = algorithm.parameterAsLayerList({name: item}, name, context)
-            if not layers or not all(isinstance(layer, QgsRasterLayer) and layer.isValid() for layer in layers):
-                raise QgsProcessingException(f"'{item}' cannot be opened as a raster layer.")
-            gathered[name] += [_raster_fields(layer) for layer in layers]
+        if definition.type() == "source" and not _is_blank(value):
+            gathered[name] = _vector(algorithm, name, value, context)
+        elif definition.type() in ("raster", "multilayer") and not _is_blank(value):
+            # One at a time, because QGIS silently drops a layer that it cannot open from a list.
+            items = value if isinstance(value, list) else [value]
+            gathered[name] = [fields for item in items for fields in _rasters(algorithm, name, item, context)]
     return gathered
+
+
+def _is_file(value: object, suffixes: str | tuple[str, ...]) -> bool:
+    return isinstance(value, str) and value.lower().endswith(suffixes) and Path(value).is_file()
+
+
+def _vector(
+    algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext
+) -> VectorInput | TableInput:
+    source, narrowed = algorithm.parameterAsSource({name: value}, name, context), False
+    if isinstance(value, QgsProcessingFeatureSourceDefinition):
+        narrowed = bool(value.selectedFeaturesOnly or value.filterExpression or value.featureLimit >= 0)
+        value = value.source.staticValue()
+    if source is None and _is_file(value, TABLE_SUFFIXES):
+        return TableInput(Path(value), Path(value).stem)
+    if source is None:
+        raise QgsProcessingException(f"'{value}' cannot be opened as a vector layer.")
+    if source.wkbType() == Qgis.WkbType.NoGeometry and not narrowed:
+        layer = algorithm.parameterAsVectorLayer({name: value}, name, context)
+        if layer and not (layer.subsetString() or layer.isModified() or layer.vectorJoins()):
+            address = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+            if _is_file(address.get("path"), TABLE_SUFFIXES):
+                return TableInput(
+                    Path(address["path"]), layer.name(), address.get("layerName") or None, wkt(layer.crs())
+                )
+    return VectorInput(source)
+
+
+def _rasters(
+    algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext
+) -> list[tuple[object, ...]]:
+    layers = algorithm.parameterAsLayerList({name: value}, name, context)
+    if layers and all(isinstance(layer, QgsRasterLayer) and layer.isValid() for layer in layers):
+        return [_raster_fields(layer) for layer in layers]
+    if _is_file(value, GEOSOFT_SUFFIX):
+        return [(value, Path(value).stem)]
+    raise QgsProcessingException(f"'{value}' cannot be opened as a raster layer.")
 
 
 def _is_blank(value: object) -> bool:

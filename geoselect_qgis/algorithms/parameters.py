@@ -8,10 +8,12 @@ from qgis.core import (
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
 )
 
 Parameter: TypeAlias = QgsProcessingParameterDefinition | QgsProcessingOutputDefinition
@@ -20,25 +22,41 @@ MODEL_FILTER = "GeoSelect models (*.gsmodel)"
 SELECTION_FILTER = "GeoSelect selections (*.json)"
 
 
-def described(parameter: Any, text: str, advanced: bool = False) -> Parameter:
-    parameter.setHelp(text)
+def described(parameter: Any, help_text: str, advanced: bool = False) -> Parameter:
+    parameter.setHelp(help_text)
     if advanced:
         parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
     return parameter
 
 
-def whole_number(name: str, title: str, default: int | None, lowest: int, highest: int, text: str) -> Parameter:
+def whole_number(name: str, title: str, default: int | None, lowest: int, highest: int, help_text: str) -> Parameter:
     kind = Qgis.ProcessingNumberParameterType.Integer
-    return described(QgsProcessingParameterNumber(name, title, kind, default, True, lowest, highest), text, True)
+    return described(QgsProcessingParameterNumber(name, title, kind, default, True, lowest, highest), help_text, True)
 
 
-def choice(name: str, title: str, options: dict[str, str], text: str, advanced: bool = True) -> Parameter:
-    return described(QgsProcessingParameterEnum(name, title, list(options.values()), defaultValue=0), text, advanced)
+def choice(name: str, title: str, options: dict[str, str], help_text: str, advanced: bool = True) -> Parameter:
+    return described(
+        QgsProcessingParameterEnum(name, title, list(options.values()), defaultValue=0), help_text, advanced
+    )
 
 
-def polygons(name: str, title: str, text: str, optional: bool = True, advanced: bool = False) -> Parameter:
+def length(name: str, title: str, help_text: str, optional: bool = True) -> Parameter:
+    number = QgsProcessingParameterNumber(name, title, Qgis.ProcessingNumberParameterType.Double, None, optional, 0)
+    return described(number, help_text, advanced=optional)
+
+
+def text(name: str, title: str, help_text: str, advanced: bool = True) -> Parameter:
+    return described(QgsProcessingParameterString(name, title, optional=True), help_text, advanced)
+
+
+def fields(name: str, title: str, of: str, help_text: str, many: bool = False, advanced: bool = False) -> Parameter:
+    field = QgsProcessingParameterField(name, title, parentLayerParameterName=of, allowMultiple=many, optional=True)
+    return described(field, help_text, advanced)
+
+
+def polygons(name: str, title: str, help_text: str, optional: bool = True, advanced: bool = False) -> Parameter:
     kinds = [Qgis.ProcessingSourceType.VectorPolygon]
-    return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), text, advanced)
+    return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help_text, advanced)
 
 
 def seed() -> Parameter:
@@ -46,8 +64,8 @@ def seed() -> Parameter:
 
 
 def stack() -> Parameter:
-    text = "A raster whose bands are named layers, as from 'Assemble stack'."
-    return described(QgsProcessingParameterRasterLayer("STACK", "Stack"), text)
+    help_text = "A raster whose bands are named layers, as from 'Assemble stack'."
+    return described(QgsProcessingParameterRasterLayer("STACK", "Stack"), help_text)
 
 
 def labels() -> Parameter:

@@ -11,10 +11,8 @@ from .layers import wkt
 from .styling import Style, apply_style
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
+    from ..files.features import Features
     from ..files.rasters import RasterSource
-    from ..files.vectors import Features
 
 STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
 
@@ -58,8 +56,11 @@ class Run:
     def optional_raster(self, name: str) -> "RasterSource | None":
         return self.raster(name) if name in self.layers else None
 
-    def features(self, name: str, fields: "Sequence[str]" = ()) -> "Features":
-        return self.layers[self._required(name)].read(list(fields), self.feedback)
+    def features(self, name: str, crs: str = "", x: str = "", y: str = "") -> "Features":
+        """`crs` stands in if the layer has none, and `x` and `y` name a table's coordinates."""
+        from ..files.tables import Placing
+
+        return self.layers[self._required(name)].read(Placing(crs, x, y), self.feedback)
 
     def optional_features(self, name: str) -> "Features | None":
         return self.features(name) if name in self.layers else None
@@ -71,6 +72,13 @@ class Run:
 
     def text(self, name: str) -> str:
         return self.algorithm.parameterAsString(self.parameters, name, self.context).strip()
+
+    def fields(self, name: str) -> list[str]:
+        given = self.algorithm.parameterAsStrings(self.parameters, name, self.context) if self.given(name) else []
+        return [field.strip() for field in given if field.strip()]
+
+    def flag(self, name: str) -> bool:
+        return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
 
     def integer(self, name: str) -> int:
         return self.algorithm.parameterAsInt(self.parameters, name, self.context)

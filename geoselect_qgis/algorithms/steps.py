@@ -11,10 +11,10 @@ from qgis.core import (
     QgsProcessingParameterMatrix,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
-    QgsProcessingParameterString,
+    QgsProcessingParameterRasterLayer,
 )
 
-from .parameters import Parameter, choice, described, polygons, seed, whole_number
+from .parameters import Parameter, choice, described, fields, polygons, seed, text, whole_number
 from .run import Run
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..engine.selection import Selection
     from ..workflows.settings import Assembly, Labelling, Searching, Training
 
+ANY_VECTOR = [Qgis.ProcessingSourceType.Vector]  # tables with columns of coordinates too
 RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)"}
 METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
 
@@ -42,6 +43,11 @@ def assembly_parameters(advanced: bool) -> list[Parameter]:
         described(
             QgsProcessingParameterMatrix("GROUPS", "Groups of layers", 1, False, headers, optional=True),
             "Layers that are chosen together, such as mag* in Magnetics. Otherwise each raster is a group.",
+        ),
+        described(
+            QgsProcessingParameterRasterLayer("GRID", "Study area or grid to copy", optional=True),
+            "By default, a grid that covers all the inputs.",
+            advanced,
         ),
         described(
             QgsProcessingParameterCrs("CRS", "Output CRS", optional=True),
@@ -69,12 +75,12 @@ def assembly(run: Run) -> "Assembly":
 
 
 def occurrences() -> Parameter:
-    kinds = [Qgis.ProcessingSourceType.VectorAnyGeometry]
-    source = QgsProcessingParameterFeatureSource("OCCURRENCES", "Known deposits", kinds)
-    return described(source, "Mines and showings of the kind that you are looking for.")
+    source = QgsProcessingParameterFeatureSource("OCCURRENCES", "Known deposits", ANY_VECTOR)
+    return described(source, "Mines and showings of the kind that you want: any geometry, or a table with coordinates.")
 
 
 def labelling_parameters(advanced: bool) -> list[Parameter]:
+    barren = QgsProcessingParameterFeatureSource("BARREN", "Barren holes", ANY_VECTOR, optional=True)
     return [
         polygons("TRAINING_AREA", "Training area", "Nothing outside it is labelled, and all is still predicted."),
         polygons(
@@ -83,14 +89,18 @@ def labelling_parameters(advanced: bool) -> list[Parameter]:
             "Ground that is scored and never trained on. By default, every fold takes that part in turn.",
             advanced=advanced,
         ),
-        described(
-            QgsProcessingParameterString("PATCH_SIZE", "Patch size (such as 8 km or 0.114°)", optional=True),
+        fields("WEIGHT_FIELD", "Weight", "OCCURRENCES", "Lets a mine count for more than a showing.", False, advanced),
+        described(barren, "Holes that found nothing. They are true negatives, and count for more.", advanced),
+        text(
+            "PATCH_SIZE",
+            "Patch size (such as 8 km or 0.114°)",
             "The width of the ground that a network sees. A bare number is in the stack's map units. "
             "By default 16 cells, or more on a large grid.",
             advanced,
         ),
-        described(
-            QgsProcessingParameterString("BUFFER", "Interim buffer (such as 10 km)", optional=True),
+        text(
+            "BUFFER",
+            "Interim buffer (such as 10 km)",
             "Ground around the positive cells that is not trained on. A bare number is in metres. "
             "By default a quarter patch.",
             advanced,
@@ -106,6 +116,8 @@ def labelling(run: Run) -> "Labelling":
         run.text("BUFFER") or None,
         run.optional_features("TRAINING_AREA"),
         run.optional_features("VALIDATION_AREA"),
+        run.text("WEIGHT_FIELD"),
+        run.optional_features("BARREN"),
     )
 
 

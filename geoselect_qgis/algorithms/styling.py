@@ -21,7 +21,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ..files.zones import FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
+from ..files.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
 
 Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
 
@@ -53,10 +53,16 @@ def first_layer(layer: QgsRasterLayer) -> QgsRasterRenderer:
     return _ramp(layer, LAYER_COLOURS)
 
 
+def study_area(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    inside = QgsPalettedRasterRenderer.Class(1, QColor("#d9e6c3"), "Study area")
+    return QgsPalettedRasterRenderer(layer.dataProvider(), 1, [inside])
+
+
 def zones(folds: int, fixed_split: bool) -> Style:
     legend = [
         (POSITIVE_ZONE, "#cb181d", "Positive"),
         (INTERIM_ZONE, "#fdae6b", "Interim"),
+        (BARREN_ZONE, "#08306b", "Barren hole"),
         (GAP_ZONE, "#d9d9d9", "Negative, in a gap between folds"),
         *[(TRAINING_ZONE, "#f2e6d0", "Negative, training area")] * fixed_split,
         *((FIRST_FOLD_ZONE + fold, FOLD_COLOURS[fold], f"Negative, fold {fold + 1}") for fold in range(folds)),

@@ -33,7 +33,7 @@ def assign_folds(
     """
     labelled = classes != UNLABELLED
     divided = labelled if validation is None else labelled & validation
-    inside = sites.where(divided[sites.cells])
+    inside = sites.where(divided[sites.cells] & (sites.weights > 0))
     if inside.merged().count() < LEAST_OCCURRENCES:
         return None
     most = min(MOST_FOLDS if validation is None else MOST_VALIDATION_FOLDS, max(3, inside.count() // AMPLE_PER_FOLD))

@@ -47,7 +47,7 @@ class Sites:
 
     positions: Floats  # (row, column), on which a cell spans one unit from its index
     shares: Floats
-    weights: Floats  # how much each counts in training; scores ignore them
+    weights: Floats  # how much each counts in training, which scores ignore; zero marks a barren hole
 
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
@@ -78,6 +78,7 @@ class Labels:
     sites: Sites
     rule: LabelRule
     window: Window
+    barren: Sites
 
     @classmethod
     def from_stack_cells(cls, classes: Ints, folds: Ints, sites: Sites, rule: LabelRule, scale: Scale) -> "Labels":
@@ -85,14 +86,19 @@ class Labels:
         shape = scaled_shape((folds.shape[0], folds.shape[1]), scale)
         axes = [((np.arange(shape[i]) + 0.5) * scale[i]).astype(int).clip(max=folds.shape[i] - 1) for i in range(2)]
         working_classes, working_folds = classes[np.ix_(*axes)], folds[np.ix_(*axes)]
+        barren = sites.weights == 0
         moved = Sites(sites.positions / scale, sites.shares, sites.weights)
-        working_classes[moved.cells], working_folds[moved.cells] = POSITIVE, folds[sites.cells]
+        working_folds[moved.cells] = folds[sites.cells]
+        working_classes[moved.where(barren).cells] = NEGATIVE
+        working_classes[moved.where(~barren).cells] = POSITIVE
+        holes = barren & (working_classes[moved.cells] == NEGATIVE)
         rows, columns = (
             slice(max(0, part.start - REACH), min(size, part.stop + REACH))
             for part, size in zip(bounding_window(working_folds != UNLABELLED), shape, strict=True)
         )
-        moved = Sites(moved.positions - (rows.start, columns.start), sites.shares, sites.weights).merged()
-        return cls(working_classes[rows, columns], working_folds[rows, columns], moved, rule, (rows, columns))
+        moved = Sites(moved.positions - (rows.start, columns.start), sites.shares, sites.weights)
+        cropped = working_classes[rows, columns], working_folds[rows, columns]
+        return cls(*cropped, moved.where(~barren).merged(), rule, (rows, columns), moved.where(holes).merged())
 
     @cached_property
     def fold_numbers(self) -> Folds:

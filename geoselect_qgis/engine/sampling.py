@@ -38,8 +38,21 @@ class Sampler:
     def _cells(self) -> dict[int, Ints]:
         return {label: np.flatnonzero(self.ground & (self.labels.classes == label)) for label in (POSITIVE, NEGATIVE)}
 
-    def any_of(self, label: int, count: int, random: np.random.Generator) -> Ints:
-        return np.column_stack(np.unravel_index(random.choice(self._cells[label], count), self.ground.shape))
+    def positives(self, count: int, random: np.random.Generator) -> Ints:
+        """Any positive cell, by the weight of the occurrence nearest to it."""
+        cells = np.column_stack(np.unravel_index(self._cells[POSITIVE], self.ground.shape))
+        weights = self.sites.weights[KDTree(self.sites.positions).query(cells + 0.5)[1]]
+        return random.choice(cells, count, p=weights / weights.sum())
+
+    def negatives(self, count: int, random: np.random.Generator) -> Ints:
+        """Ground with no known deposit, and up to a third from barren holes, each drawn as often as a deposit."""
+        cells = np.column_stack(np.unravel_index(random.choice(self._cells[NEGATIVE], count), self.ground.shape))
+        barren = self.labels.barren
+        holes = np.column_stack(barren.where(self.ground[barren.cells]).cells)
+        if len(holes):
+            drilled = random.random(count) < min(1 / 3, len(holes) / self.sites.count())
+            cells[drilled] = random.choice(holes, drilled.sum())
+        return cells
 
     def near_sites(self, count: int, spread: float, random: np.random.Generator, reweigh_camps: bool = False) -> Ints:
         """Positive cells, most of them within `spread` cells of an occurrence.

@@ -55,6 +55,12 @@ class Ground:
         """Every pairing of rising row and column coordinates, as (rows, columns, 3)."""
         return np.stack([spline(rows, columns) for spline in self._splines], -1)
 
+    def along_surface(self, chords: Floats) -> Floats:
+        if self._flat:
+            return chords
+        diameter = sum(self._axes)
+        return diameter * np.arcsin((chords / diameter).clip(max=1))
+
     def cell_metres(self) -> tuple[float, float]:
         """The height and width of the cell at the grid's centre."""
         steps = np.array([[-0.5, 0], [0.5, 0], [0, -0.5], [0, 0.5]]) + np.divide(self._grid.shape, 2)

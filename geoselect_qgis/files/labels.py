@@ -16,7 +16,7 @@ from .documents import header, parse, reading
 from .rasters import Raster, RasterLike, RasterWriter
 from .stack import Stack
 from .staging import FilePath
-from .zones import FIRST_FOLD_ZONE, GAP_ZONE
+from .zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE
 
 ITEM = "GEOSELECT_LABELS"
 BANDS = (Layer("label", ""), Layer("fold", ""), Layer("zone", ""))
@@ -33,7 +33,8 @@ def write_labels(
         "buffer_metres": rule.buffer,
         "sites": np.column_stack([sites.positions, sites.shares, sites.weights]).tolist(),
     }
-    gaps = labels.gaps()
+    gaps, barren = labels.gaps(), np.zeros(classes.shape, bool)
+    barren[sites.where(sites.weights == 0).cells] = True
     with RasterWriter(path, stack.grid, BANDS, gdal.GDT_Byte, {ITEM: json.dumps(document)}) as writer:
         for window, _ in progress.each(windows(stack.grid.shape, 1024, 1024)):
             working = [
@@ -41,6 +42,7 @@ def write_labels(
                 for axis, centres in enumerate(cell_centres(window))
             ]
             ground = np.where(gaps[np.ix_(*working)], GAP_ZONE, folds[window].astype(int) + FIRST_FOLD_ZONE - 1)
+            ground[barren[window]] = BARREN_ZONE
             zones = np.where(classes[window] == NEGATIVE, ground, classes[window]).astype(np.uint8)
             for band, values in enumerate([classes[window], folds[window], zones]):
                 writer.write(band, window, values)

@@ -6,9 +6,10 @@ import numpy as np
 
 from ..engine.arrays import Floats, Ints
 from ..engine.labels import Sites
-from ..engine.progress import Progress
+from ..engine.progress import SILENT, Progress
+from .features import Features
 from .grid import Grid
-from .vectors import Features, Part, burn, parts_on
+from .vectors import Part, burn, parts_on
 
 SNAP = 256  # steps to a cell: far coarser than a reprojection's rounding, and far finer than anything mapped
 
@@ -38,7 +39,7 @@ def _places(part: Part, grid: Grid) -> Floats:
         x, y = grid.to_map(low[None])[0]
         shape = (int(high[0] - low[0]), int(high[1] - low[1]))
         window = Grid((x, *grid.transform[1:3], y, *grid.transform[4:]), shape, grid.crs)
-        covered = np.argwhere(burn([part], [1], window))
+        covered = np.argwhere(burn([part], [1], window, SILENT))
         if len(covered):
             return covered + low + 0.5
     along = np.r_[0, np.linalg.norm(np.diff(outline, axis=0), axis=1).cumsum()]

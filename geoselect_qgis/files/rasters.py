@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +15,13 @@ from ..engine.errors import InputError
 from ..engine.evidence import Layer
 from ..engine.resampling import Scale, scaled_shape
 from .gdal_errors import failing_as
+from .geosoft import is_geosoft, open_geosoft
 from .grid import Grid, spatial_reference
 from .staging import FilePath
 
 WINDOW_VALUES = 24_000_000
 WINDOW_CELLS = 1024**2
 BLOCK = 256
-STUDY_AREA = "GEOSELECT_STUDY_AREA"
 UNDECLARED_NODATA = (-9999, -99999)
 DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
 
@@ -47,7 +48,10 @@ class Raster:
         self.source = RasterSource.of(raster)
         self.name = self.source.name
         with self._reading():
-            self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+            if is_geosoft(self.source.path):
+                self._dataset = open_geosoft(self.source.path, self.name)
+            else:
+                self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             self._bands = [self._dataset.GetRasterBand(i + 1) for i in range(self._dataset.RasterCount)]
             if not self._bands:
                 raise InputError(f"'{self.name}' has no bands of its own, so add one of its sublayers instead.")
@@ -98,9 +102,22 @@ class Raster:
         known = sample[~np.isnan(sample)]
         return np.quantile(known if len(known) else [0.0], shares).tolist()
 
+    @cached_property
+    def _is_study_area(self) -> bool:
+        """One that holds a single value. The gaps of any other raster are a survey's, and blank nothing else."""
+        lowest, highest = math.inf, -math.inf
+        for window in self.windows(1):
+            values = self.read([0], window)
+            lowest, highest = (
+                np.fmin.reduce(values, None, initial=lowest),
+                np.fmax.reduce(values, None, initial=highest),
+            )
+            if lowest < highest:
+                break
+        return bool(lowest == highest)
+
     def outside_study_area(self, window: Window) -> Mask | bool:
-        """A study area's nodata lies outside it. Any other raster used as a grid has gaps, which blank nothing."""
-        return STUDY_AREA in self.metadata and np.isnan(self.read([0], window)[0])
+        return self._is_study_area and np.isnan(self.read([0], window)[0])
 
     def _blank_missing(self, index: int, layer: Floats, box: tuple[int, ...]) -> None:
         band = self._bands[index]

@@ -1,8 +1,9 @@
-"""Vector features as plain data, and their place on a grid."""
+"""Geometries in a grid's CRS, and drawn on its cells."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -10,40 +11,11 @@ from osgeo import gdal, ogr
 from ..engine.arrays import Floats, Mask
 from ..engine.errors import InputError
 from ..engine.progress import Progress
+from .features import Features
 from .gdal_errors import failing_as
 from .grid import Grid, reproject, same_crs, spatial_reference
-from .staging import FilePath
 
-
-@dataclass(frozen=True)
-class Features:
-    """A layer as it was handed over, after any filter or selection."""
-
-    name: str
-    shapes: Sequence[bytes]  # WKB, and empty where a feature has no geometry
-    crs: str = ""
-    columns: Mapping[str, Sequence[object]] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, layer: "FeaturesLike") -> "Features":
-        return layer if isinstance(layer, Features) else read_features(layer)
-
-
-FeaturesLike = Features | FilePath
-
-
-def read_features(path: FilePath, layer_name: str | None = None) -> Features:
-    name = layer_name or Path(path).stem
-    with failing_as(f"'{name}' cannot be read as a vector layer"):
-        dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
-        names = [dataset.GetLayer(index).GetName() for index in range(dataset.GetLayerCount())]
-        if layer_name not in names and (layer_name or len(names) != 1):
-            raise InputError(f"'{Path(path).name}' holds the layers {', '.join(names)}, so name one of them.")
-        layer = dataset.GetLayerByName(layer_name or names[0])
-        rows = list(layer)
-        shapes = [bytes(row.geometry().ExportToIsoWkb()) if row.geometry() else b"" for row in rows]
-        columns = {column.name: [row.GetField(i) for row in rows] for i, column in enumerate(layer.schema)}
-        return Features(name, shapes, layer.GetSpatialRef().ExportToWkt() if layer.GetSpatialRef() else "", columns)
+PLAIN_POINT = b"\x01\x01\x00\x00\x00"  # how its WKB starts
 
 
 @dataclass(frozen=True)
@@ -54,31 +26,47 @@ class Part:
     dimension: int
     paths: list[Floats]
 
+    @property
+    def area(self) -> float:
+        """Within the outline."""
+        x, y = (self.paths[0] - self.paths[0][0]).T
+        return abs(float((x[:-1] * y[1:] - x[1:] * y[:-1]).sum())) / 2
+
 
 def parts_on(features: Features, grid: Grid, progress: Progress) -> list[Part]:
-    """Every part of every geometry, without Z or M. A layer that has no CRS is taken to be in the grid's."""
+    parts = parts_in(features, grid.crs, progress)
+    if spatial_reference(grid.crs).IsGeographic():
+        _wrap_longitudes(parts, grid)
+    return parts
+
+
+def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
+    """Every part of every geometry, without Z or M. A layer that has no CRS is taken to be in `crs`."""
     if not features.crs:
         progress.warn(f"'{features.name}' has no CRS, and is taken to be in the grid's.")
-    moved = bool(features.crs) and not same_crs(features.crs, grid.crs)
+    moved = bool(features.crs) and not same_crs(features.crs, crs)
     parts, empty = [], 0
     with failing_as(f"'{features.name}' has a geometry that cannot be read"):
         for index, shape in enumerate(features.shapes):
-            if index % 1000 == 0:
+            if index % 200 == 0:
                 progress.update(index / len(features.shapes))
-            found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, moved)) if shape else []
+            if shape.startswith(PLAIN_POINT):  # by far the commonest, and ten times quicker without OGR
+                point = np.frombuffer(shape, "<f8", 2, len(PLAIN_POINT))[None].copy()
+                found = [] if math.isnan(point[0, 0]) else [Part(index, 0, [point])]
+            else:
+                found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, moved)) if shape else []
             parts += found
             empty += not found
     if empty:
-        progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features have no geometry.")
+        first = next((index for index, shape in enumerate(features.shapes) if not shape), None)
+        example = "" if first is None else f", such as {features.row(first)},"
+        progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features{example} have no location.")
     if moved and parts:
-        paths = [path for part in parts for path in part.paths]
-        points = reproject(np.concatenate(paths), features.crs, grid.crs, features.name)
-        for path, new in zip(
-            paths, np.split(points, np.cumsum([len(path) for path in paths[:-1]], dtype=int)), strict=True
-        ):
-            path[:] = new
-    if spatial_reference(grid.crs).IsGeographic():
-        _wrap_longitudes(parts, grid)
+        paths, start = [path for part in parts for path in part.paths], 0
+        points = reproject(np.concatenate(paths), features.crs, crs, features.name)
+        for path in paths:
+            path[:] = points[start : start + len(path)]
+            start += len(path)
     return parts
 
 
@@ -110,33 +98,39 @@ def _simple_parts(geometry: ogr.Geometry, feature: int, densify: bool) -> Iterat
     yield Part(feature, geometry.GetDimension(), [np.array(p.GetPoints())[:, :2] for p in paths if not p.IsEmpty()])
 
 
-def burn(parts: Sequence[Part], values: Sequence[int], grid: Grid, data_type: int = gdal.GDT_Int32) -> np.ndarray:
+def burn(
+    parts: Sequence[Part], values: Sequence[int], grid: Grid, progress: Progress, data_type: int = gdal.GDT_Int32
+) -> np.ndarray:
     """The value of the last polygon over each cell's centre, and zero where there is none."""
     with failing_as("The polygons cannot be drawn on the grid"):
         canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, data_type)
         canvas.SetGeoTransform(grid.transform)
         dataset = ogr.GetDriverByName("Memory").CreateDataSource("")
-        layer = dataset.CreateLayer("polygons")
+        layer, repaired = dataset.CreateLayer("polygons"), 0
         layer.CreateField(ogr.FieldDefn("value", ogr.OFTInteger))
-        for part, value in zip(parts, values, strict=True):
-            if part.dimension == 2 and all(np.isfinite(path).all() for path in part.paths):
-                feature = ogr.Feature(layer.GetLayerDefn())
-                feature.SetGeometry(polygon_of(part))
+        for (part, value), _ in progress.each(list(zip(parts, values, strict=True))):
+            if len(part.paths[0]) > 2 and all(np.isfinite(path).all() for path in part.paths):
+                polygon, feature = _polygon(part), ogr.Feature(layer.GetLayerDefn())
+                if not polygon.IsValid():
+                    polygon, repaired = polygon.MakeValid(["METHOD=STRUCTURE"]), repaired + 1
+                feature.SetGeometry(polygon)
                 feature.SetField(0, value)
                 layer.CreateFeature(feature)
+        if repaired:
+            progress.info(f"Repaired {repaired} invalid polygon{'s' * (repaired > 1)}.")
         gdal.RasterizeLayer(canvas, [1], layer, options=["ATTRIBUTE=value"])
         return canvas.ReadAsArray()
 
 
-def polygon_of(part: Part) -> ogr.Geometry:
-    rings = [np.array(len(path), "<u4").tobytes() + path.astype("<f8").tobytes() for path in part.paths]
-    return ogr.CreateGeometryFromWkb(
-        b"\x01" + np.array([ogr.wkbPolygon, len(rings)], "<u4").tobytes() + b"".join(rings)
-    )
+def _polygon(part: Part) -> ogr.Geometry:
+    """Through WKB, which takes a ring's points all at once. Rings are closed, since not every file's are."""
+    rings = [np.vstack([path, path[:1]]).astype("<f8") for path in part.paths if len(path) > 2]
+    body = b"".join(struct.pack("<I", len(ring)) + ring.tobytes() for ring in rings)
+    return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, ogr.wkbPolygon, len(rings)) + body)
 
 
 def area_mask(features: Features, grid: Grid, progress: Progress) -> Mask:
     parts = [part for part in parts_on(features, grid, progress) if part.dimension == 2]
     if not parts:
         raise InputError(f"'{features.name}' has no polygons, and an area needs at least one.")
-    return burn(parts, [1] * len(parts), grid, gdal.GDT_Byte) > 0
+    return burn(parts, [1] * len(parts), grid, progress, gdal.GDT_Byte) > 0

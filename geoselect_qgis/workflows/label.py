@@ -12,12 +12,14 @@ from ..engine.folds import LEAST_OCCURRENCES, LEAST_PER_FOLD, assign_folds
 from ..engine.labels import INTERIM, NEGATIVE, POSITIVE, UNLABELLED, LabelRule, Labels, Sites
 from ..engine.patches import MOST_VALUES, PATCH_CELLS, SMALLEST_PATCH, default_patches
 from ..engine.progress import SILENT, Progress
+from ..files.features import Features
 from ..files.labels import scale_of, write_labels
+from ..files.layers import FeaturesLike, as_features
 from ..files.occurrences import sites_on
 from ..files.rasters import RasterLike, require_geotiff
 from ..files.stack import Stack
 from ..files.staging import FilePath, staged
-from ..files.vectors import Features, FeaturesLike, area_mask
+from ..files.vectors import area_mask
 from .lengths import ground_metres
 from .settings import Labelling
 
@@ -35,7 +37,7 @@ def label_occurrences(
     """Label cells positive within a quarter patch of an occurrence, interim in the buffer, and negative beyond."""
     patch_size, buffer = settings.patch_size, settings.buffer
     require_geotiff(output)
-    opened, deposits = Stack(stack), Features.of(occurrences)
+    opened, deposits = Stack(stack), as_features(occurrences)
     patch = None if patch_size is None else ground_metres(patch_size, "patch size", opened, bare_is_metres=False)
     interim = None if buffer is None else ground_metres(buffer, "buffer", opened, bare_is_metres=True)[0]
     with staged(output, inputs=[opened.source.path]) as (path,):
@@ -49,16 +51,49 @@ def label_occurrences(
             raise InputError(f"'{deposits.name}' has no occurrences inside {place}.")
         if left_out := len(deposits.shapes) - len(np.unique(owners[usable])):
             progress.warn(f"'{deposits.name}': {left_out} of {len(deposits.shapes)} features lie outside {place}.")
-        sites = sites.where(usable)
+        sites = _weighted(sites.where(usable), owners[usable], deposits, settings.weight_field, progress)
         rule, classes = _apply_rule(opened, sites, ground, patch, interim, progress.part(0.5, 0.85))
+        everything = (
+            sites if settings.barren is None else _add_barren(sites, settings.barren, opened, classes, progress)
+        )
         folds = assign_folds(
-            classes, validation, sites, rule, scale_of(rule.patch, opened), seed, progress.part(0.85, 0.9)
+            classes, validation, everything, rule, scale_of(rule.patch, opened), seed, progress.part(0.85, 0.9)
         )
         if folds is None:
             raise InputError(_why_no_folds(deposits.name, sites.merged(), classes, validation, rule))
-        labels = write_labels(path, opened, classes, folds, sites, rule, progress.part(0.9, 1))
+        labels = write_labels(path, opened, classes, folds, everything, rule, progress.part(0.9, 1))
     _describe(labels, progress)
     return labels
+
+
+def _weighted(sites: Sites, owners: Ints, deposits: Features, field: str, progress: Progress) -> Sites:
+    if not field:
+        return sites
+    weights = deposits.numbers(field).values[owners]
+    if (weights < 0).any():
+        raise InputError(f"'{deposits.name}', {deposits.row(owners[weights < 0][0])}: a weight cannot be negative.")
+    if not (weights > 0).any():
+        raise InputError(f"The field '{field}' of '{deposits.name}' holds no numbers above zero to weigh by.")
+    if blank := len(np.unique(owners[np.isnan(weights)])):
+        progress.warn(f"{blank} occurrences have no '{field}', and count as much as the least of the others.")
+    if zero := len(np.unique(owners[weights == 0])):
+        progress.warn(f"{zero} occurrences have a weight of zero, and are left out.")
+    weights[np.isnan(weights)] = weights[weights > 0].min()
+    return Sites(sites.positions, sites.shares, weights).where(weights > 0)
+
+
+def _add_barren(sites: Sites, barren: FeaturesLike, stack: Stack, classes: Ints, progress: Progress) -> Sites:
+    """Add the holes, with no weight, and make their cells negative unless an occurrence is there too."""
+    layer = as_features(barren)
+    holes = sites_on(layer, stack.grid, progress.part(0.85, 0.85))[0]
+    holes = holes.where(classes[holes.cells] != UNLABELLED)
+    if not len(holes.shares):
+        raise InputError(f"'{layer.name}' has no barren holes on the labelled ground.")
+    classes[holes.cells] = NEGATIVE
+    classes[sites.cells] = POSITIVE
+    progress.info(f"{holes.count():.0f} barren holes are true negatives.")
+    weights = np.r_[sites.weights, np.zeros(len(holes.shares))]
+    return Sites(np.vstack([sites.positions, holes.positions]), np.r_[sites.shares, holes.shares], weights)
 
 
 def _usable_ground(stack: Stack, settings: Labelling, progress: Progress) -> tuple[Mask, Mask | None, str]:
@@ -69,7 +104,7 @@ def _usable_ground(stack: Stack, settings: Labelling, progress: Progress) -> tup
         groups_known[window] = group_coverage(stack.read(bands, window), stack.layers).sum(0)
     if not groups_known.any():
         raise InputError(f"'{stack.name}' has no values.")
-    areas = [None if area is None else Features.of(area) for area in (settings.training_area, settings.validation_area)]
+    areas = [None if area is None else as_features(area) for area in (settings.training_area, settings.validation_area)]
     training, validation = (area_mask(area, stack.grid, progress.part(1, 1)) if area else None for area in areas)
     for area, mask in zip(areas, (training, validation), strict=True):
         if area and not groups_known[mask].any():

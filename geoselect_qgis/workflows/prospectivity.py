@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ..engine.progress import SILENT, Progress
 from ..engine.selection import Selection
+from ..files.layers import FeaturesLike, as_features
 from ..files.model import write_model
 from ..files.rasters import RasterLike, RasterSource, require_geotiff
 from ..files.selection import write_selection
 from ..files.stack import Stack
 from ..files.staging import FilePath, staged
-from ..files.vectors import Features, FeaturesLike
 from .assemble import assemble_stack, is_stack
 from .label import label_occurrences
 from .predict import write_maps
@@ -36,7 +36,7 @@ def map_prospectivity(
 ) -> Selection:
     """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored."""
     require_geotiff(prospectivity, uncertainty)
-    deposits = Features.of(occurrences)
+    deposits = as_features(occurrences)
     outputs = [path for path in (prospectivity, uncertainty, model, selection) if path is not None]
     protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical)]
     with (

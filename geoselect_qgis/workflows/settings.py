@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..engine.search.strategy import Strategy
+from ..files.layers import FeaturesLike
 from ..files.rasters import RasterLike
-from ..files.vectors import FeaturesLike
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Labelling:
     buffer: str | float | None = None  # likewise, but a bare number is in metres
     training_area: FeaturesLike | None = None
     validation_area: FeaturesLike | None = None
+    weight_field: str = ""  # of the occurrences: how much each counts in training
+    barren: FeaturesLike | None = None  # holes that found nothing
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import torch
 from torch.nn import functional
 
 from ..arrays import Floats, Ints
-from ..labels import NEGATIVE
 from ..patches import REACH
 from ..progress import Progress
 from ..sampling import camps
@@ -83,7 +82,7 @@ def _draw_cells(job: Job, steps: int) -> Ints:
     """(step, cell, 2), with the positives first in each step. Every step meets fresh negatives."""
     random, count = job.random("cells"), steps * BATCH // 2
     positives = job.sampler.near_sites(count, SITE_SPREAD, random, reweigh_camps=True)
-    negatives = job.sampler.any_of(NEGATIVE, count, random)
+    negatives = job.sampler.negatives(count, random)
     return np.concatenate([cells.reshape(steps, -1, 2) for cells in (positives, negatives)], 1)
 
 

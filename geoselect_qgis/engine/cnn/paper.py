@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ..labels import NEGATIVE, POSITIVE
 from ..patches import PATCH_CELLS
 from ..progress import Progress
 from .device import exact
@@ -84,7 +83,9 @@ class PaperRecipe:
         initial = {name: random.uniform(-1, 1, shapes[name]) * bounds[name] for name in shapes}
         (tensors,) = self.load([[initial]], device).each
         optimiser = torch.optim.Adam([tensor.requires_grad_() for tensor in tensors.values()], RATE)
-        cells = np.concatenate([job.sampler.any_of(label, SAMPLES // 2, random) for label in (POSITIVE, NEGATIVE)])
+        cells = np.concatenate(
+            [job.sampler.positives(SAMPLES // 2, random), job.sampler.negatives(SAMPLES // 2, random)]
+        )
         corners, positive = job.cube.corners(cells), (torch.arange(SAMPLES, device=device) < SAMPLES // 2).float()
         with torch.enable_grad(), exact(device):
             for _, epoch in progress.each(range(self.epochs)):

@@ -1,0 +1,227 @@
+"""Tables with coordinates, as people save them: delimited text and spreadsheets."""
+
+import csv
+import io
+import math
+import re
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal
+
+from ..engine.errors import InputError
+from ..engine.readings import decimal_mark, is_number
+from .features import Features
+from .gdal_errors import failing_as
+from .grid import spatial_reference
+from .suffixes import SHEET_SUFFIXES
+
+Row = tuple[int, list[object]]  # its number as the user sees it, and its cells
+
+HEADER_WITHIN = 100  # rows
+DATUM = r"(dd|deg|m|utm|mga|wgs84|gda\d*|nad\d*)?"
+# The headings of X and Y, in lower case without punctuation or bracketed units.
+DEGREES = (re.compile(f"d?d?(lon|long|lng|longitude){DATUM}"), re.compile(f"d?d?(lat|latitude){DATUM}"))
+EASTINGS = (
+    re.compile(f"(utm|mga)?east(ing)?{DATUM}|(utm|mga)[ex]"),
+    re.compile(f"(utm|mga)?nort(h|hing)?{DATUM}|(utm|mga)[ny]"),
+)
+PLAIN = (
+    re.compile(f"(point|coord)?x(coord|coordinate)?{DATUM}"),
+    re.compile(f"(point|coord)?y(coord|coordinate)?{DATUM}"),
+)
+SHORT = (re.compile("e"), re.compile("n"))
+
+
+@dataclass(frozen=True)
+class Placing:
+    """What the user says of a table's coordinates. Whatever is empty is found from the column names."""
+
+    crs: str = ""
+    x: str = ""
+    y: str = ""
+
+
+def read_table(path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None) -> Features:
+    with failing_as(f"'{name}' cannot be read as a table"):
+        is_book = path.suffix.lower() in SHEET_SUFFIXES
+        readings = list(_sheets(path, sheet)) if is_book else _splits(path, name)
+        found = list(islice(filter(None, (_with_header(rows, placing) for rows in readings)), 2 if is_book else 1))
+    if len(found) > 1:
+        raise InputError(f"'{name}' has several sheets with coordinates, so add the one that you want as a layer.")
+    return _features(name, found[0] if found else None, placing)
+
+
+def table_features(name: str, rows: Sequence[Row], placing: Placing) -> Features:
+    """From rows that are already split, the header among them."""
+    return _features(name, _with_header(iter(rows), placing), placing)
+
+
+def _splits(path: Path, name: str) -> list[Iterator[Row]]:
+    """The text split by each likely delimiter. The one that shows the coordinates' columns is the file's."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+
+    def split(delimiter: str) -> Iterator[Row]:
+        reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
+        try:
+            for cells in reader:
+                if cells and "\n" in cells[-1] and text.count('"') % 2:
+                    raise csv.Error
+                yield line, list(cells)
+                line = reader.line_num + 1
+        except csv.Error:
+            raise InputError(f"'{name}', row {line}: a quotation mark is never closed.") from None
+
+    return [split(delimiter) for delimiter in "\t;,| "]
+
+
+def _sheets(path: Path, wanted: str | None) -> Iterator[Iterator[Row]]:
+    options = {f"OGR_{kind}_HEADERS": "DISABLE" for kind in ("XLS", "XLSX", "ODS")}
+    with (
+        gdal.config_options(options, thread_local=True),
+        gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as book,
+    ):
+        for sheet in map(book.GetLayer, range(book.GetLayerCount())):
+            if wanted in (None, sheet.GetName()):
+                yield iter([(row.GetFID(), [_sheet_cell(cell) for cell in row.items().values()]) for row in sheet])
+
+
+def _sheet_cell(cell: object) -> object:
+    """Under a heading, GDAL gives numbers as text, which is then not to be read by the table's decimal mark."""
+    return float(cell) if isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d+", cell) else cell
+
+
+def _bare(title: str) -> str:
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", title.casefold())
+
+
+def names_a_coordinate(title: str, others: Iterable[str]) -> bool:
+    """Y and N are elements too, unless X or E stands among the `others`."""
+    bare = _bare(title)
+    return any(
+        pattern.fullmatch(bare) and (len(bare) > 1 or any(pair[0].fullmatch(_bare(other)) for other in others))
+        for pair in (DEGREES, EASTINGS, PLAIN, SHORT)
+        for pattern in pair
+    )
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell).strip()
+
+
+@dataclass(frozen=True)
+class _Table:
+    header: list[str]
+    rows: Iterator[Row]
+    axes: tuple[int, int]
+    in_degrees: bool
+
+
+def _with_header(rows: Iterator[Row], placing: Placing) -> _Table | None:
+    """The header is the first row that names both coordinates, so titles and notes above it do not matter."""
+    projected = bool(placing.crs) and not spatial_reference(placing.crs).IsGeographic()
+    pairs = [EASTINGS, PLAIN, SHORT, DEGREES] if projected else [DEGREES, EASTINGS, PLAIN, SHORT]
+    for _, cells in islice(rows, HEADER_WITHIN):
+        header = [_text(cell) for cell in cells]
+        bare = [_bare(title) for title in header]
+        # Beside a column of minutes, degrees are only whole ones.
+        bare = ["" if title.endswith("deg") and f"{title[:-3]}min" in bare else title for title in bare]
+        for patterns in pairs:
+            matches = [
+                [
+                    i
+                    for i, title in enumerate(header)
+                    if (title.casefold() == given.casefold() if given else pattern.fullmatch(bare[i]))
+                ]
+                for given, pattern in zip((placing.x, placing.y), patterns, strict=True)
+            ]
+            if all(matches):
+                # Yttrium may be a second Y, and the coordinate is the one beside X.
+                x, y = matches[0][0], min(matches[1], key=lambda index: abs(index - matches[0][0] - 0.5))
+                return _Table(header, rows, (x, y), bool(DEGREES[0].fullmatch(bare[x])))
+    return None
+
+
+def _features(name: str, table: _Table | None, placing: Placing) -> Features:
+    if table is None:
+        wanted = f"'{placing.x}' and '{placing.y}'" if placing.x else "X and Y, easting and northing, or lon and lat"
+        raise InputError(f"'{name}' has no geometry, and no row of UTF-8 headings that names {wanted}.")
+    width, heading = len(table.header), [title.casefold() for title in table.header]
+    rows = [
+        (number, cells)
+        for number, cells in table.rows
+        # A lone cell is a note, and files that were joined repeat their headings.
+        if len(list(islice(filter(None, map(_text, cells)), 2))) > 1
+        and any(_text(cells[axis]).casefold() != heading[axis] for axis in table.axes if axis < len(cells))
+    ]
+    numeric = _numeric_columns([cells for _, cells in rows if len(cells) == width], width)
+    doubts: dict[int, int] = {}
+    for number, cells in rows:
+        if len(cells) > width:
+            cells[:], doubtful = _realigned(cells, width, numeric)
+            doubts |= dict.fromkeys(doubtful - set(doubts), number)
+        cells.extend([None] * (width - len(cells)))
+    columns = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * width
+    titles = [title or f"column {index + 1}" for index, title in enumerate(table.header)]
+    for index, title in enumerate(titles):
+        if titles.count(title) > 1 and index in table.axes:
+            titles[index] = f"{title} coordinate"
+    crs = placing.crs
+    if table.in_degrees and not (crs and spatial_reference(crs).IsGeographic()):
+        crs = "EPSG:4326"
+    features = Features(
+        name,
+        [b""] * len(rows),
+        crs,
+        dict(zip(titles, columns, strict=True)),
+        row_numbers=[number for number, _ in rows],
+        decimal_mark=decimal_mark(chain.from_iterable(cells for _, cells in rows[:: len(rows) // 500 + 1])),
+        faults={
+            titles[i]: f"row {number}: it has more cells than there are headings, so quote any that holds the separator"
+            for i, number in doubts.items()
+        }
+        | {title: f"two columns are headed '{title}'" for title in titles if titles.count(title) > 1},
+        coordinates=(titles[table.axes[0]], titles[table.axes[1]]),
+    )
+    return _placed(features, table.in_degrees)
+
+
+def _placed(features: Features, in_degrees: bool) -> Features:
+    x, y = (features.numbers(title).values for title in features.coordinates)
+    if in_degrees and len(wrong := np.flatnonzero((np.abs(x) > 360) | (np.abs(y) > 90))):
+        place = f"{x[wrong[0]]:g}, {y[wrong[0]]:g}"
+        raise InputError(f"'{features.name}', {features.row(wrong[0])}: {place} is not a longitude and a latitude.")
+    shapes = [
+        struct.pack("<BIdd", 1, 1, *point) if math.isfinite(sum(point)) else b""
+        for point in zip(x.tolist(), y.tolist(), strict=True)
+    ]
+    return replace(features, shapes=shapes)
+
+
+def _numeric_columns(rows: Sequence[Sequence[object]], width: int) -> list[int]:
+    sample = rows[:: len(rows) // 200 + 1]
+    filled = [[row[index] for row in sample if _text(row[index])] for index in range(width)]
+    return [index for index, cells in enumerate(filled) if sum(map(is_number, cells)) > 0.9 * len(cells)]
+
+
+def _realigned(cells: list[object], width: int, numeric: Sequence[int]) -> tuple[list[object], set[int]]:
+    """A row that an unquoted separator has split too often, and the columns whose values that leaves in doubt.
+
+    Any cell may be the split one, provided that the columns of numbers then hold numbers.
+    """
+
+    def plausible(row: Sequence[object]) -> bool:
+        return all(is_number(row[index]) or not _text(row[index]) for index in numeric)
+
+    extra = len(cells) - width
+    if not any(map(_text, cells[width:])) and plausible(cells):
+        return cells[:width], set()
+    joined = [
+        [*cells[:at], ",".join(map(_text, cells[at : at + extra + 1])), *cells[at + extra + 1 :]] for at in range(width)
+    ]
+    rows = [row for row in joined if plausible(row)] or joined
+    return rows[0], {index for index in range(width) if len({row[index] for row in rows}) > 1}

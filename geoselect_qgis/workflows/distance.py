@@ -1,0 +1,57 @@
+"""Ground distance to the nearest fault, contact or intrusion."""
+
+import numpy as np
+from osgeo import gdal
+
+from ..engine.arrays import Floats, Window, cell_centres
+from ..engine.distances import NearestPiece, short_pieces
+from ..engine.errors import InputError
+from ..engine.evidence import Layer
+from ..engine.progress import SILENT, Progress
+from ..files.evidence_writer import write_evidence
+from ..files.ground import Ground
+from ..files.layers import FeaturesLike, as_features
+from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.staging import FilePath, staged
+from ..files.vectors import burn, parts_on
+
+TOO_FAR = 10  # grid widths: features with no CRS that are further than this are not in the grid's
+
+
+def distance_to_features(
+    features: FeaturesLike,
+    grid: RasterLike,
+    output: FilePath,
+    outlines: bool = False,
+    name: str = "",
+    progress: Progress = SILENT,
+) -> None:
+    """Metres from each cell's centre. Inside a polygon that is zero, or with `outlines` the distance to its edge."""
+    require_geotiff(output)
+    layer, target = as_features(features), Raster(grid)
+    cells, ground = target.grid, Ground(target.grid, target.name)
+    parts = parts_on(layer, cells, progress.part(0, 0.1))
+    paths = [cells.to_cells(path) for part in parts for path in part.paths]
+    segments = [np.stack([path[:-1], path[1:]] if len(path) > 1 else [path, path], 1) for path in paths]
+    joined = np.concatenate([np.empty((0, 2, 2)), *segments])
+    joined = joined[np.isfinite(joined).all((1, 2))]
+    if not len(joined):
+        raise InputError(f"'{layer.name}' has no geometries to measure to.")
+    ends = short_pieces(joined, cells.shape).reshape(-1, 2)
+    pieces = ground.of_points(cells.to_map(ends)).reshape(-1, 2, 3)
+    pieces = pieces[np.isfinite(pieces).all((1, 2))]
+    nearest_cells = np.linalg.norm(ends - ends.clip(0, cells.shape), axis=1).min()
+    if not len(pieces) or (not layer.crs and nearest_cells > TOO_FAR * max(cells.shape)):
+        raise InputError(f"'{layer.name}' lies nowhere near the grid '{target.name}', so check its CRS.")
+    nearest = NearestPiece(pieces)
+    polygons = [] if outlines else [part for part in parts if part.dimension == 2]
+    inside = burn(polygons, [1] * len(polygons), cells, progress.part(0.1, 0.2), gdal.GDT_Byte)
+
+    def distances(window: Window) -> list[Floats]:
+        places = ground.of_cells(*cell_centres(window))
+        metres = ground.along_surface(nearest(places.reshape(-1, 3))).reshape(places.shape[:2])
+        return [np.where(inside[window], 0, metres)]
+
+    name = name or f"distance to {layer.name}"
+    with staged(output, inputs=[target.source.path]) as (path,):
+        write_evidence(path, target, layer.name, [Layer(name, name)], distances, progress.part(0.2, 1))

@@ -1,0 +1,99 @@
+"""A geology map's fields as layers."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.arrays import Floats, Ints, Window
+from ..engine.classes import POOLED, common_classes, indicators
+from ..engine.errors import InputError
+from ..engine.evidence import Layer
+from ..engine.progress import SILENT, Progress
+from ..engine.readings import is_number
+from ..files.evidence_writer import write_evidence
+from ..files.features import Features
+from ..files.layers import FeaturesLike, as_features
+from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.staging import FilePath, staged
+from ..files.vectors import burn, parts_on
+
+UNKNOWN = re.compile(r"[\W_]*|unknown|null|none|nan|n/a|-9999")
+NUMERIC_SHARE = 0.9
+
+
+@dataclass(frozen=True)
+class _Field:
+    layers: list[Layer]
+    lookup: Floats  # for each feature number, counted from 1: a value, or the code of its class
+    codes: list[float] | None = None
+
+    def rasterized(self, features: Ints) -> Iterator[Floats]:
+        values = self.lookup[features]
+        if self.codes is None:
+            yield values
+        else:
+            yield from indicators(values, self.codes, len(self.layers) > len(self.codes))
+
+
+def rasterize_geology(
+    polygons: FeaturesLike,
+    fields: Sequence[str],
+    grid: RasterLike,
+    output: FilePath,
+    class_fields: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> None:
+    """A group for each field: an indicator for each class of text, or one layer of values for numbers.
+
+    `class_fields` hold classes even if those are written as numbers. Where polygons overlap, the smaller one shows.
+    """
+    require_geotiff(output)
+    layer, target = as_features(polygons), Raster(grid)
+    names = list({name.casefold(): name for name in (*fields, *class_fields)}.values())
+    if not names:
+        raise InputError(f"No fields of '{layer.name}' were chosen.")
+    parts = [part for part in parts_on(layer, target.grid, progress.part(0, 0.2)) if part.dimension == 2]
+    if not parts:
+        raise InputError(f"'{layer.name}' has no polygons.")
+    parts.sort(key=lambda part: -part.area)
+    features = burn(parts, [part.feature + 1 for part in parts], target.grid, progress.part(0.2, 0.4))
+    cells = np.zeros(len(layer.shapes) + 1, int)
+    for window, _ in progress.part(0.4, 0.45).each(target.windows(1)):
+        cells += np.bincount(np.where(target.outside_study_area(window), 0, features[window]).ravel(), None, len(cells))
+    if not cells[1:].any():
+        raise InputError(f"'{layer.name}' does not overlap the grid '{target.name}', so check the CRS of both.")
+    planned = [_plan(layer, name, name in class_fields, cells[1:], progress) for name in names]
+
+    def values(window: Window) -> Iterator[Floats]:
+        for field in planned:
+            yield from field.rasterized(features[window])
+
+    with staged(output, inputs=[target.source.path]) as (path,):
+        layers = [each for field in planned for each in field.layers]
+        write_evidence(path, target, layer.name, layers, values, progress.part(0.45, 1))
+
+
+def _plan(layer: Features, name: str, as_classes: bool, cells: Ints, progress: Progress) -> _Field:
+    texts = ["" if UNKNOWN.fullmatch(text.casefold()) else text for text in layer.texts(name)]
+    areas, spellings = Counter[str](), dict[str, str]()
+    for text, count in sorted(zip(texts, cells.tolist(), strict=True)):
+        if text and count:
+            areas[spellings.setdefault(text.casefold(), text)] += count
+    if not areas:
+        raise InputError(f"The field '{name}' of '{layer.name}' is empty all over the grid.")
+    filled = list(filter(None, texts))
+    if not as_classes and sum(map(is_number, filled)) >= NUMERIC_SHARE * len(filled):
+        values = layer.numbers(name).values
+        progress.info(f"'{name}' is one layer of values, and is unknown for {np.isnan(values).sum()} polygons.")
+        return _Field([Layer(name, name)], np.r_[np.nan, values])
+    kept = common_classes(areas)
+    pooled = [text for text in areas if text not in kept]
+    rare = f" {len(pooled)} more are rare, and pooled as '{POOLED}': {', '.join(pooled)}." if pooled else ""
+    progress.info(f"'{name}' has {len(kept)} classes.{rare}")
+    codes = {text.casefold(): float(code) for code, text in enumerate(kept + pooled)}
+    lookup = np.array([np.nan, *(codes.get(text.casefold(), np.nan) for text in texts)])
+    layers = [Layer(f"{name}={text}", name) for text in kept + [POOLED] * bool(pooled)]
+    return _Field(layers, lookup, [codes[text.casefold()] for text in kept])

@@ -1,0 +1,148 @@
+"""A table of assays or readings as a layer for each column."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.arrays import Floats, Ints, Window, cell_centres
+from ..engine.assays import Assay, levelled, resolve_limits, transformed
+from ..engine.errors import InputError
+from ..engine.evidence import Layer
+from ..engine.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
+from ..engine.progress import SILENT, Progress
+from ..engine.readings import is_number
+from ..files.evidence_writer import write_evidence
+from ..files.features import Features
+from ..files.grid import Grid
+from ..files.ground import Ground
+from ..files.layers import FeaturesLike, as_features
+from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.staging import FilePath, staged
+from ..files.tables import names_a_coordinate
+from ..files.vectors import parts_on
+
+BOOKKEEPING = re.compile(
+    r"(^|[\W_])(id|fid|no|num|number|zone|date|year|batch|line|code)$|^(sample|site|object|hole|station)(id|no|num|number)?$"
+)
+RADIUS_IN_SPACINGS = 1.2
+SAME_SITE = 1e-3  # of a cell
+WORDING = {"none": "not transformed", "log": "as log10", "clr": "as a centred log-ratio"}
+
+
+@dataclass(frozen=True)
+class Gridding:
+    transform: str = "automatic"  # or "none", "log" or "clr"
+    level_by: str = ""  # the field that names each sample's campaign
+    max_distance: float | None = None  # metres; by default a little over the samples' spacing
+    negatives_are_limits: bool | None = None  # by default, decided for each column
+    group: str = ""  # by default, the layer's name
+
+
+def grid_samples(
+    samples: FeaturesLike,
+    fields: Sequence[str],
+    grid: RasterLike,
+    output: FilePath,
+    settings: Gridding = Gridding(),
+    progress: Progress = SILENT,
+) -> None:
+    """A band for each field, by inverse distance. Without fields, every column of measurements is gridded."""
+    require_geotiff(output)
+    layer, target = as_features(samples), Raster(grid)
+    ground = Ground(target.grid, target.name)
+    positions, owners = _positions(layer, target.grid, progress.part(0, 0.1))
+    names = list(dict.fromkeys(fields)) or _measurements(layer, settings.level_by)
+    table = _values(layer, names, owners, settings, progress.part(0.1, 0.3))
+    sites = _merge_sites(np.column_stack([positions, table]), progress)
+    positions, table, cell = sites[:, :2], sites[:, 2:], ground.cell_metres()
+    places = ground.of_points(target.grid.to_map(positions))
+    gridders = []
+    for columns, _ in progress.part(0.3, 0.4).each(column_sets(table)):
+        rows = ~np.isnan(table[:, columns]).all(1) & np.isfinite(places).all(1)
+        if not rows.any():
+            raise InputError(f"'{layer.name}' does not overlap the grid '{target.name}', so check the CRS of both.")
+        radius = settings.max_distance or max(
+            RADIUS_IN_SPACINGS * sample_spacing(positions[rows] * cell), np.hypot(*cell)
+        )
+        which = "" if len(columns) == len(names) else f" of {', '.join(names[column] for column in columns)}"
+        progress.info(f"Cells over {radius:,.0f} m from any sample{which} are left empty.")
+        gridders.append((columns, Gridder(places[rows], table[rows][:, columns], radius)))
+
+    def values(window: Window) -> Floats:
+        centres = ground.of_cells(*cell_centres(window))
+        gridded = np.empty((len(names), *centres.shape[:2]), np.float32)
+        for columns, gridder in gridders:
+            gridded[columns] = gridder(centres.reshape(-1, 3)).reshape(-1, *centres.shape[:2])
+        return gridded
+
+    with staged(output, inputs=[target.source.path]) as (path,):
+        layers = [Layer(name, settings.group or layer.name) for name in names]
+        write_evidence(path, target, layer.name, layers, values, progress.part(0.4, 1))
+
+
+def _positions(layer: Features, grid: Grid, progress: Progress) -> tuple[Floats, Ints]:
+    parts = parts_on(layer, grid, progress)
+    if any(part.dimension for part in parts):
+        raise InputError(f"'{layer.name}' has lines or polygons, and samples must be points.")
+    positions = grid.to_cells(np.concatenate([np.empty((0, 2)), *(part.paths[0] for part in parts)]))
+    placed = np.asarray(np.isfinite(positions).all(1))
+    if not placed.any():
+        raise InputError(f"'{layer.name}' has no samples with a place on the grid's CRS.")
+    return positions[placed], np.array([part.feature for part in parts])[placed]
+
+
+def _measurements(layer: Features, level_by: str) -> list[str]:
+    names = []
+    for name, cells in layer.columns.items():
+        lowered = name.strip().casefold()
+        placing = name in layer.coordinates or names_a_coordinate(name, layer.columns if not layer.coordinates else ())
+        if not (placing or lowered == level_by.casefold() or BOOKKEEPING.search(lowered)):
+            with_digits = [cell for cell in cells[:: len(cells) // 2000 + 1] if re.search(r"\d", str(cell))]
+            if sum(map(is_number, with_digits)) > len(with_digits) / 2:
+                names.append(name)
+    if not names:
+        raise InputError(f"'{layer.name}' has no columns of measurements.")
+    return names
+
+
+def _values(layer: Features, names: Sequence[str], owners: Ints, settings: Gridding, progress: Progress) -> Floats:
+    assays, notes = list[Assay](), []
+    for name, _ in progress.each(names):
+        readings = layer.numbers(name)
+        assay = resolve_limits(name, readings.of(owners), settings.negatives_are_limits)
+        missing = np.isnan(assay.values)
+        if missing.all():
+            raise InputError(f"The field '{name}' of '{layer.name}' holds no numbers.")
+        words = f" ({', '.join(readings.words[:6])})" if readings.words else ""
+        negative = f", {np.mean(assay.values < 0):.1%} negative and kept" if (assay.values < 0).any() else ""
+        notes.append(
+            f"'{name}': {assay.below.mean():.1%} below detection, {assay.above.mean():.1%} above it, "
+            f"{missing.mean():.1%} missing{words}{negative}"
+        )
+        assays.append(assay)
+    table, kinds = transformed(assays, settings.transform)
+    for note, kind in zip(notes, kinds, strict=True):
+        progress.info(f"{note}; {WORDING[kind]}.")
+    if not settings.level_by:
+        return table
+    campaigns = np.array([text.casefold() for text in layer.texts(settings.level_by)])[owners].tolist()
+    progress.info(f"Levelled {len(set(campaigns))} campaigns of '{settings.level_by}' to a common median.")
+    return levelled(
+        table, campaigns, [a.concentration and kind == "none" for a, kind in zip(assays, kinds, strict=True)]
+    )
+
+
+def _merge_sites(rows: Floats, progress: Progress) -> Floats:
+    """Rows start with their position. A crowded cell becomes one site too, or most of its samples would go unused."""
+    sites = merged(_numbered(np.round(rows[:, :2] / SAME_SITE)), rows)
+    if repeats := len(rows) - len(sites):
+        progress.info(f"{repeats} samples repeat a site, and were averaged with it.")
+    cell = _numbered(np.floor(sites[:, :2]))
+    crowded = np.bincount(cell)[cell] > NEIGHBOURS // 2
+    return merged(np.unique(np.where(crowded, -1 - cell, np.arange(len(cell))), return_inverse=True)[1], sites)
+
+
+def _numbered(pairs: Floats) -> Ints:
+    return np.unique(pairs[:, 0] + 1j * pairs[:, 1], return_inverse=True)[1]

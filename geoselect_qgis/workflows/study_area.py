@@ -1,0 +1,81 @@
+"""A grid from polygons."""
+
+import math
+
+import numpy as np
+from osgeo import gdal
+
+from ..engine.arrays import Floats
+from ..engine.errors import InputError
+from ..engine.evidence import Layer
+from ..engine.progress import SILENT, Progress
+from ..files.grid import Grid, reproject, spatial_reference
+from ..files.ground import Ground
+from ..files.layers import FeaturesLike, as_features
+from ..files.rasters import RasterWriter, require_geotiff
+from ..files.staging import FilePath, staged
+from ..files.vectors import burn, parts_in
+from ..files.warping import covering_grid
+
+UTM_REACH = 6.5  # degrees of arc from the central meridian, at which the scale is out by 0.6 %
+NOMINAL_SCALE = 0.01  # within this, a cell is given its round size in map units
+
+
+def define_study_area(
+    area: FeaturesLike, cell_size: float, output: FilePath, crs: str = "", progress: Progress = SILENT
+) -> Grid:
+    """Write a raster of ones inside the polygons and nodata outside, with cells of `cell_size` ground metres.
+
+    `crs` is the grid's, and is assigned to an area that has none. Without it an area in degrees is projected.
+    """
+    require_geotiff(output)
+    polygons = as_features(area)
+    if not 0 < cell_size < math.inf:
+        raise InputError(f"The cell size must be above zero, not {cell_size:g}.")
+    if not (polygons.crs or crs):
+        raise InputError(f"'{polygons.name}' has no CRS, so set one on the layer or give CRS to assign it.")
+    target = crs or polygons.crs
+    parts = [part for part in parts_in(polygons, target, progress.part(0, 0.3)) if part.dimension == 2]
+    if not parts:
+        raise InputError(f"'{polygons.name}' has no polygons, and an area needs at least one.")
+    if not crs and spatial_reference(target).IsGeographic():
+        outline = np.concatenate([part.paths[0] for part in parts])
+        target = _suitable_projection(reproject(outline, target, "EPSG:4326", polygons.name), polygons.name)
+        parts = [part for part in parts_in(polygons, target, SILENT) if part.dimension == 2]
+    outline = np.concatenate([part.paths[0] for part in parts])
+    if not np.isfinite(outline).all():
+        raise InputError(f"'{polygons.name}' has no place in the grid's CRS, so check which CRS it is really in.")
+    grid = covering_grid(outline, _cell_in_map_units(cell_size, outline, target, polygons.name), target)
+    with staged(output) as (path,):
+        inside = burn(parts, [1] * len(parts), grid, progress.part(0.3, 0.9), gdal.GDT_Byte)
+        if not (cells := np.count_nonzero(inside)):
+            raise InputError(f"'{polygons.name}' is too small for cells of {cell_size:g} m.")
+        inside[inside == 0] = 255
+        with RasterWriter(path, grid, [Layer("study area", "")], gdal.GDT_Byte) as writer:
+            writer.write(0, (slice(0, grid.shape[0]), slice(0, grid.shape[1])), inside)
+    name = spatial_reference(target).GetName()
+    progress.info(f"The grid is {grid.shape[1]} × {grid.shape[0]} in {name}, with {cells:,} cells inside the area.")
+    return grid
+
+
+def _suitable_projection(degrees: Floats, name: str) -> str:
+    """The UTM zone of a narrow area, and otherwise an equal-area projection centred on it."""
+    longitudes, latitudes = degrees.T
+    if not (np.abs(latitudes) <= 90).all():
+        raise InputError(f"The coordinates of '{name}' do not fit its CRS, so check which CRS it is really in.")
+    longitudes = longitudes % 360 if np.ptp(longitudes % 360) < np.ptp(longitudes) - 1 else longitudes
+    longitude, latitude = (longitudes.min() + longitudes.max()) / 2, (latitudes.min() + latitudes.max()) / 2
+    zone = math.floor(longitude / 6)
+    reach = np.abs((longitudes - 6 * zone - 3) * np.cos(np.radians(latitudes))).max()
+    if reach <= UTM_REACH and np.abs(latitudes).max() < 80:
+        return f"EPSG:{(32601 if latitude >= 0 else 32701) + (zone + 30) % 60}"
+    return f"+proj=laea +lat_0={latitude:.0f} +lon_0={(longitude + 180) % 360 - 180:.0f} +datum=WGS84 +units=m"
+
+
+def _cell_in_map_units(metres: float, outline: Floats, crs: str, name: str) -> tuple[float, float]:
+    reference, (x, y) = spatial_reference(crs), (outline.min(0) + outline.max(0)) / 2
+    step = 0.01 if reference.IsGeographic() else 1000
+    ground = Ground(Grid((x - step / 2, step, 0, y + step / 2, 0, -step), (1, 1), reference.ExportToWkt()), name)
+    height, width = (metres * step / length for length in ground.cell_metres())
+    nominal = metres / reference.GetLinearUnits()
+    return (nominal, nominal) if np.allclose([height, width], nominal, NOMINAL_SCALE, 0) else (height, width)
