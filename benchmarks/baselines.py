@@ -1,12 +1,31 @@
-"""Makes the checkout and the baseline scripts importable."""
+"""What the benchmarks share. Run them through `python3 dev.py run python`, or with the checkout on PYTHONPATH."""
 
+import json
 import os
+import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
+from typing import Any
+
+from geoselect_qgis.engine.cnn.device import choose_device
+from geoselect_qgis.engine.cnn.fast import FastRecipe
+from geoselect_qgis.engine.progress import SILENT
+from geoselect_qgis.engine.search.adaptive import Adaptive
+from geoselect_qgis.engine.search.strategy import Space, Strategy
+from geoselect_qgis.engine.selection import Selection
+from geoselect_qgis.engine.synthetic import Plan, synthetic_region
+from geoselect_qgis.engine.trainer import Trainer
+from geoselect_qgis.engine.validation import NestedSearch
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("GEOSELECT_SHARED") or ROOT.parent / "shared")
-sys.path.insert(0, str(ROOT))
+MEASURE = """
+import pathlib, resource, subprocess, sys
+subprocess.run(sys.argv[2:], check=True)
+pathlib.Path(sys.argv[1]).write_text(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))
+"""
 
 
 def require(relative: str) -> Path:
@@ -18,3 +37,26 @@ def require(relative: str) -> Path:
     sys.dont_write_bytecode = True
     sys.path.insert(0, str(SHARED / "yardstick"))
     return path
+
+
+def default_search(plan: Plan, seed: int, strategy: Strategy = Adaptive()) -> Selection:
+    evidence, labels = synthetic_region(plan, seed).labelled(seed)
+    trainer = Trainer(evidence, labels, FastRecipe(), seed, choose_device())
+    return NestedSearch(trainer, strategy, Space(len(evidence.groups))).run(SILENT)
+
+
+def qgis_process(algorithm: str, **inputs: object) -> tuple[dict[str, Any], float, float]:
+    """The results, the seconds taken, and the peak memory in GB, on Linux."""
+    start, command = time.perf_counter(), ["qgis_process", "--json", "run", f"geoselect:{algorithm}", "-"]
+    with tempfile.TemporaryDirectory() as folder:
+        # A child's peak starts at its parent's, so a small process stands between the two.
+        peak = Path(folder, "peak")
+        request = json.dumps({"inputs": inputs}, default=str)
+        answer = subprocess.run(
+            [sys.executable, "-c", MEASURE, peak, *command],
+            input=request,
+            text=True,
+            stdout=subprocess.PIPE,
+            check=True,
+        )
+        return json.loads(answer.stdout)["results"], time.perf_counter() - start, int(peak.read_text()) * 1024 / 1e9

@@ -1,11 +1,12 @@
 """Dense prediction against the same networks run patch by patch, at 123 bands. Needs no QGIS."""
 
 import time
+from dataclasses import replace
 
-import baselines  # noqa: F401
 import numpy as np
 import torch
 
+from geoselect_qgis.engine.blend import UNTESTED
 from geoselect_qgis.engine.cnn.cube import Cube
 from geoselect_qgis.engine.cnn.device import choose_device, describe_device
 from geoselect_qgis.engine.cnn.recipes import recipe_named
@@ -23,6 +24,7 @@ values = evidence.with_halo(range(len(evidence.layers)), (slice(0, SIDE), slice(
 cells = np.random.default_rng(0).integers(SIDE, size=(PATCHES, 2))
 for name, epochs in (("fast", None), ("paper", 1)):
     model = Trainer(evidence, labels, recipe_named(name, epochs), 0, device).model(evidence.groups, (), 5, SILENT)
+    blended = Predictor(replace(model, blend=UNTESTED), device)
     cube, predictor = Cube.of(evidence, evidence.groups, model.scaling, device, SILENT), Predictor(model, device)
     members = [model.recipe.load([weights], device) for weights in model.members]
     times = []
@@ -37,3 +39,8 @@ for name, epochs in (("fast", None), ("paper", 1)):
     quick, slow = np.median(times, 0) * 1e6
     difference = np.abs(dense[tuple(cells.T)] - one_by_one).max()
     print(f"{name}: {quick:.1f} against {slow:.0f} µs a cell, {slow / quick:.0f}×; largest difference {difference:.0e}")
+    if name == "fast":
+        start = time.perf_counter()
+        blended(values)
+        extra = (time.perf_counter() - start) / SIDE**2 * 1e6 - quick
+        print(f"      the forest and the logistic model, which read no patch, add {extra:.1f} µs a cell either way")

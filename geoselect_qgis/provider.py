@@ -13,8 +13,10 @@ from .algorithms.label_occurrences import LabelOccurrences
 from .algorithms.map_prospectivity import MapProspectivity
 from .algorithms.predict import Predict
 from .algorithms.rasterize_geology import RasterizeGeology
+from .algorithms.search_adaptive import SearchAdaptive
 from .algorithms.search_bandit import SearchBandit
 from .algorithms.search_exhaustive import SearchExhaustive
+from .algorithms.search_genetic import SearchGenetic
 from .algorithms.train_model import TrainModel
 
 ALGORITHMS = (
@@ -25,6 +27,8 @@ ALGORITHMS = (
     GridSamples,
     AssembleStack,
     LabelOccurrences,
+    SearchAdaptive,
+    SearchGenetic,
     SearchExhaustive,
     SearchBandit,
     TrainModel,

@@ -4,6 +4,7 @@ import pytest
 from qgis.core import QgsProcessingException, QgsVectorLayer
 from support import Read, raster
 
+from geoselect_qgis.engine.assays import resolve_limits
 from geoselect_qgis.files.layers import read_features
 
 CLEAN = """\
@@ -24,6 +25,7 @@ SAVED_AS = {
     "upper case": CLEAN.upper(),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "units and a note": CLEAN.replace("Mag\n", "Mag\n,m,m,ppm,nT\n") + "Exported 2024-03-01\n",
+    "totals": CLEAN + "Total,1601500,24398500,1262.5,37.875\n",
     "thousands": CLEAN.replace("1250", '"1,250.0"'),
     "joined files": CLEAN.replace("c,", CLEAN.splitlines()[0] + "\nc,"),
     "trailing commas": CLEAN.replace("40\n", "40,,\n"),
@@ -66,6 +68,18 @@ def test_excel_with_a_title_and_a_sheet_of_notes(gridded, tmp_path):
     book.save(tmp_path / "assays.xlsx")
     assert_as_measured(gridded(tmp_path / "assays.xlsx"))
     assert_as_measured(gridded(f"{tmp_path / 'assays.xlsx'}|layername=Assays"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [(["<0,5", 1.125, 12.5], [0.25, 1.125, 12.5]), (["<0,5", "1.125", "12,5"], [0.25, 1125, 12.5])],
+)
+def test_a_sheets_numbers_and_its_typed_text_each_keep_their_meaning(tmp_path, cells, expected):
+    book = openpyxl.Workbook()
+    for row in [["x", "y", "Cu"], *([1, 2, cell] for cell in cells)]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert resolve_limits("Cu", read_features(tmp_path / "a.xlsx").numbers("Cu")).values.tolist() == expected
 
 
 def test_a_filter_on_a_table_is_kept(gridded, tmp_path):

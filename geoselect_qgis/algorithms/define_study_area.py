@@ -22,7 +22,7 @@ class DefineStudyArea(GeoSelectAlgorithm):
         crs = QgsProcessingParameterCrs("CRS", "CRS of the grid", optional=True)
         return [
             parameters.polygons("AREA", "Area", "The ground to be mapped.", optional=False),
-            parameters.length("CELL_SIZE", "Cell size, in ground metres", "Networks see 16 cells across.", False),
+            parameters.amount("CELL_SIZE", "Cell size, in ground metres", "Networks see 16 cells across.", False),
             parameters.described(crs, "Also assigned to an area that has none."),
             parameters.raster_output("Study area"),
         ]

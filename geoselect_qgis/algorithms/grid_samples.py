@@ -29,7 +29,7 @@ class GridSamples(EvidenceAlgorithm):
             parameters.fields("FIELDS", "Fields", "INPUT", "By default, every column of measurements.", many=True),
             parameters.choice("TRANSFORM", "Transform", TRANSFORMS, automatic, advanced=False),
             parameters.fields("LEVEL_FIELD", "Level campaigns by", "INPUT", "Brings each to the same median."),
-            parameters.length(
+            parameters.amount(
                 "MAX_DISTANCE", "Greatest distance from a sample, in metres", "By default, from their spacing."
             ),
             parameters.choice("NEGATIVES", "Negative values are", NEGATIVES, "Some surveys publish <2 as -2."),

@@ -27,7 +27,7 @@ class MapProspectivity(GeoSelectAlgorithm):
             steps.occurrences(),
             *steps.assembly_parameters(advanced=True),
             *steps.labelling_parameters(advanced=True),
-            steps.metric(advanced=True),
+            *steps.searching_parameters(advanced=True),
             *steps.training_parameters(advanced=True),
             *parameters.maps(),
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER, optional=True),

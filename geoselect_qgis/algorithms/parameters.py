@@ -40,7 +40,7 @@ def choice(name: str, title: str, options: dict[str, str], help_text: str, advan
     )
 
 
-def length(name: str, title: str, help_text: str, optional: bool = True) -> Parameter:
+def amount(name: str, title: str, help_text: str, optional: bool = True) -> Parameter:
     number = QgsProcessingParameterNumber(name, title, Qgis.ProcessingNumberParameterType.Double, None, optional, 0)
     return described(number, help_text, advanced=optional)
 

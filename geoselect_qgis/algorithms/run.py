@@ -77,6 +77,9 @@ class Run:
         given = self.algorithm.parameterAsStrings(self.parameters, name, self.context) if self.given(name) else []
         return [field.strip() for field in given if field.strip()]
 
+    def names(self, name: str) -> list[str]:
+        return [part.strip() for part in self.text(name).split(",") if part.strip()]
+
     def flag(self, name: str) -> bool:
         return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
 
@@ -100,7 +103,7 @@ class Run:
 
     def pairs(self, name: str) -> list[tuple[str, str]]:
         """The filled rows of a two-column table."""
-        cells = self.algorithm.parameterAsMatrix(self.parameters, name, self.context)
+        cells = self.algorithm.parameterAsMatrix(self.parameters, name, self.context) if self.given(name) else []
         texts = ["" if QgsVariantUtils.isNull(cell) else str(cell).strip() for cell in cells]
         texts += [""] * (len(texts) % 2)
         rows = [(first, second) for first, second in zip(texts[::2], texts[1::2], strict=True) if first or second]

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 HOLDOUT_HELP = (
     "HOLDOUT_AUC is the score to believe. Each fold is hidden in turn, the whole search is repeated without it, and "
     "the result is scored there. HOLDOUT_AUC_ALL is the same with every group, so the difference is what selection "
-    "bought. An AUC of 0.5 is chance, and 1 is perfect."
+    "bought, and VERDICT says whether that is more than luck. An AUC of 0.5 is chance, and 1 is perfect. A run that "
+    "was cancelled resumes where it stopped."
 )
 
 
@@ -29,7 +30,7 @@ class SearchAlgorithm(GeoSelectAlgorithm):
         return [
             parameters.stack(),
             parameters.labels(),
-            steps.metric(advanced=False),
+            *steps.searching_parameters(advanced=False),
             *self.strategy_parameters(),
             *steps.training_parameters(advanced=False),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER),

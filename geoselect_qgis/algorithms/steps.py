@@ -1,20 +1,24 @@
 """The settings of each step, shared between its own algorithm and the one that runs them all."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
     Qgis,
+    QgsApplication,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterCrs,
     QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterFile,
     QgsProcessingParameterMatrix,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterLayer,
 )
 
-from .parameters import Parameter, choice, described, fields, polygons, seed, text, whole_number
+from .parameters import Parameter, amount, choice, described, fields, polygons, seed, text, whole_number
 from .run import Run
 
 if TYPE_CHECKING:
@@ -138,14 +142,40 @@ def training(run: Run) -> "Training":
     return Training(run.choice("RECIPE", RECIPES), run.integer("MEMBERS"), run.optional_integer("EPOCHS"))
 
 
-def metric(advanced: bool) -> Parameter:
-    return choice("METRIC", "Metric", METRICS, "What the search maximises. The holdout is always an AUC.", advanced)
+def searching_parameters(advanced: bool) -> list[Parameter]:
+    single = QgsProcessingParameterBoolean("SINGLE_LAYERS", "Choose single layers instead of groups", False)
+    journal = QgsProcessingParameterFile(
+        "JOURNAL", "Journal folder", Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+    )
+    names = "Groups or layers, separated by commas. Patterns such as mag* work."
+    return [
+        choice("METRIC", "Metric", METRICS, "What the search maximises. The holdout is always an AUC.", advanced),
+        described(single, "Each layer then has its own network, so this takes longer.", advanced),
+        text("FORCE_IN", "Always use", names, advanced),
+        text("FORCE_OUT", "Never use", names, advanced),
+        whole_number("MAX_FITS", "Budget in fits", None, 1, 10**7, "For the search. Fewer folds are then held out."),
+        amount("MAX_MINUTES", "Budget in minutes", "For the search. One fold is held out, however long that takes."),
+        described(journal, "Lets a cancelled or killed search resume. By default, in your QGIS profile.", True),
+    ]
 
 
 def searching(run: Run, strategy: "Strategy | None" = None) -> "Searching":
+    from ..files.features import Features
     from ..workflows.settings import Searching
 
-    return Searching(strategy, run.choice("METRIC", METRICS))
+    rows = run.pairs("COSTS")
+    table = Features("COSTS", [], columns={"cost": [cost for _, cost in rows]}, row_numbers=range(1, len(rows) + 1))
+    return Searching(
+        strategy or Searching.strategy,
+        run.choice("METRIC", METRICS),
+        run.flag("SINGLE_LAYERS"),
+        run.names("FORCE_IN"),
+        run.names("FORCE_OUT"),
+        dict(zip([group for group, _ in rows], table.numbers("cost").values.tolist(), strict=True)),
+        run.optional_integer("MAX_FITS"),
+        run.optional_number("MAX_MINUTES") or None,
+        run.input_file("JOURNAL") or Path(QgsApplication.qgisSettingsDirPath(), "geoselect", "journals"),
+    )
 
 
 def search_outputs() -> list[Parameter]:
@@ -154,6 +184,12 @@ def search_outputs() -> list[Parameter]:
         QgsProcessingOutputNumber("FITS", "Networks trained"),
         QgsProcessingOutputNumber("HOLDOUT_AUC", "AUC on unseen ground"),
         QgsProcessingOutputNumber("HOLDOUT_AUC_ALL", "AUC on unseen ground, without selection"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_LOW", "Lower end of its 95 % interval"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_HIGH", "Upper end of its 95 % interval"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_NETWORK", "AUC of the networks alone, on all layers"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_FOREST", "AUC of a random forest, on all layers"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_LOGISTIC", "AUC of a logistic model, on all layers"),
+        QgsProcessingOutputString("VERDICT", "Selection against using everything"),
     ]
 
 
@@ -163,5 +199,8 @@ def search_values(selection: "Selection") -> dict[str, Any]:
         "SELECTED_GROUPS": ",".join(selection.groups),
         "FITS": int(selection.fits),
         "HOLDOUT_AUC": float(selection.holdout_auc),
-        "HOLDOUT_AUC_ALL": float(selection.holdout_auc_all),
+        "HOLDOUT_AUC_LOW": float(selection.auc.low),
+        "HOLDOUT_AUC_HIGH": float(selection.auc.high),
+        **{f"HOLDOUT_AUC_{name.upper()}": float(rival.auc.value) for name, rival in selection.rivals.items()},
+        "VERDICT": selection.verdict,
     }

@@ -15,8 +15,9 @@ class TrainModel(GeoSelectAlgorithm):
         "Trains an ensemble of convolutional networks on the selected groups, or on every layer without a selection.",
         "It learns from all labelled ground outside any validation area, so a score of its map against the same "
         "deposits would flatter it. Quote the search's HOLDOUT_AUC instead.",
-        "The fast recipe gives each group a small network of its own. The paper's is one larger network, trained for "
-        "100 epochs. Both use CUDA where it is present, and the log says so.",
+        "The fast recipe gives each group a small network of its own, and blends them with a forest and a logistic "
+        "model in shares that are learnt on the folds. The paper's is one larger network, trained for 100 epochs. "
+        "Both use CUDA where it is present, and the log says so.",
     )
 
     def declare(self) -> list[parameters.Parameter]:

@@ -2,19 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
+from scipy import special
 
 from .arrays import Floats, Mask, windows
+from .cell_models import CellModels
 from .cnn.recipe import Recipe, Weights, networks_of
 from .evidence import Layer, group_members
 from .patches import REACH
 from .progress import SILENT, Progress
 from .scaling import Scaling
 
-TILE = {"cpu": 128, "cuda": 768}  # on the CPU, what fits the cache
+PARTS = ("networks", "forest", "logistic")
+TILE = {"cpu": 128, "cuda": 512}  # on the CPU, what fits the cache
 NO_EVIDENCE_SPREAD = 0.5  # the most that scores between 0 and 1 can differ by
+
+
+@dataclass(frozen=True)
+class Blend:
+    """For each of PARTS."""
+
+    shares: tuple[float, ...]  # of the map's contrast
+    weights: tuple[float, ...]  # on its logit, which bring those shares about
+
+
+NETWORKS_ONLY = Blend((1, 0, 0), (1, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,8 @@ class Model:
     layers: tuple[Layer, ...]  # ordered by group
     scaling: Scaling
     members: Sequence[Sequence[Weights]]  # for each member, the weights of each network
+    cell_models: Sequence[Weights]  # for each member
+    blend: Blend
     patch_metres: tuple[float, float]
     seed: int
 
@@ -34,27 +51,43 @@ def network_spans(recipe: Recipe, layers: Sequence[Layer]) -> list[slice]:
 
 
 class Predictor:
-    def __init__(self, model: Model, device: torch.device) -> None:
-        self._model, self._device = model, device
+    def __init__(self, model: Model, device: torch.device, with_parts: bool = False) -> None:
+        self._model, self._device, self._with_parts = model, device, with_parts
+        self._cell_models = CellModels(model.cell_models)
         self._networks = [
             (span, model.recipe.load([[member[index]] for member in model.members], device))
             for index, span in enumerate(network_spans(model.recipe, model.layers))
         ]
 
     def __call__(self, values: Floats, progress: Progress = SILENT) -> Floats:
-        """From (layer, row, column) with a halo to the members' mean score and its spread, without."""
+        """From (layer, row, column) with a halo to maps without: the mean score, its spread, and any parts' logits."""
         shape = (values.shape[1] - 2 * REACH, values.shape[2] - 2 * REACH)
-        maps, side = np.empty((2, *shape), np.float32), TILE[self._device.type]
+        maps, side = np.empty((2 + len(PARTS) * self._with_parts, *shape), np.float32), TILE[self._device.type]
         for (rows, columns), _ in progress.each(windows(shape, side, side)):
-            logits, known = self._logits(
-                values[:, rows.start : rows.stop + 2 * REACH, columns.start : columns.stop + 2 * REACH]
+            tile = values[:, rows.start : rows.stop + 2 * REACH, columns.start : columns.stop + 2 * REACH]
+            networks, known = self._logits(tile)
+            parts = [networks.cpu().numpy(), *self._cell_logits(tile[:, REACH:-REACH, REACH:-REACH], known)]
+            scores = special.expit(
+                sum(weight * part for weight, part in zip(self._model.blend.weights, parts, strict=True))
             )
-            scores = logits.sigmoid()
-            mean = scores.mean(0)
-            maps[0, rows, columns] = mean.cpu().numpy()
-            spread = (scores - mean).square_().mean(0).sqrt_().cpu().numpy()
-            maps[1, rows, columns] = np.where(known, spread, NO_EVIDENCE_SPREAD)
+            maps[0, rows, columns] = scores.mean(0)
+            maps[1, rows, columns] = np.where(known, scores.std(0), NO_EVIDENCE_SPREAD)
+            if self._with_parts:
+                maps[2:, rows, columns] = np.mean(parts, 1)
         return maps
+
+    def _cell_logits(self, values: Floats, known: Mask) -> Floats:
+        """(part, member, row, column), for the forest and the logistic model."""
+        logits = np.zeros((2, len(self._model.members), *known.shape), np.float32)
+        wanted = [self._with_parts or weight > 0 for weight in self._model.blend.weights[1:]]
+        if any(wanted) and known.any():
+            table = self._model.scaling.standardised(values[:, known])
+            table[np.isnan(table)] = 0
+            for part, score in compress(
+                zip(logits, (self._cell_models.forest, self._cell_models.linear), strict=True), wanted
+            ):
+                part[:, known] = score(table)
+        return logits
 
     def _logits(self, tile: Floats) -> tuple[torch.Tensor, Mask]:
         """(member, row, column), and where any layer has a value. A network abstains where none of its own has."""

@@ -6,11 +6,12 @@ import numpy as np
 
 from .arrays import Floats, generator
 from .evidence import Subset
+from .fits import Draw
 from .labels import Sites
 from .metrics import percentiles
 from .progress import Progress
 from .search.strategy import Choice
-from .trainer import Draw, Trainer
+from .trainer import Trainer
 
 
 class MapObjective:
@@ -69,6 +70,9 @@ class MapObjective:
         """The share of its fold that each of `sites` outranks, averaged over the repeats. Their mean is the AUC."""
         ranks = []
         for fold, probes in self.probes.items():
-            repeats = self.group_logits[fold][:, choice].mean(1)
+            if self.trainer.recipe.per_group:
+                repeats = self.group_logits[fold][:, choice].mean(1)
+            else:
+                repeats = self.trainer.fits[Draw(self.withheld[fold], 0), self.subset(choice)].logits[fold][None]
             ranks.append(np.mean([percentiles(each[probes.sites], each[probes.background]) for each in repeats], 0))
         return np.concatenate(ranks)

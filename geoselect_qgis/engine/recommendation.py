@@ -3,23 +3,25 @@
 import numpy as np
 
 from .arrays import generator
-from .metrics import clustered_error
+from .metrics import clustered_error, resampled_winners
 from .objective import MapObjective
 from .sampling import camps
-from .search.strategy import Choice, Trials
+from .search.strategy import Choice, Space, best_first, pareto_front
 
-CONTENDERS, RESAMPLES = 256, 200
+CONTENDERS = 256
 STABLE_SHARE = 0.25
 CLEAR_SKILL = 2.5  # standard errors above chance
 COMPARABLE_SKILL = 1 / 3  # of the best group's
 
 
-def recommend(trials: Trials, objective: MapObjective) -> Choice:
+def recommend(values: dict[Choice, float], objective: MapObjective, space: Space, weighs_cost: bool) -> Choice:
     """The groups that often win when the camps are resampled, less any that show no skill of their own.
 
-    With the paper's recipe or reward, the best mean stands in for the resampling, as it does in the paper.
+    With the paper's recipe or reward, the best score stands in for the resampling, as it does in the paper.
     """
-    ranked = trials.ranked()
+    ranked = best_first(values)
+    if weighs_cost:
+        return _cheapest_as_good(pareto_front(values, space.cost), values, objective)
     if not objective.trainer.recipe.per_group:
         return ranked[0]
     stable = _stable_groups(ranked[:CONTENDERS], objective) if objective.metric == "auc" else ranked[0]
@@ -30,14 +32,23 @@ def recommend(trials: Trials, objective: MapObjective) -> Choice:
     return tuple(
         group
         for group in stable
-        if skill[group] >= min(best, COMPARABLE_SKILL * best, CLEAR_SKILL * clustered_error(alone[group], shares, camp))
+        if group in space.forced
+        or skill[group] >= min(best, COMPARABLE_SKILL * best, CLEAR_SKILL * clustered_error(alone[group], shares, camp))
     )
 
 
 def _stable_groups(contenders: list[Choice], objective: MapObjective) -> Choice:
-    camp, random = camps(objective.sites), generator(objective.trainer.seed, "resamples")
-    by_camp = [np.bincount(camp, objective.site_ranks(choice) * objective.sites.shares) for choice in contenders]
-    # einsum, because a matrix product would wake BLAS threads that then spin against torch's.
-    totals = np.einsum("rc,sc->rs", random.exponential(size=(RESAMPLES, camp.max() + 1)), by_camp)
-    wins = np.bincount([group for winner in totals.argmax(1) for group in contenders[winner]])
-    return tuple(np.flatnonzero(wins >= min(STABLE_SHARE * RESAMPLES, wins.max())).tolist())
+    ranks, random = [objective.site_ranks(choice) for choice in contenders], generator(objective.trainer.seed, "stable")
+    winners = resampled_winners(ranks, objective.sites.shares, camps(objective.sites), random)
+    wins = np.bincount([group for winner in winners for group in contenders[winner]])
+    return tuple(np.flatnonzero(wins >= min(STABLE_SHARE * len(winners), wins.max())).tolist())
+
+
+def _cheapest_as_good(front: list[Choice], values: dict[Choice, float], objective: MapObjective) -> Choice:
+    """Within one standard error of the best, by their difference on the same occurrences."""
+    best, shares, camp = objective.site_ranks(front[-1]), objective.sites.shares, camps(objective.sites)
+    return next(
+        choice
+        for choice in front
+        if values[front[-1]] - values[choice] <= clustered_error(best - objective.site_ranks(choice), shares, camp)
+    )

@@ -38,6 +38,10 @@ class Sampler:
     def _cells(self) -> dict[int, Ints]:
         return {label: np.flatnonzero(self.ground & (self.labels.classes == label)) for label in (POSITIVE, NEGATIVE)}
 
+    def anywhere(self, count: int, random: np.random.Generator) -> Ints:
+        cells = np.flatnonzero(self.ground)
+        return np.column_stack(np.unravel_index(np.sort(random.choice(cells, count)), self.ground.shape))
+
     def positives(self, count: int, random: np.random.Generator) -> Ints:
         """Any positive cell, by the weight of the occurrence nearest to it."""
         cells = np.column_stack(np.unravel_index(self._cells[POSITIVE], self.ground.shape))

@@ -30,6 +30,10 @@ class Scaling:
     def of(self, indices: Sequence[int]) -> "Scaling":
         return Scaling(self.centres[list(indices)], self.gains[list(indices)])
 
+    def standardised(self, values: Floats) -> Floats:
+        """From (layer, cell), without the asinh, and with gaps kept."""
+        return ((values - self.centres[:, None]) * self.gains[:, None]).clip(-1e6, 1e6)
+
     def __call__(self, values: Floats, device: torch.device) -> torch.Tensor:
         """Layers lie along the first axis. A missing value becomes zero, the centre."""
         shape = (-1,) + (1,) * (values.ndim - 1)

@@ -3,6 +3,14 @@
 from dataclasses import dataclass
 
 from .evidence import Subset
+from .verdict import BETTER, UNDECIDED, Comparison, Estimate
+
+RIVALS = {
+    "all": "the same map without selection",
+    "network": "the networks alone, on all layers",
+    "forest": "a random forest on all layers",
+    "logistic": "a logistic model on all layers",
+}
 
 
 @dataclass(frozen=True)
@@ -11,6 +19,7 @@ class SubsetScore:
     mean: float
     spread: float  # the standard deviation over its repeats
     repeats: int
+    cost: float  # its layers, or what the user said that its surveys cost
 
 
 @dataclass(frozen=True)
@@ -28,23 +37,53 @@ class Holdout:
 class Selection:
     groups: Subset
     candidates: Subset
+    single_layers: bool  # whether groups and candidates name layers
+    auc: Estimate
+    rivals: dict[str, Comparison]
+    chosen_share: dict[str, float]  # of the holdouts' searches that chose each candidate
+    shares: dict[str, float]  # of the networks, the forest and the logistic model in the map
     strategy: str
     metric: str
     recipe: str
     seed: int
-    fits: int
+    fits: int  # trained in this run
+    resumed_fits: int
+    holdouts: tuple[Holdout, ...]
+    front: tuple[SubsetScore, ...]  # those that nothing cheaper beats, the cheapest first
     subsets: tuple[SubsetScore, ...]  # best first; these scores chose the winner, so they flatter it
     history: tuple[float, ...]  # every score, in order
-    holdouts: tuple[Holdout, ...]
 
     @property
     def holdout_auc(self) -> float:
-        return self._mean([holdout.auc for holdout in self.holdouts])
+        return self.auc.value
 
     @property
     def holdout_auc_all(self) -> float:
-        return self._mean([holdout.auc_all for holdout in self.holdouts])
+        return self.rivals["all"].auc.value
 
-    def _mean(self, aucs: list[float]) -> float:
-        counts = [holdout.occurrences for holdout in self.holdouts]
-        return sum(auc * count for auc, count in zip(aucs, counts, strict=True)) / sum(counts)
+    @property
+    def verdict(self) -> str:
+        return self.rivals["all"].verdict
+
+    def in_words(self) -> list[str]:
+        folds, count = len(self.holdouts), sum(holdout.occurrences for holdout in self.holdouts)
+        chosen = [f"{name} in {share * folds:.0f}" for name, share in self.chosen_share.items() if share]
+        lines = [
+            f"Selected: {', '.join(self.groups)}.",
+            f"With {folds} fold{'s' * (folds > 1)} hidden in turn, the search chose {', '.join(chosen)}.",
+            "The map's shares: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items()) + ".",
+            f"AUC on unseen ground, from {count:.0f} occurrences, with its 95 % interval: {self.auc}.",
+        ]
+        for name, rival in self.rivals.items():
+            relation = f"{rival.verdict} {'from' if rival.verdict == UNDECIDED else 'than'}"
+            lines.append(f"That is {relation} {RIVALS[name]}, at {rival.auc.value:.3f}: a lead of {rival.lead}.")
+        if self.auc.low <= 0.5:
+            lines.append("Verdict: this map cannot be told from chance on unseen ground, so do not act on it alone.")
+        elif self.verdict == UNDECIDED:
+            lines.append("Verdict: the map beats chance, and selection is not distinguishable from using everything.")
+        else:
+            advice = "" if self.verdict == BETTER else " Consider keeping every group."
+            lines.append(
+                f"Verdict: the map beats chance, and selection is {self.verdict} than using everything.{advice}"
+            )
+        return lines

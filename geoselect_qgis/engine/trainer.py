@@ -1,20 +1,21 @@
 """Trains each network once, in batches that suit the device, and remembers it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
-from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from .arrays import Floats, generator
+from .arrays import Floats, Ints, generator
+from .cell_models import draw_cells, fit_cell_models
 from .cnn.cube import SIDE, Cube
+from .cnn.device import patch_dtype
 from .cnn.fast import BATCH
 from .cnn.recipe import Job, Recipe, Weights, networks_of
 from .evidence import Evidence, Subset
+from .fits import Draw, Fit, FitKey, Journal
 from .labels import Folds, Labels
-from .model import Model
+from .model import NETWORKS_ONLY, Blend, Model
 from .probes import FoldProbes
 from .progress import Progress
 from .sampling import Sampler
@@ -24,26 +25,20 @@ NETWORKS_AT_ONCE = 8  # side by side, each also multiplies the others' layers by
 PROBES_AT_ONCE = {"cpu": 64, "cuda": 2048}
 
 
-class Draw(NamedTuple):
-    """One repeat of training without some folds."""
-
-    withheld: Folds
-    repeat: int
-
-
-@dataclass(frozen=True)
-class Fit:
-    weights: Weights  # empty where only the scores were wanted
-    logits: dict[int, Floats]  # on the probes of each withheld fold
-
-
 class Trainer:
     def __init__(self, evidence: Evidence, labels: Labels, recipe: Recipe, seed: int, device: torch.device) -> None:
         self.evidence, self.labels, self.recipe, self.seed, self.device = evidence, labels, recipe, seed, device
-        self.fits: dict[tuple[Draw, Subset], Fit] = {}
-        self.count = 0
+        self.fits: dict[FitKey, Fit] = {}
+        self.count = self.resumed = 0
+        self._journal: Journal | None = None
+        self._cell_models: dict[FitKey, Weights] = {}
+        self._samplers: dict[Folds, Sampler] = {}
         self._scalings: dict[Folds, Scaling] = {}
-        self._jobs_at_once: int | None = None
+        self.jobs_at_once: int | None = None  # by default, what suits the device
+
+    def resume(self, journal: Journal) -> None:
+        self._journal, self.fits = journal, journal.load()
+        self.resumed = len(self.fits)
 
     @cached_property
     def probes(self) -> dict[int, FoldProbes]:
@@ -55,12 +50,31 @@ class Trainer:
             self._scalings[withheld] = Scaling.learn(self.evidence, ground, random)
         return self._scalings[withheld]
 
-    def model(self, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Model:
+    def _sampler(self, withheld: Folds) -> Sampler:
+        if withheld not in self._samplers:
+            self._samplers[withheld] = Sampler(self.labels, self.labels.training_ground(withheld))
+        return self._samplers[withheld]
+
+    def values_at(self, indices: Sequence[int], rows: Ints, columns: Ints) -> Floats:
+        return self.evidence.values[np.array(indices)[:, None], rows, columns]
+
+    def cell_models(self, subset: Subset, draw: Draw) -> Weights:
+        if (draw, subset) not in self._cell_models:
+            indices, random = self.evidence.indices(subset), generator(self.seed, "cell models", tuple(draw))
+            values = self.values_at(indices, *draw_cells(self._sampler(draw.withheld), random))
+            samples = self.scaling(draw.withheld).of(indices).standardised(values)
+            self._cell_models[draw, subset] = fit_cell_models(samples, random)
+        return self._cell_models[draw, subset]
+
+    def model(
+        self, subset: Subset, withheld: Folds, members: int, progress: Progress, blend: Blend = NETWORKS_ONLY
+    ) -> Model:
         draws, indices = [Draw(withheld, repeat) for repeat in range(members)], self.evidence.indices(subset)
-        self.train(subset, draws, progress)
+        self.train(subset, draws, progress.part(0, 0.85))
         weights = [[self.fits[draw, groups].weights for groups in networks_of(self.recipe, subset)] for draw in draws]
+        cell_models = [self.cell_models(subset, draw) for draw, _ in progress.part(0.85, 1).each(draws)]
         layers, scaling = tuple(self.evidence.layers[index] for index in indices), self.scaling(withheld).of(indices)
-        return Model(self.recipe, layers, scaling, weights, self.labels.rule.patch, self.seed)
+        return Model(self.recipe, layers, scaling, weights, cell_models, blend, self.labels.rule.patch, self.seed)
 
     def train(self, subset: Subset, draws: Iterable[Draw], progress: Progress, keep_weights: bool = True) -> None:
         """Train whichever of the subset's networks these draws still lack."""
@@ -72,31 +86,30 @@ class Trainer:
             ]:
                 work.append((block, missing))
         for (block, missing), part in progress.each(work):
-            self._train_block(block, missing, part)
-            for key in () if keep_weights else product(missing, block):
-                self.fits[key] = Fit({}, self.fits[key].logits)
+            self._train_block(block, missing, keep_weights, part)
 
     def _has(self, draw: Draw, groups: Subset, with_weights: bool) -> bool:
         return (draw, groups) in self.fits and bool(self.fits[draw, groups].weights or not with_weights)
 
-    def _train_block(self, networks: Sequence[Subset], draws: Sequence[Draw], progress: Progress) -> None:
+    def _train_block(
+        self, networks: Sequence[Subset], draws: Sequence[Draw], keep_weights: bool, progress: Progress
+    ) -> None:
         groups = tuple(group for network in networks for group in network)
-        grounds: dict[Folds, tuple[Cube, Sampler]] = {}
+        cubes: dict[Folds, Cube] = {}
         done = 0
         while done < len(draws):
-            batch = draws[done : done + (self._jobs_at_once or self._fitting_jobs(groups))]
+            batch = draws[done : done + (self.jobs_at_once or self._fitting_jobs(groups))]
             part = progress.part(done / len(draws), (done + len(batch)) / len(draws))
-            grounds = {withheld: grounds[withheld] for withheld, _ in batch if withheld in grounds}
+            cubes = {withheld: cubes[withheld] for withheld, _ in batch if withheld in cubes}
+            dtype = patch_dtype(self.device) if self.recipe.per_group else torch.float32
             try:
-                for withheld in {draw.withheld for draw in batch} - set(grounds):
-                    cube = Cube.of(self.evidence, groups, self.scaling(withheld), self.device, part.part(0, 0))
-                    grounds[withheld] = cube, Sampler(self.labels, self.labels.training_ground(withheld))
-                    del cube
-                self._train_batch(networks, batch, grounds, part)
+                for withheld in {draw.withheld for draw in batch} - set(cubes):
+                    scaling = self.scaling(withheld)
+                    cubes[withheld] = Cube.of(self.evidence, groups, scaling, self.device, part.part(0, 0), dtype)
+                self._train_batch(networks, batch, cubes, keep_weights, part)
                 done += len(batch)
             except torch.cuda.OutOfMemoryError:
-                grounds = {}
-                self._jobs_at_once = max(1, len(batch) // 2)
+                cubes, self.jobs_at_once = {}, max(1, len(batch) // 2)
                 if len(batch) == 1:
                     self.device = torch.device("cpu")
                     progress.warn("The GPU has too little free memory for one fit, so the CPU takes over.")
@@ -113,16 +126,21 @@ class Trainer:
         self,
         networks: Sequence[Subset],
         draws: Sequence[Draw],
-        grounds: dict[Folds, tuple[Cube, Sampler]],
+        cubes: dict[Folds, Cube],
+        keep_weights: bool,
         progress: Progress,
     ) -> None:
-        jobs = [Job(*grounds[draw.withheld], self.seed, tuple(draw)) for draw in draws]
-        trained = self.recipe.train(jobs, progress.part(0, 0.9))
+        jobs = [Job(cubes[draw.withheld], self._sampler(draw.withheld), self.seed, tuple(draw)) for draw in draws]
+        trained, fits = self.recipe.train(jobs, progress.part(0, 0.9)), {}
         for (draw, job, weights), part in progress.part(0.9, 1).each(list(zip(draws, jobs, trained, strict=True))):
             logits = {fold: self._probe(job.cube, weights, fold, step) for fold, step in part.each(draw.withheld)}
-            self.count += len(networks)
             for index, groups in enumerate(networks):
-                self.fits[draw, groups] = Fit(weights[index], {fold: logits[fold][index] for fold in logits})
+                kept = weights[index] if keep_weights else {}
+                fits[draw, groups] = Fit(kept, {fold: logits[fold][index] for fold in logits})
+        self.fits |= fits
+        self.count += len(fits)
+        if self._journal:
+            self._journal.record(fits)
 
     def _probe(self, cube: Cube, weights: Sequence[Weights], fold: int, progress: Progress) -> Floats:
         cells, loaded = self.probes[fold].cells, self.recipe.load([weights], self.device)

@@ -1,73 +1,164 @@
-"""Nested spatial validation: the whole search is repeated without each fold, and then scored on it."""
+"""Nested spatial validation: the whole procedure is repeated without each fold, and then scored on it."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from .arrays import bounding_window, generator
+from .arrays import Floats, bounding_window, generator
+from .blend import REPEATS, learn_blend
+from .budget import Budget
+from .errors import InputError
 from .evidence import Subset
-from .metrics import auc
-from .model import Predictor
+from .fits import Draw
+from .labels import Sites
+from .metrics import percentiles
+from .model import PARTS, Predictor
 from .objective import MapObjective
 from .progress import Progress
 from .recommendation import recommend
-from .search.strategy import Strategy, Trials, run_search
-from .selection import Holdout, Selection, SubsetScore
-from .trainer import Draw, Trainer
+from .search.strategy import Choice, Space, Strategy, Trials, best_first, pareto_front, run_search
+from .selection import RIVALS, Holdout, Selection, SubsetScore
+from .trainer import Trainer
+from .verdict import Judge
 
 
-def select(trainer: Trainer, strategy: Strategy, metric: str, members: int, progress: Progress) -> Selection:
-    labels, everything, shared = trainer.labels, trainer.evidence.groups, trainer.recipe.per_group
-    strategy.budget(len(everything))  # refuses before any training
-    # Where every score costs a fit, one holdout and one search must do.
-    held_out = labels.fold_numbers if shared else labels.fold_numbers[:1]
-    objectives = {
-        holdout: MapObjective(trainer, holdout, metric, strategy.repeats)
-        for holdout in ([*held_out, None] if shared else held_out)
-        if holdout is None or labels.nests
-    }
-    if len(everything) == 1 or not labels.nests:
-        objectives = {None: MapObjective(trainer, None, metric, strategy.repeats)}
-    last = list(objectives)[-1]
-    trained, searched = (0.8, 0.86) if shared else (0, 0.7)
-    if shared:
-        draws = [draw for objective in objectives.values() for draw in objective.draws()]
-        draws += [Draw(labels.withheld(fold), member) for fold in held_out for member in range(members)]
-        trainer.train(everything, draws, progress.part(0, trained))
-    trials, chosen = dict[int | None, Trials](), dict[int | None, Subset]()
-    for (holdout, objective), part in progress.part(trained, searched).each(objectives.items()):
-        random = generator(trainer.seed, "search", holdout)
-        trials[holdout] = run_search(strategy, len(everything), objective, random, part)
-        chosen[holdout] = objective.subset(recommend(trials[holdout], objective))
-    if not labels.nests:
-        progress.warn("The occurrences form too few separate camps to test a selection on, so every group is kept.")
-        chosen[last] = everything
-    holdouts = [
-        _score_holdout(trainer, fold, chosen.get(fold, everything), members, part)
-        for fold, part in progress.part(searched, 1).each(held_out)
-    ]
-    scores = trials[last].scores
-    subsets = [
-        SubsetScore(
-            objectives[last].subset(each), float(np.mean(scores[each])), float(np.std(scores[each])), len(scores[each])
+@dataclass(frozen=True)
+class _Searched:
+    groups: Subset
+    trials: Trials
+    values: dict[Choice, float]
+
+
+@dataclass(frozen=True)
+class _Scored:
+    fold: int
+    groups: Subset
+    sites: Sites
+    ranks: dict[str, Floats]  # by method, the share of the fold that each site outranks
+
+
+@dataclass
+class NestedSearch:
+    trainer: Trainer
+    strategy: Strategy
+    space: Space
+    metric: str = "auc"
+    members: int = 5
+    budget: Budget = field(default_factory=Budget)
+    single_layers: bool = False
+
+    def run(self, progress: Progress) -> Selection:
+        self.strategy.budget(self.space.free().candidates)  # refuses before any training
+        if not self.trainer.labels.nests:
+            progress.warn("The occurrences form too few separate camps to test a selection on, so everything is kept.")
+        run = self._with_shared_fits if self.trainer.recipe.per_group else self._with_a_fit_for_each_score
+        final, scored = run(progress.part(0, 0.98))
+        blend = learn_blend(self.trainer, final.groups, None, progress.part(0.98, 1))
+        return self._summary(final, scored, dict(zip(PARTS, blend.shares, strict=True)))
+
+    def _with_shared_fits(self, progress: Progress) -> tuple[_Searched, list[_Scored]]:
+        """Train every group's networks first. A network that lacks two folds serves the searches beside both."""
+        trainer, labels, everything = self.trainer, self.trainer.labels, self.trainer.evidence.groups
+        repeats = max(REPEATS, self.strategy.repeats)
+
+        def draws(folds: list[int]) -> set[Draw]:
+            searches = [None, *folds] if labels.nests else [None]
+            needed = {draw for each in searches for draw in MapObjective(trainer, each, "auc", repeats).draws()}
+            return needed | {Draw(labels.withheld(fold), member) for fold in folds for member in range(self.members)}
+
+        # Under a budget, folds are held out for as long as it lasts, the richest first.
+        waiting = sorted(labels.fold_numbers, key=lambda fold: -labels.sites.count(labels.scored_ground(fold)))
+        total, held_out = len(draws(waiting)), waiting[:1] if self.budget.limited else waiting
+        self._require(len(draws(held_out)) * len(everything))
+        done = set[Draw]()
+        while True:
+            wanted = draws(held_out)
+            trainer.train(everything, wanted - done, progress.part(0.7 * len(done) / total, 0.7 * len(wanted) / total))
+            done, more = wanted, waiting[: len(held_out) + 1]
+            if more == held_out or not self._allows(len(draws(more) - done) * len(everything)):
+                break
+            held_out = more
+        if held_out != waiting:
+            progress.warn(f"The budget allows {len(held_out)} of {len(waiting)} holdouts, so the score is less sure.")
+        scored = []
+        for fold, part in progress.part(0.7, 0.97).each(sorted(held_out)):
+            chosen = self._search(fold, part.part(0, 0.2)).groups if labels.nests else everything
+            scored.append(self._score(fold, chosen, part.part(0.2, 1)))
+        return self._search(None, progress.part(0.97, 1)), scored
+
+    def _with_a_fit_for_each_score(self, progress: Progress) -> tuple[_Searched, list[_Scored]]:
+        """One search beside one holdout must do, and its choice is the one delivered."""
+        labels, ensembles = self.trainer.labels, 2 * self.members
+        fold = max(labels.fold_numbers, key=lambda fold: labels.sites.count(labels.scored_ground(fold)))
+        self._require(ensembles + 1)
+        searched = self._search(fold if labels.nests else None, progress.part(0, 0.7), reserve=ensembles + 1)
+        return searched, [self._score(fold, searched.groups, progress.part(0.7, 1))]
+
+    def _require(self, fits: int) -> None:
+        if self.budget.fits is not None and fits > self.budget.fits:
+            raise InputError(f"A budget of {self.budget.fits} fits is too small, as an honest score here takes {fits}.")
+
+    def _allows(self, more: int) -> bool:
+        return self.budget.allows(self.trainer.count + self.trainer.resumed, self.trainer.count, more)
+
+    def _search(self, holdout: int | None, progress: Progress, reserve: int = 0) -> _Searched:
+        objective = MapObjective(self.trainer, holdout, self.metric, max(REPEATS, self.strategy.repeats))
+        random = generator(self.trainer.seed, "search", holdout)
+        trials = run_search(
+            self.strategy, self.space, objective, random, progress, lambda: bool(reserve) and not self._allows(reserve)
         )
-        for each in trials[last].ranked()
-    ]
-    history = tuple(score for _, score in trials[last].order)
-    return Selection(
-        chosen[last], everything, strategy.name, metric, trainer.recipe.name, trainer.seed, trainer.count,
-        tuple(subsets), history, tuple(holdouts),
-    )  # fmt: skip
+        values = self.strategy.values(trials, self.space.candidates)
+        if not self.trainer.labels.nests:
+            return _Searched(self.trainer.evidence.groups, trials, values)
+        choice = recommend(values, objective, self.space, self.strategy.weighs_cost)
+        return _Searched(objective.subset(choice), trials, values)
 
+    def _score(self, fold: int, subset: Subset, progress: Progress) -> _Scored:
+        """Rank the fold's occurrences against every one of its cells, on maps made just as the delivered one is."""
+        trainer, labels, evidence = self.trainer, self.trainer.labels, self.trainer.evidence
+        ground = labels.scored_ground(fold)
+        window, sites = bounding_window(ground), labels.sites.where(ground[labels.sites.cells])
+        rows, columns = (cells - part.start for cells, part in zip(sites.cells, window, strict=True))
+        ranks = {}
+        for groups, part in progress.each(list(dict.fromkeys([subset, evidence.groups]))):
+            blend = learn_blend(trainer, groups, fold, part.part(0, 0.3))
+            model = trainer.model(groups, labels.withheld(fold), self.members, part.part(0.3, 0.5), blend)
+            predictor = Predictor(model, trainer.device, with_parts=groups == evidence.groups)
+            mean, _, *parts = predictor(evidence.with_halo(evidence.indices(groups), window), part.part(0.5, 1))
+            ranks[groups] = [percentiles(each[rows, columns], each[ground[window]]) for each in (mean, *parts)]
+        by_method = dict(zip(RIVALS, ranks[evidence.groups], strict=True))
+        return _Scored(fold, subset, sites, by_method | {"selected": ranks[subset][0]})
 
-def _score_holdout(trainer: Trainer, fold: int, subset: Subset, members: int, progress: Progress) -> Holdout:
-    """Rank the fold's occurrences against every one of its cells, on maps made just as the delivered one is."""
-    labels, evidence = trainer.labels, trainer.evidence
-    ground = labels.scored_ground(fold)
-    window, sites = bounding_window(ground), labels.sites.where(labels.scored_ground(fold)[labels.sites.cells])
-    aucs = {}
-    for groups, part in progress.each(list(dict.fromkeys([subset, evidence.groups]))):
-        model = trainer.model(groups, labels.withheld(fold), members, part.part(0, 0.7))
-        scores = np.zeros(ground.shape, np.float32)
-        values = evidence.with_halo(evidence.indices(groups), window)
-        scores[window] = Predictor(model, trainer.device)(values, part.part(0.7, 1))[0]
-        aucs[groups] = auc(scores[sites.cells], scores[ground], sites.shares)
-    return Holdout(fold, sites.count(), subset, aucs[subset], aucs[evidence.groups])
+    def _summary(self, final: _Searched, scored: list[_Scored], shares: dict[str, float]) -> Selection:
+        trainer, everything, judge = self.trainer, self.trainer.evidence.groups, Judge([each.sites for each in scored])
+        ranks = {name: np.concatenate([each.ranks[name] for each in scored]) for name in scored[0].ranks}
+
+        def described(choice: Choice) -> SubsetScore:
+            scores, groups = final.trials.scores[choice], tuple(everything[index] for index in choice)
+            return SubsetScore(
+                groups, float(np.mean(scores)), float(np.std(scores)), len(scores), self.space.cost(choice)
+            )
+
+        def holdout(each: _Scored) -> Holdout:
+            aucs = (float(np.average(each.ranks[name], weights=each.sites.shares)) for name in ("selected", "all"))
+            return Holdout(each.fold, each.sites.count(), each.groups, *aucs)
+
+        return Selection(
+            groups=final.groups,
+            candidates=everything,
+            single_layers=self.single_layers,
+            auc=judge.estimate(ranks["selected"]),
+            rivals={name: judge.compare(ranks["selected"], ranks[name]) for name in RIVALS},
+            chosen_share={name: sum(name in each.groups for each in scored) / len(scored) for name in everything},
+            shares=shares,
+            strategy=self.strategy.name,
+            metric=self.metric,
+            recipe=trainer.recipe.name,
+            seed=trainer.seed,
+            fits=trainer.count,
+            resumed_fits=trainer.resumed,
+            holdouts=tuple(map(holdout, scored)),
+            front=tuple(map(described, pareto_front(final.values, self.space.cost))),
+            subsets=tuple(map(described, best_first(final.values))),
+            history=tuple(score for _, score in final.trials.order),
+        )

@@ -29,6 +29,7 @@ class Ground:
                 self._geographic = reference.CloneGeogCS().ExportToWkt()
                 self._radians = reference.GetAngularUnits()
                 self._axes = reference.GetSemiMajor(), reference.GetSemiMinor()
+                self._centre = self._angles(grid.to_map(np.divide([grid.shape], 2)))[:, 0]
         lattice = self.of_points(grid.to_map(grid.lattice(LATTICE))).reshape(LATTICE, LATTICE, 3)
         if not np.isfinite(lattice).all():
             raise InputError(f"The coordinates of '{name}' do not fit its CRS, so check which CRS it is really in.")
@@ -42,14 +43,21 @@ class Ground:
         """From rows of (x, y) in the grid's CRS, inside the grid or not."""
         if self._flat:
             return np.column_stack([points * self._unit, np.zeros(len(points))])
-        longitude, latitude = (reproject(points, self._grid.crs, self._geographic, self._name) * self._radians).T
+        longitude, latitude = self._angles(points)
         latitude = np.where(np.abs(latitude) > np.radians(91), np.nan, latitude)
         major, minor = self._axes
         with np.errstate(invalid="ignore"):
             length = np.hypot(major * np.cos(latitude), minor * np.sin(latitude))
             across = major**2 * np.cos(latitude) / length
             up = minor**2 * np.sin(latitude) / length
-            return np.column_stack([across * np.cos(longitude), across * np.sin(longitude), up])
+            # Turned to east, north and up at the grid's centre, since a k-d tree is slow on a tilted sheet.
+            out, east = across * np.cos(longitude - self._centre[0]), across * np.sin(longitude - self._centre[0])
+            sine, cosine = np.sin(self._centre[1]), np.cos(self._centre[1])
+            return np.column_stack([east, up * cosine - out * sine, up * sine + out * cosine])
+
+    def _angles(self, points: Floats) -> Floats:
+        """Longitudes and latitudes, in radians."""
+        return (reproject(points, self._grid.crs, self._geographic, self._name) * self._radians).T
 
     def of_cells(self, rows: Floats, columns: Floats) -> Floats:
         """Every pairing of rising row and column coordinates, as (rows, columns, 3)."""
@@ -71,8 +79,7 @@ class Ground:
         """The lengths of a degree of latitude and of longitude at the grid's centre."""
         if not self._geographic:
             raise InputError(f"'{self._name}' is on a local grid, where a length cannot be given in degrees.")
-        centre = self._grid.to_map(np.divide([self._grid.shape], 2))
-        latitude = reproject(centre, self._grid.crs, self._geographic, self._name)[0, 1] * self._radians
+        latitude = self._centre[1]
         major, minor = self._axes
         length = np.hypot(major * np.cos(latitude), minor * np.sin(latitude))
         radii = (major * minor) ** 2 / length**3, major**2 * np.cos(latitude) / length

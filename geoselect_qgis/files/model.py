@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 import torch
 
 from ..engine.arrays import Floats
+from ..engine.cell_models import check_cell_models
 from ..engine.cnn.recipes import RECIPES
 from ..engine.evidence import Layer, group_members
-from ..engine.model import Model, network_spans
+from ..engine.model import PARTS, Blend, Model, network_spans
 from ..engine.patches import PATCH_CELLS
 from ..engine.scaling import Scaling
 from .documents import header, parse, reading
@@ -25,6 +27,7 @@ def write_model(path: FilePath, model: Model) -> None:
         "epochs": model.recipe.epochs,
         "members": len(model.members),
         "layers": [{"name": layer.name, "group": layer.group} for layer in model.layers],
+        "blend": asdict(model.blend),
         "patch_metres": model.patch_metres,
         "patch_cells": PATCH_CELLS,
         "seed": model.seed,
@@ -34,6 +37,8 @@ def write_model(path: FilePath, model: Model) -> None:
     for index in range(len(model.members[0])):
         for name in model.members[0][index]:
             arrays[f"network{index}.{name}"] = np.stack([member[index][name] for member in model.members])
+    for index, member in enumerate(model.cell_models):
+        arrays |= {f"cells{index}.{name}": array for name, array in member.items()}
     with failing_as(f"'{Path(path).name}' cannot be written"), Path(path).open("wb") as file:
         np.savez_compressed(file, document=np.array(json.dumps(document)), **arrays)
 
@@ -44,7 +49,7 @@ def read_model(path: FilePath) -> Model:
 
         def array(key: str, *shape: int) -> Floats:
             values = archive[key]
-            if values.shape != shape or values.dtype != np.float32 or not np.isfinite(values).all():
+            if (shape and values.shape != shape) or values.dtype != np.float32 or not np.isfinite(values).all():
                 raise ValueError(key)
             return values
 
@@ -67,4 +72,13 @@ def read_model(path: FilePath) -> Model:
         if not (stacked and count):
             raise ValueError("empty")
         members = [[{key: network[key][member] for key in network} for network in stacked] for member in range(count)]
-        return Model(recipe, layers, scaling, members, (north_south, east_west), document["seed"])
+        cell_models = [
+            {key: array(f"cells{index}.{key}") for key in ("nodes", "sizes", "linear")} for index in range(count)
+        ]
+        for member in cell_models:
+            check_cell_models(member, len(layers))
+        shares, weights = np.array([document["blend"]["shares"], document["blend"]["weights"]], float)
+        if weights.shape != (len(PARTS),) or not np.isfinite(weights).all():
+            raise ValueError("blend")
+        blend = Blend(tuple(shares.tolist()), tuple(weights.tolist()))
+        return Model(recipe, layers, scaling, members, cell_models, blend, (north_south, east_west), document["seed"])

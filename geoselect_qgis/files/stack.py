@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -20,6 +21,11 @@ PLACEHOLDER = re.compile(r"((band|layer)[ _]?\d*)?", re.IGNORECASE)
 def group_name(text: str) -> str:
     """Groups are listed with commas between them, so a name holds none."""
     return text.replace(",", ";")
+
+
+def matches(pattern: str, name: str) -> bool:
+    """In any letter case, with * and ? as wildcards."""
+    return pattern.casefold() == name.casefold() or fnmatchcase(name.casefold(), pattern.casefold())
 
 
 def band_layers(raster: Raster, name: str) -> dict[int, Layer]:

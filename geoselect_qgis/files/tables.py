@@ -23,6 +23,7 @@ from .suffixes import SHEET_SUFFIXES
 Row = tuple[int, list[object]]  # its number as the user sees it, and its cells
 
 HEADER_WITHIN = 100  # rows
+SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average|median|minimum|maximum):?", re.IGNORECASE)
 DATUM = r"(dd|deg|m|utm|mga|wgs84|gda\d*|nad\d*)?"
 # The headings of X and Y, in lower case without punctuation or bracketed units.
 DEGREES = (re.compile(f"d?d?(lon|long|lng|longitude){DATUM}"), re.compile(f"d?d?(lat|latitude){DATUM}"))
@@ -87,12 +88,19 @@ def _sheets(path: Path, wanted: str | None) -> Iterator[Iterator[Row]]:
     ):
         for sheet in map(book.GetLayer, range(book.GetLayerCount())):
             if wanted in (None, sheet.GetName()):
-                yield iter([(row.GetFID(), [_sheet_cell(cell) for cell in row.items().values()]) for row in sheet])
+                yield iter(_with_numbers([(row.GetFID(), list(row.items().values())) for row in sheet]))
 
 
-def _sheet_cell(cell: object) -> object:
-    """Under a heading, GDAL gives numbers as text, which is then not to be read by the table's decimal mark."""
-    return float(cell) if isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d+", cell) else cell
+def _with_numbers(rows: list[Row]) -> list[Row]:
+    """Under a heading, GDAL gives a sheet's numbers as text, which must not be read by a decimal comma beside them.
+
+    Only if no cell shows a decimal point might 1.250 have been typed as text, meaning 1250.
+    """
+    dotted = {
+        cell for _, cells in rows for cell in cells if isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d+", cell)
+    }
+    numbers: dict[object, float] = {cell: float(cell) for cell in dotted} if decimal_mark(dotted) else {}
+    return [(number, [numbers.get(cell, cell) for cell in cells]) for number, cells in rows]
 
 
 def _bare(title: str) -> str:
@@ -154,8 +162,9 @@ def _features(name: str, table: _Table | None, placing: Placing) -> Features:
     rows = [
         (number, cells)
         for number, cells in table.rows
-        # A lone cell is a note, and files that were joined repeat their headings.
+        # A lone cell is a note, a spreadsheet may end in totals, and joined files repeat their headings.
         if len(list(islice(filter(None, map(_text, cells)), 2))) > 1
+        and not SUMMARY.fullmatch(next(filter(None, map(_text, cells))))
         and any(_text(cells[axis]).casefold() != heading[axis] for axis in table.axes if axis < len(cells))
     ]
     numeric = _numeric_columns([cells for _, cells in rows if len(cells) == width], width)

@@ -45,6 +45,7 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
     if not features.crs:
         progress.warn(f"'{features.name}' has no CRS, and is taken to be in the grid's.")
     moved = bool(features.crs) and not same_crs(features.crs, crs)
+    kilometre = 0.01 if moved and spatial_reference(features.crs).IsGeographic() else 1000
     parts, empty = [], 0
     with failing_as(f"'{features.name}' has a geometry that cannot be read"):
         for index, shape in enumerate(features.shapes):
@@ -54,7 +55,7 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
                 point = np.frombuffer(shape, "<f8", 2, len(PLAIN_POINT))[None].copy()
                 found = [] if math.isnan(point[0, 0]) else [Part(index, 0, [point])]
             else:
-                found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, moved)) if shape else []
+                found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, kilometre * moved)) if shape else []
             parts += found
             empty += not found
     if empty:
@@ -81,7 +82,7 @@ def _wrap_longitudes(parts: Sequence[Part], grid: Grid) -> None:
                 path[:, 0] += 360 * turns
 
 
-def _simple_parts(geometry: ogr.Geometry, feature: int, densify: bool) -> Iterator[Part]:
+def _simple_parts(geometry: ogr.Geometry, feature: int, densify: float) -> Iterator[Part]:
     if geometry.IsEmpty():
         return
     geometry = geometry.GetLinearGeometry() if geometry.HasCurveGeometry() else geometry
@@ -91,9 +92,9 @@ def _simple_parts(geometry: ogr.Geometry, feature: int, densify: bool) -> Iterat
             yield from _simple_parts(member, feature, densify)
         return
     if densify and kind != ogr.wkbPoint:
-        # A straight edge, such as a parallel, is a curve in another CRS.
+        # A straight edge, such as a parallel, is a curve in another CRS, though not over a kilometre or so.
         west, east, south, north = geometry.GetEnvelope()
-        geometry.Segmentize(max(east - west, north - south) / 32 or 1)
+        geometry.Segmentize(max(east - west, north - south, 32 * densify) / 32)
     paths = list(geometry) if geometry.GetDimension() == 2 else [geometry]
     yield Part(feature, geometry.GetDimension(), [np.array(p.GetPoints())[:, :2] for p in paths if not p.IsEmpty()])
 

@@ -4,7 +4,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..engine.progress import SILENT, Progress
 from ..files.grid import Grid, same_crs
 from ..files.ground import Ground
 from ..files.rasters import Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
-from ..files.stack import band_layers, group_name, made_unique
+from ..files.stack import band_layers, group_name, made_unique, matches
 from ..files.staging import FilePath, staged
 from ..files.warping import AlignedBand, common_grid, footprint, overlap
 from .settings import Assembly
@@ -119,7 +118,7 @@ def _name_bands(
     for raster, name in zip(rasters, made_unique(raster.name for raster in rasters), strict=True):
         for index, layer in band_layers(raster, name).items():
             names = (layer.name, name, Path(raster.source.path).name)
-            matching = [row for row in groups if any(_matches(row[0], candidate) for candidate in names)]
+            matching = [row for row in groups if any(matches(row[0], candidate) for candidate in names)]
             used.update(matching)
             grouped = replace(layer, group=group_name(matching[0][1])) if matching else layer
             bands.append(_Band(raster, index, grouped, _identity(raster.source) in categorical))
@@ -127,10 +126,6 @@ def _name_bands(
         if (pattern, group) not in used:
             progress.warn(f"The pattern '{pattern}' of group '{group}' matches no layer.")
     return bands
-
-
-def _matches(pattern: str, name: str) -> bool:
-    return pattern.casefold() == name.casefold() or fnmatchcase(name.casefold(), pattern.casefold())
 
 
 def _write(

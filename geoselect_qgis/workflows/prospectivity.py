@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..engine.progress import SILENT, Progress
@@ -15,8 +16,9 @@ from ..files.staging import FilePath, staged
 from .assemble import assemble_stack, is_stack
 from .label import label_occurrences
 from .predict import write_maps
-from .search import search_stack
+from .search import searched
 from .settings import Assembly, Labelling, Searching, Training
+from .train import final_model
 
 
 def map_prospectivity(
@@ -38,7 +40,7 @@ def map_prospectivity(
     require_geotiff(prospectivity, uncertainty)
     deposits = as_features(occurrences)
     outputs = [path for path in (prospectivity, uncertainty, model, selection) if path is not None]
-    protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical)]
+    protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical, assembly.grid) if raster]
     with (
         staged(*outputs, inputs=protected) as paths,
         tempfile.TemporaryDirectory(dir=paths[0].parent, ignore_cleanup_errors=True) as scratch,
@@ -52,13 +54,13 @@ def map_prospectivity(
         labels = Path(scratch, "labels.tif")
         label_occurrences(source, deposits, labels, labelling, seed, progress.part(0.06, 0.1))
         stack = Stack(source)
-        found, trainer = search_stack(stack, labels, searching, training, seed, progress.part(0.1, 0.86))
-        trained = trainer.model(found.groups, trainer.labels.withheld(), training.members, progress.part(0.86, 0.93))
-        del trainer  # frees the evidence
-        write_maps(stack, trained, paths[0], paths[1], progress.part(0.93, 1))
+        with searched(stack, labels, searching, training, seed, progress.part(0.1, 0.86)) as (found, trainer):
+            trained = final_model(trainer, found.groups, training.members, progress.part(0.86, 0.93))
+            found = replace(found, fits=trainer.count)
+            write_maps(stack, trained, paths[0], paths[1], progress.part(0.93, 1))
+            if model is not None:
+                write_model(staging[model], trained)
+            if selection is not None:
+                write_selection(staging[selection], found)
         del stack  # Windows cannot remove an open file
-        if model is not None:
-            write_model(staging[model], trained)
-        if selection is not None:
-            write_selection(staging[selection], found)
     return found

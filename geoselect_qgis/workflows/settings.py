@@ -1,11 +1,13 @@
 """The optional settings of each step. Whatever is None is derived from the data, and written to the log."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from ..engine.search.adaptive import Adaptive
 from ..engine.search.strategy import Strategy
 from ..files.layers import FeaturesLike
 from ..files.rasters import RasterLike
+from ..files.staging import FilePath
 
 
 @dataclass(frozen=True)
@@ -36,5 +38,12 @@ class Training:
 
 @dataclass(frozen=True)
 class Searching:
-    strategy: Strategy | None = None
+    strategy: Strategy = Adaptive()  # noqa: RUF009 - it is frozen
     metric: str = "auc"  # or "reward", the paper's R
+    single_layers: bool = False  # choose among layers, not groups
+    force_in: Sequence[str] = ()  # names or patterns of groups or layers
+    force_out: Sequence[str] = ()
+    costs: Mapping[str, float] = field(default_factory=dict)  # of each group; otherwise each layer costs one
+    max_fits: int | None = None
+    max_minutes: float | None = None
+    journal: FilePath | None = None  # the folder in which finished fits are kept until the run succeeds

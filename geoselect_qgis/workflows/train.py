@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from ..engine.blend import learn_blend
 from ..engine.cnn.device import choose_device, describe_device
 from ..engine.cnn.recipes import recipe_named
 from ..engine.errors import InputError
-from ..engine.evidence import Evidence, Layer
+from ..engine.evidence import Evidence, Layer, Subset
+from ..engine.model import PARTS, Model
 from ..engine.patches import MOST_VALUES
 from ..engine.progress import SILENT, Progress
 from ..engine.trainer import Trainer
@@ -15,6 +17,7 @@ from ..files.rasters import RasterLike, RasterSource
 from ..files.selection import read_selected_groups
 from ..files.stack import Stack
 from ..files.staging import FilePath, staged
+from .candidates import each_alone
 from .settings import Training
 
 
@@ -31,15 +34,21 @@ def train_model(
     opened = Stack(stack)
     layers = opened.layers
     if selection is not None:
-        groups = read_selected_groups(selection)
-        layers = tuple(layer for layer in layers if layer.group in groups)
+        groups, single_layers = read_selected_groups(selection)
+        layers = tuple(layer for layer in (each_alone(layers) if single_layers else layers) if layer.group in groups)
         if missing := [group for group in groups if all(layer.group != group for layer in layers)]:
             raise InputError(f"'{opened.name}' is missing the selected group '{missing[0]}'.")
     inputs = [opened.source.path, RasterSource.of(labels).path, *([selection] if selection else [])]
     with staged(output, inputs=inputs) as (path,):
         trainer = open_trainer(opened, labels, layers, training, seed, progress.part(0, 0.1))
-        withheld = trainer.labels.withheld()
-        write_model(path, trainer.model(trainer.evidence.groups, withheld, training.members, progress.part(0.1, 1)))
+        write_model(path, final_model(trainer, trainer.evidence.groups, training.members, progress.part(0.1, 1)))
+
+
+def final_model(trainer: Trainer, subset: Subset, members: int, progress: Progress) -> Model:
+    blend = learn_blend(trainer, subset, None, progress.part(0, 0.6))
+    shares = ", ".join(f"{part} {share:.0%}" for part, share in zip(PARTS, blend.shares, strict=True))
+    progress.info(f"Training {members} members for the map, with the shares: {shares}.")
+    return trainer.model(subset, trainer.labels.withheld(), members, progress.part(0.6, 1), blend)
 
 
 def open_trainer(

@@ -5,14 +5,17 @@ import pytest
 import torch
 
 from geoselect_qgis.engine import model as model_module
+from geoselect_qgis.engine.blend import UNTESTED
 from geoselect_qgis.engine.cnn.cube import Cube
+from geoselect_qgis.engine.cnn.fast import FastRecipe
 from geoselect_qgis.engine.cnn.recipes import recipe_named
 from geoselect_qgis.engine.evidence import Evidence
+from geoselect_qgis.engine.fits import Draw
 from geoselect_qgis.engine.metrics import auc
 from geoselect_qgis.engine.model import Predictor
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic import Plan, synthetic_region
-from geoselect_qgis.engine.trainer import Draw, Trainer
+from geoselect_qgis.engine.trainer import Trainer
 
 SMALL = Plan({"a": 3, "b": 1, "c": 2}, {"a": "blob"}, (120, 130), deposits=20)
 
@@ -29,9 +32,9 @@ def mapped(predictor, evidence):
     return predictor(evidence.with_halo(range(len(evidence.layers)), whole))
 
 
-def unseen_auc(train, test, device):
+def unseen_auc(train, test, device, blend=model_module.NETWORKS_ONLY):
     trainer = Trainer(*train.labelled(), recipe_named("fast"), 0, device)
-    scores = mapped(Predictor(trainer.model(train.evidence.groups, (), 2, SILENT), device), test.evidence)[0]
+    scores = mapped(Predictor(trainer.model(train.evidence.groups, (), 2, SILENT, blend), device), test.evidence)[0]
     return auc(scores[tuple(test.deposits.T)], scores.ravel())
 
 
@@ -66,6 +69,7 @@ def test_a_surveys_outline_is_no_evidence(device):
     for region in regions:
         region.deposits[:, 1] //= 4
         region.evidence.values[:2, :, 70:] = np.nan
+    assert unseen_auc(*regions, device, UNTESTED) < 0.62
     assert unseen_auc(*regions, device) < 0.62  # the outline alone scores 0.86
 
 
@@ -82,6 +86,49 @@ def test_a_seed_fixes_the_weights_and_leaves_global_generators_alone(recipe, dev
     assert np.array_equal(first, weights(5))
     assert not np.allclose(first, weights(6))
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_a_batch_of_folds_and_seeds_trains_as_each_would_alone(device):
+    evidence, labels = synthetic_region(SMALL, 0).labelled()
+    draws, logits = [Draw((1,), 0), Draw((1,), 1), Draw((1, 2), 0)], []
+    for at_once in (1, 3):
+        trainer = Trainer(evidence, labels, recipe_named("fast", 1), 0, device)
+        trainer.jobs_at_once = at_once
+        trainer.train(evidence.groups, draws, SILENT)
+        logits.append([trainer.fits[draw, (group,)].logits[1] for draw in draws for group in evidence.groups])
+    assert np.std(logits[0][0] - logits[0][3]) > 0.05
+    np.testing.assert_allclose(*logits, atol=0.02)
+
+
+def test_batches_shrink_when_memory_runs_out():
+    sizes = []
+
+    class Cramped(FastRecipe):
+        def train(self, jobs, progress):
+            sizes.append(len(jobs))
+            if len(jobs) > 2:
+                raise torch.cuda.OutOfMemoryError
+            return super().train(jobs, progress)
+
+    trainer = Trainer(*synthetic_region(SMALL, 0).labelled(), Cramped(1), 0, torch.device("cpu"))
+    trainer.jobs_at_once = 8
+    trainer.train(("a",), [Draw((1,), repeat) for repeat in range(5)], SILENT)
+    assert (sizes, trainer.count) == ([5, 2, 2, 1], 5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_a_card_with_little_memory_still_finishes():
+    device = torch.device("cuda", 0)
+    trainer = Trainer(*synthetic_region(SMALL, 0).labelled(), FastRecipe(1), 0, device)
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + 150e6
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        trainer.train(("a", "b", "c"), [Draw((1,), repeat) for repeat in range(64)], SILENT)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert trainer.count == 3 * 64
+    assert trainer.jobs_at_once < 64
 
 
 def test_nothing_on_the_holdout_reaches_training_or_scaling(device):

@@ -7,15 +7,20 @@ from geoselect_qgis.engine.evidence import Evidence
 from geoselect_qgis.engine.objective import MapObjective
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.search.exhaustive import Exhaustive
+from geoselect_qgis.engine.search.strategy import Space
 from geoselect_qgis.engine.synthetic import Plan, SyntheticRegion, synthetic_region
 from geoselect_qgis.engine.trainer import Trainer
-from geoselect_qgis.engine.validation import select
+from geoselect_qgis.engine.validation import NestedSearch
 
 PLAN = Plan({"decoy": 1, "planted": 1}, {"planted": "blob"}, (150, 150), deposits=18, strength=1.5)
 
 
 def trainer_of(evidence, labels, recipe="fast"):
     return Trainer(evidence, labels, recipe_named(recipe, 1), 0, choose_device())
+
+
+def select(trainer, strategy, metric, members, **more):
+    return NestedSearch(trainer, strategy, Space(len(trainer.evidence.groups)), metric, members, **more).run(SILENT)
 
 
 def test_the_search_is_blind_to_its_holdout():
@@ -34,13 +39,13 @@ def test_the_search_is_blind_to_its_holdout():
 def test_two_camps_are_scored_but_no_selection_is_claimed():
     camp = np.argwhere(np.ones((3, 3))) * 3
     region = SyntheticRegion(synthetic_region(PLAN, 0).evidence, np.concatenate([camp + 20, camp + 120]))
-    selection = select(trainer_of(*region.labelled()), Exhaustive(1), "auc", 2, SILENT)
+    selection = select(trainer_of(*region.labelled()), Exhaustive(1), "auc", 2)
     assert selection.groups == ("decoy", "planted")
     assert selection.holdout_auc == selection.holdout_auc_all
 
 
 def test_the_papers_recipe_searches_on_one_split_and_holds_out_another():
-    selection = select(trainer_of(*synthetic_region(PLAN, 0).labelled(), "paper"), Exhaustive(1), "reward", 1, SILENT)
+    selection = select(trainer_of(*synthetic_region(PLAN, 0).labelled(), "paper"), Exhaustive(1), "reward", 1)
     assert "planted" in selection.groups
     assert len(selection.holdouts) == 1
     assert selection.fits == 3 + len({selection.groups, selection.candidates})

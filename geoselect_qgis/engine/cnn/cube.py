@@ -24,11 +24,17 @@ class Cube:
 
     @classmethod
     def of(
-        cls, evidence: Evidence, groups: Subset, scaling: Scaling, device: torch.device, progress: Progress
+        cls,
+        evidence: Evidence,
+        groups: Subset,
+        scaling: Scaling,
+        device: torch.device,
+        progress: Progress,
+        dtype: torch.dtype = torch.float32,
     ) -> "Cube":
         indices, (height, width) = evidence.indices(groups), evidence.values.shape[1:]
         layers, scale = [evidence.layers[index] for index in indices], scaling.of(indices)
-        values = torch.empty((height + 2 * REACH, width + 2 * REACH, len(indices)), device=device)
+        values = torch.empty((height + 2 * REACH, width + 2 * REACH, len(indices)), dtype=dtype, device=device)
         known = np.empty((len(groups), height, width), bool)
         for (rows, _), _ in progress.each(
             windows((height, width), max(1, CHUNK_VALUES // width // len(layers)), width)

@@ -20,6 +20,13 @@ def describe_device(device: torch.device) -> str:
     return f"the CPU ({torch.get_num_threads()} threads)"
 
 
+def patch_dtype(device: torch.device) -> torch.dtype:
+    """Patches are most of training's memory traffic. Weights, sums and all later layers stay in single precision."""
+    return (
+        torch.bfloat16 if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
+    )
+
+
 def exact(device: torch.device) -> AbstractContextManager[object]:
     """cuDNN's defaults vary from run to run, and round to ten bits."""
     if device.type != "cuda":

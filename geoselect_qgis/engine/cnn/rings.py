@@ -113,8 +113,9 @@ class RingNetworks:
             features, width = self._tile_features(tile), tile.shape[2]
             hidden, output = self.tensors["hidden"], self.tensors["output"]
             networks = hidden.shape[0] * hidden.shape[1]
+            sizes = hidden.new_tensor([1] + [9 * len(ring) for ring in LEVEL_RINGS + TEXTURE_RINGS])
             # torch misreads a grouped kernel that is not contiguous.
-            kernels = hidden.view(-1, FEATURES, CHANNELS, 1).transpose(1, 2).contiguous()
+            kernels = (hidden.view(-1, FEATURES, CHANNELS, 1) / sizes[:, None, None]).transpose(1, 2).contiguous()
             planes = functional.conv2d(
                 features[None].permute(0, 3, 1, 2), kernels, self.tensors["hidden_bias"].flatten(), groups=networks
             )
@@ -127,7 +128,7 @@ class RingNetworks:
         return logits.as_strided((networks, tile.shape[1] - 2 * REACH, width - 2 * REACH), (logits.shape[1], width, 1))
 
     def _tile_features(self, tile: torch.Tensor) -> torch.Tensor:
-        """(feature, cell, channel). Cells stay in one flat run, so that a neighbour is a shift in unbroken memory."""
+        """Ring sums, as (feature, cell, channel). Cells stay in one run, so that a neighbour is a plain shift."""
         _, height, width = tile.shape
         first = REACH * width + REACH
         count = height * width - 2 * first
@@ -141,12 +142,17 @@ class RingNetworks:
         targets = iter(features[1:])
         for planes, rings in ((level, LEVEL_RINGS), (texture, TEXTURE_RINGS)):
             blocks = _sum_of_three(_sum_of_three(planes, 1), width)
+            run = count + 2 * (REACH - 1) * width
+            # Every ring is its own mirror image, so columns to the left and right are summed once for all of them.
+            pairs = {0: blocks[REACH - 1 :]} | {
+                x: blocks[REACH - 1 - x :][:run] + blocks[REACH - 1 + x :][:run]
+                for x in {x for ring in rings for _, x in ring if x > 0}
+            }
             for ring in rings:
-                parts = [blocks[first + (y - 1) * width + x - 1 :][:count] for y, x in ring]
-                share = 1 / (9 * len(ring))
-                target = torch.mul(parts[0], share, out=next(targets))
-                for part in parts[1:]:
-                    target.add_(part, alpha=share)
+                head, *rest = (pairs[x][(y + REACH - 1) * width :][:count] for y, x in ring if x >= 0)
+                target = torch.add(head, rest[0], out=next(targets)) if rest else next(targets).copy_(head)
+                for part in rest[1:]:
+                    target.add_(part)
         return features
 
 

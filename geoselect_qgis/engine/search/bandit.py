@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .strategy import Choice, Proposals
+from .strategy import Choice, Proposals, Space, Strategy
 
 # Table A2, as functions of n / N. Each falls from 1 to 0.1.
 SCHEDULES: dict[str, Callable[[float], float]] = {
@@ -26,7 +26,7 @@ def random_choice(candidates: int, random: np.random.Generator) -> Choice:
 
 
 @dataclass(frozen=True)
-class Bandit:
+class Bandit(Strategy):
     steps: int | None = None  # the paper's four for each subset, from 50 to its 1,000
     schedule: str = "exponential"
     repeats: int = 3
@@ -35,11 +35,11 @@ class Bandit:
     def budget(self, candidates: int) -> int:
         return self.steps or max(50, min(1000, 4 * (2**candidates - 1)))
 
-    def propose(self, candidates: int, random: np.random.Generator) -> Proposals:
-        steps, pulls, values = self.budget(candidates), Counter[Choice](), dict[Choice, float]()
+    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+        steps, pulls, values = self.budget(space.candidates), Counter[Choice](), dict[Choice, float]()
         for step in range(steps):
             if random.random() < SCHEDULES[self.schedule](step / steps):
-                arm = random_choice(candidates, random)
+                arm = random_choice(space.candidates, random)
             else:
                 highest = max(values.values())
                 best = [choice for choice, value in values.items() if value == highest]

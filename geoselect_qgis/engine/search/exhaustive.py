@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from ..errors import InputError
-from .strategy import Choice, Proposals
+from .strategy import Choice, Proposals, Space, Strategy
 
 MOST_CANDIDATES = 12
 
@@ -16,7 +16,7 @@ def all_choices(candidates: int) -> list[Choice]:
 
 
 @dataclass(frozen=True)
-class Exhaustive:
+class Exhaustive(Strategy):
     repeats: int = 3
     name: str = "exhaustive"
 
@@ -28,5 +28,5 @@ class Exhaustive:
             )
         return (2**candidates - 1) * self.repeats
 
-    def propose(self, candidates: int, random: np.random.Generator) -> Proposals:
-        yield all_choices(candidates) * self.repeats
+    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+        yield all_choices(space.candidates) * self.repeats

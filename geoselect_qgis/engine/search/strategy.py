@@ -1,7 +1,9 @@
 """The search machinery that every strategy and objective share."""
 
 from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +13,23 @@ from ..progress import Progress
 Choice = tuple[int, ...]  # the indices of the chosen candidates, rising
 Proposals = Generator[Sequence[Choice], Sequence[float], None]
 Objective = Callable[[Choice, int, Progress], float]  # given how often that choice was scored before; higher is better
+
+
+@dataclass(frozen=True)
+class Space:
+    """What may be chosen."""
+
+    candidates: int
+    cost: Callable[[Choice], float] = len
+    forced: Choice = ()
+
+    def free(self) -> "Space":
+        """The same space, as a strategy sees it: without the candidates that are always in."""
+        return Space(self.candidates - len(self.forced), lambda choice: self.cost(self.whole(choice)))
+
+    def whole(self, choice: Choice) -> Choice:
+        free = [index for index in range(self.candidates) if index not in self.forced]
+        return tuple(sorted(chain(self.forced, (free[index] for index in choice))))
 
 
 @dataclass
@@ -24,9 +43,22 @@ class Trials:
         self.order.append((choice, score))
         self.scores.setdefault(choice, []).append(score)
 
-    def ranked(self) -> list[Choice]:
-        """By mean score, and the smaller first among equals."""
-        return sorted(self.scores, key=lambda choice: (-np.mean(self.scores[choice]), len(choice), choice))
+    def means(self) -> dict[Choice, float]:
+        return {choice: sum(scores) / len(scores) for choice, scores in self.scores.items()}
+
+
+def best_first(values: dict[Choice, float]) -> list[Choice]:
+    """The smaller comes first among equals."""
+    return sorted(values, key=lambda choice: (-values[choice], len(choice), choice))
+
+
+def pareto_front(values: dict[Choice, float], cost: Callable[[Choice], float]) -> list[Choice]:
+    """The choices that beat everything cheaper, the cheapest first."""
+    front: list[Choice] = []
+    for choice in sorted(best_first(values), key=cost):
+        if not front or values[choice] > values[front[-1]]:
+            front.append(choice)
+    return front
 
 
 class Strategy(Protocol):
@@ -37,25 +69,47 @@ class Strategy(Protocol):
     def repeats(self) -> int:
         """Where subsets share their fits, how many of each are worth training."""
 
+    @property
+    def weighs_cost(self) -> bool:
+        return False
+
     def budget(self, candidates: int) -> int:
         """The most scores that it will ask for. Raises InputError if it cannot search so many candidates."""
 
-    def propose(self, candidates: int, random: np.random.Generator) -> Proposals:
+    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
         """Yield batches of choices, and be sent their scores."""
+
+    def values(self, trials: Trials, candidates: int) -> dict[Choice, float]:
+        """What it takes each choice that was tried to be worth."""
+        return trials.means()
 
 
 def run_search(
-    strategy: Strategy, candidates: int, objective: Objective, random: np.random.Generator, progress: Progress
+    strategy: Strategy,
+    space: Space,
+    objective: Objective,
+    random: np.random.Generator,
+    progress: Progress,
+    spent: Callable[[], bool] = lambda: False,
 ) -> Trials:
-    trials, budget = Trials(), strategy.budget(candidates)
-    proposals = strategy.propose(candidates, random)
-    batch = next(proposals)
-    while True:
-        for choice in batch:
+    """Runs until the strategy is done, or `spent` says that the user's budget is."""
+    trials, free = Trials(), space.free()
+    alone: list[Choice] = [()] * strategy.repeats if space.forced else []
+    budget = len(alone) + (strategy.budget(free.candidates) if free.candidates else 0)
+
+    def scored(batch: Sequence[Choice]) -> bool:
+        for choice in map(space.whole, batch):
+            if trials.order and spent():
+                return False
             part = progress.part(len(trials.order) / budget, (len(trials.order) + 1) / budget)
             part.update(0)
             trials.add(choice, objective(choice, len(trials.scores.get(choice, ())), part))
-        try:
-            batch = proposals.send([score for _, score in trials.order[-len(batch) :]])
-        except StopIteration:
-            return trials
+        return True
+
+    if scored(alone) and free.candidates:
+        proposals = strategy.propose(free, random)
+        batch = next(proposals)
+        with suppress(StopIteration):
+            while scored(batch):
+                batch = proposals.send([score for _, score in trials.order[-len(batch) :]])
+    return trials

@@ -1,0 +1,39 @@
+"""Deposits in camps, on evidence that is pure noise: the AUC should be 0.5, and the verdict seldom "better".
+
+Needs no QGIS.
+"""
+
+import argparse
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+from baselines import default_search
+
+from geoselect_qgis.engine.selection import Selection
+from geoselect_qgis.engine.synthetic import Plan
+
+PLAN = Plan({"a": 1, "b": 1, "c": 2, "d": 4, "e": 8, "f": 3}, {}, (300, 300), deposits=80, camps=16)
+
+
+def one(seed: int) -> Selection:
+    return default_search(PLAN, seed)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--workers", type=int, default=1)
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(arguments.workers, get_context("spawn")) as pool:
+        runs = list(pool.map(one, range(arguments.seeds)))
+    aucs = np.array([(run.holdout_auc, run.holdout_auc_all, run.subsets[0].mean) for run in runs])
+    for name, column in zip(("HOLDOUT_AUC", "HOLDOUT_AUC_ALL", "the search's own best score"), aucs.T, strict=True):
+        print(f"{name}: mean {column.mean():.3f} ± {column.std(ddof=1) / len(column) ** 0.5:.3f} (standard error)")
+    print(
+        f"Verdicts: {dict(Counter(run.verdict for run in runs))}; in the first 20, {dict(Counter(run.verdict for run in runs[:20]))}"
+    )
+    print(
+        f"Intervals wholly above 0.5: {sum(run.auc.low > 0.5 for run in runs)}; below: {sum(run.auc.high < 0.5 for run in runs)}"
+    )

@@ -1,0 +1,56 @@
+"""NSGA-II, from pymoo, over a subset's score and its cost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .exhaustive import all_choices
+from .strategy import Choice, Proposals, Space, Strategy, Trials, best_first
+
+
+@dataclass(frozen=True)
+class Genetic(Strategy):
+    population: int = 24
+    generations: int = 20
+    repeats: int = 2
+    name: str = "genetic"
+    weighs_cost: bool = True
+
+    def budget(self, candidates: int) -> int:
+        return self.repeats * min(2**candidates - 1, 2 * candidates + self.population * self.generations)
+
+    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+        from pymoo.algorithms.moo.nsga2 import NSGA2
+        from pymoo.core.problem import Problem
+        from pymoo.operators.crossover.ux import UniformCrossover
+        from pymoo.operators.mutation.bitflip import BitflipMutation
+
+        trials, count = Trials(), space.candidates
+
+        def ask(choices: list[Choice]) -> Proposals:
+            if (
+                batch := [choice for choice in dict.fromkeys(choices) if choice and choice not in trials.scores]
+                * self.repeats
+            ):
+                for choice, score in zip(batch, (yield batch), strict=True):
+                    trials.add(choice, score)
+
+        if 2**count <= 2 * self.population:
+            yield from ask(all_choices(count))
+            return
+        # Random halves of many candidates are all poor and dear, so start from the best few and from sparse draws.
+        yield from ask([(index,) for index in range(count)])
+        rank = np.argsort([index for (index,) in best_first(trials.means())])
+        sizes = np.unique(np.geomspace(1, count, self.population // 2).round())
+        densities = np.geomspace(1 / count, 0.7, self.population - len(sizes))[:, None]
+        first = np.vstack([rank < sizes[:, None], random.random((len(densities), count)) < densities])
+        algorithm = NSGA2(self.population, first, crossover=UniformCrossover(), mutation=BitflipMutation())
+        problem = Problem(n_var=count, n_obj=2, n_ieq_constr=1, xl=0, xu=1, vtype=bool)
+        algorithm.setup(problem, termination=("n_gen", self.generations), seed=int(random.integers(2**31)))
+        while algorithm.has_next() and (offspring := algorithm.ask()) is not None:
+            choices = [tuple(np.flatnonzero(genes).tolist()) for genes in offspring.get("X")]
+            yield from ask(choices)
+            means = trials.means()
+            offspring.set("F", np.array([(-means.get(choice, 0), space.cost(choice)) for choice in choices]))
+            offspring.set("G", np.array([[float(not choice)] for choice in choices]))
+            algorithm.tell(infills=offspring)
