@@ -120,6 +120,16 @@ def private_profile() -> Path:
     return folder
 
 
+def runtime_folder() -> str:
+    """Links to the environment's C++ runtime alone, since its other libraries would upset the system's programs."""
+    folder = PREFIX / "cxx-runtime"
+    folder.mkdir(exist_ok=True)
+    for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(PREFIX / "lib" / name)
+    return str(folder)
+
+
 def environment() -> dict[str, str]:
     dump = [str(PYTHON), "-I", "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
     if WINDOWS:
@@ -131,6 +141,11 @@ def environment() -> dict[str, str]:
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), *variables["PYTHONPATH"].split(os.pathsep)]))
     variables["PYTHONNOUSERSITE"] = "1"
     variables["PROJ_NETWORK"] = "OFF"
+    if sys.platform == "linux":
+        # Imported first, torch would load the system's older C++ library, and scipy and QGIS would then fail.
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(
+            filter(None, [runtime_folder(), variables.get("LD_LIBRARY_PATH")])
+        )
     if sys.platform == "linux" and not (variables.get("DISPLAY") or variables.get("WAYLAND_DISPLAY")):
         # The desktop refuses to start without DISPLAY, even when it draws off screen.
         variables["DISPLAY"] = ":0"

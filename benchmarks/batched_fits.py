@@ -35,8 +35,7 @@ def seconds_each(draws: list[Draw], at_once: int | None) -> float:
 seconds_each(draws[:2], None)
 plain, batched, singly = seconds_per_fit(device=device.type), seconds_each(draws, None), seconds_each(draws, 1)
 print(f"On {describe_device(device)}, for the {len(draws)} fits of a default search:")
-print(
-    f"plain loop {1 / plain:.3f} fits/s; batched {1 / batched:.2f}, which is {plain / batched:.0f}×; singly {1 / singly:.2f}"
-)
+print(f"plain loop {1 / plain:.3f} fits/s; one at a time {1 / singly:.2f}; batched {1 / batched:.2f}")
+print(f"batched against the plain loop: {plain / batched:.0f}×")
 if device.type == "cuda":
     print(f"peak memory {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")

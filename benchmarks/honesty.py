@@ -31,9 +31,7 @@ if __name__ == "__main__":
     aucs = np.array([(run.holdout_auc, run.holdout_auc_all, run.subsets[0].mean) for run in runs])
     for name, column in zip(("HOLDOUT_AUC", "HOLDOUT_AUC_ALL", "the search's own best score"), aucs.T, strict=True):
         print(f"{name}: mean {column.mean():.3f} ± {column.std(ddof=1) / len(column) ** 0.5:.3f} (standard error)")
-    print(
-        f"Verdicts: {dict(Counter(run.verdict for run in runs))}; in the first 20, {dict(Counter(run.verdict for run in runs[:20]))}"
-    )
-    print(
-        f"Intervals wholly above 0.5: {sum(run.auc.low > 0.5 for run in runs)}; below: {sum(run.auc.high < 0.5 for run in runs)}"
-    )
+    for start in range(0, len(runs), 20):
+        print(f"Verdicts from seed {start}: {dict(Counter(run.verdict for run in runs[start : start + 20]))}")
+    above, below = sum(run.auc.low > 0.5 for run in runs), sum(run.auc.high < 0.5 for run in runs)
+    print(f"Intervals wholly above 0.5: {above}; wholly below: {below}; of {len(runs)}")

@@ -22,5 +22,6 @@ for seed in arguments.seeds:
     right = len(set(found.groups) & set(PLANTED))
     print(
         f"{found.strategy}, seed {seed}: {right} of 5 planted and {len(found.groups) - right} others; AUC "
-        f"{found.holdout_auc:.3f} against {found.holdout_auc_all:.3f}, {found.verdict}; {time.perf_counter() - start:.0f} s"
+        f"{found.holdout_auc:.3f} against {found.holdout_auc_all:.3f}, {found.verdict}; "
+        f"{time.perf_counter() - start:.0f} s"
     )

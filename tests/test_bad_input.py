@@ -69,6 +69,8 @@ def test_rasters(job, region, tmp_path):
 def test_areas_and_outputs(job, region, tmp_path):
     elsewhere = layer("Polygon", [box(WEST - 9000, NORTH, WEST - 5000, NORTH + 5000)], name="tenure")
     assert "'tenure' does not overlap the rasters" in job(TRAINING_AREA=elsewhere)
+    everywhere = layer("Polygon", [box(WEST, NORTH - 50_000, WEST + 50_000, NORTH)], name="north")
+    assert "'north' leaves no ground to train on" in job(VALIDATION_AREA=everywhere)
     assert "already an input" in job(PROSPECTIVITY=region.rasters[0])
     assert "already an input or output" in job(PROSPECTIVITY=tmp_path / "a.tif", UNCERTAINTY=tmp_path / "a.tif")
     assert "must end in .tif" in job(PROSPECTIVITY=tmp_path / "map.asc")

@@ -34,7 +34,8 @@ def test_a_killed_search_resumes_without_repeating_a_fit(search, chain, tmp_path
 
     journals = tmp_path / "journals"
     code = (
-        "import sys; from geoselect_qgis.workflows.search import search; from geoselect_qgis.workflows.settings import *;"
+        "import sys; from geoselect_qgis.workflows.search import search;"
+        "from geoselect_qgis.workflows.settings import *;"
         "search(*sys.argv[1:4], Searching(journal=sys.argv[4]), Training(members=2, epochs=1))"
     )
     with subprocess.Popen(

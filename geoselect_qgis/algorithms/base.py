@@ -1,5 +1,6 @@
 """What every algorithm shares: its identity, its progress, and errors as one sentence."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 ICON = Path(__file__).resolve().parents[2] / "resources" / "icon.svg"
 PIP_NAMES = {"torch": "torch", "scipy": "scipy", "sklearn": "scikit-learn", "pymoo": "pymoo"}
+LEARNING = ("scipy.spatial", "torch", "scipy.stats", "sklearn.ensemble")
 SECTIONS = {"evidence": "Evidence", "maps": "Prospectivity maps", "steps": "Prospectivity, step by step"}
 
 
@@ -32,6 +34,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     title: ClassVar[str]
     section: ClassVar[str] = "steps"
     keywords: ClassVar[str] = ""
+    slow_imports: ClassVar[tuple[str, ...]] = ()  # loaded one at a time, so that Cancel need not wait for them all
     help_paragraphs: "ClassVar[Sequence[str]]"
 
     def declare(self) -> "Sequence[Parameter]":
@@ -102,7 +105,10 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     ) -> dict[str, Any]:
         earlier = context.layersToLoadOnCompletion()
         try:
-            return self.execute(Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs))
+            run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs)
+            for module, _ in run.progress.part(0, 0).each(self.slow_imports):
+                import_module(module)
+            return self.execute(run)
         except InputError as error:
             message = str(error)
         except CancelledError:
@@ -110,9 +116,10 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         except MemoryError:
             message = "Memory ran out, so use larger cells or fewer layers."
         except ModuleNotFoundError as error:
-            if error.name not in PIP_NAMES:
+            package = PIP_NAMES.get((error.name or "").partition(".")[0])
+            if package is None:
                 raise
-            message = f"'{self.title}' needs the package {PIP_NAMES[error.name]}, so install it into QGIS's Python."
+            message = f"'{self.title}' needs the package {package}, so install it into QGIS's Python."
         # Otherwise Processing would load an old file at the output path as if this run had made it.
         context.setLayersToLoadOnCompletion(earlier)
         raise QgsProcessingException(message)

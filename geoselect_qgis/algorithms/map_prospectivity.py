@@ -1,7 +1,7 @@
 from typing import Any
 
 from . import parameters, steps
-from .base import GeoSelectAlgorithm
+from .base import LEARNING, GeoSelectAlgorithm
 from .predict import MAPS_HELP, styled_maps
 from .run import Run
 from .search import HOLDOUT_HELP
@@ -11,6 +11,7 @@ class MapProspectivity(GeoSelectAlgorithm):
     id_name = "mapprospectivity"
     title = "Map prospectivity"
     section = "maps"
+    slow_imports = LEARNING
     keywords = "cnn,deposits,targets,feature selection,uncertainty"
     help_paragraphs = (
         "Makes prospectivity and uncertainty maps from survey rasters and known deposits. It aligns the rasters, finds "

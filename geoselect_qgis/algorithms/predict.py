@@ -3,7 +3,7 @@ from typing import Any
 from qgis.core import QgsProcessingParameterFile
 
 from . import parameters, styling
-from .base import GeoSelectAlgorithm
+from .base import LEARNING, GeoSelectAlgorithm
 from .run import Run
 
 MAPS_HELP = (
@@ -21,6 +21,7 @@ def styled_maps(run: Run, prospectivity: str, uncertainty: str) -> dict[str, Any
 class Predict(GeoSelectAlgorithm):
     id_name = "predict"
     title = "Predict"
+    slow_imports = LEARNING
     keywords = "map,apply,uncertainty"
     help_paragraphs = (
         "Maps a stack of any size with a trained model. Bands are matched by name, in any order.",

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from . import parameters, steps
-from .base import GeoSelectAlgorithm
+from .base import LEARNING, GeoSelectAlgorithm
 from .run import Run
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ HOLDOUT_HELP = (
 
 
 class SearchAlgorithm(GeoSelectAlgorithm):
+    slow_imports = LEARNING
     keywords = "feature selection,evidence,subset"
 
     def strategy_parameters(self) -> list[parameters.Parameter]:

@@ -3,13 +3,14 @@ from typing import Any
 from qgis.core import QgsProcessingParameterFile
 
 from . import parameters, steps
-from .base import GeoSelectAlgorithm
+from .base import LEARNING, GeoSelectAlgorithm
 from .run import Run
 
 
 class TrainModel(GeoSelectAlgorithm):
     id_name = "trainmodel"
     title = "Train model"
+    slow_imports = LEARNING
     keywords = "cnn,neural network,ensemble"
     help_paragraphs = (
         "Trains an ensemble of convolutional networks on the selected groups, or on every layer without a selection.",

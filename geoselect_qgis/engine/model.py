@@ -17,7 +17,7 @@ from .progress import SILENT, Progress
 from .scaling import Scaling
 
 PARTS = ("networks", "forest", "logistic")
-TILE = {"cpu": 128, "cuda": 512}  # on the CPU, what fits the cache
+TILE = {"cpu": (64, 256), "cuda": (512, 512)}  # on the CPU, what fits the cache
 NO_EVIDENCE_SPREAD = 0.5  # the most that scores between 0 and 1 can differ by
 
 
@@ -62,8 +62,8 @@ class Predictor:
     def __call__(self, values: Floats, progress: Progress = SILENT) -> Floats:
         """From (layer, row, column) with a halo to maps without: the mean score, its spread, and any parts' logits."""
         shape = (values.shape[1] - 2 * REACH, values.shape[2] - 2 * REACH)
-        maps, side = np.empty((2 + len(PARTS) * self._with_parts, *shape), np.float32), TILE[self._device.type]
-        for (rows, columns), _ in progress.each(windows(shape, side, side)):
+        maps, size = np.empty((2 + len(PARTS) * self._with_parts, *shape), np.float32), TILE[self._device.type]
+        for (rows, columns), _ in progress.each(windows(shape, *size)):
             tile = values[:, rows.start : rows.stop + 2 * REACH, columns.start : columns.stop + 2 * REACH]
             networks, known = self._logits(tile)
             parts = [networks.cpu().numpy(), *self._cell_logits(tile[:, REACH:-REACH, REACH:-REACH], known)]

@@ -12,12 +12,13 @@ CONTENDERS = 256
 STABLE_SHARE = 0.25
 CLEAR_SKILL = 2.5  # standard errors above chance
 COMPARABLE_SKILL = 1 / 3  # of the best group's
+DOUBTFUL_SKILL = 1 / 2  # of the core's, which a group might reach but for one standard error
 
 
 def recommend(values: dict[Choice, float], objective: MapObjective, space: Space, weighs_cost: bool) -> Choice:
-    """The groups that often win when the camps are resampled, less any that show no skill of their own.
+    """Drops only groups that are shown not to help. On new ground, losing a doubtful one costs more than keeping it.
 
-    With the paper's recipe or reward, the best score stands in for the resampling, as it does in the paper.
+    With the paper's recipe the best score is taken as it is, as in the paper.
     """
     ranked = best_first(values)
     if weighs_cost:
@@ -26,15 +27,14 @@ def recommend(values: dict[Choice, float], objective: MapObjective, space: Space
         return ranked[0]
     stable = _stable_groups(ranked[:CONTENDERS], objective) if objective.metric == "auc" else ranked[0]
     shares, camp = objective.sites.shares, camps(objective.sites)
-    alone = {group: objective.site_ranks((group,)) for group in stable}
-    skill = {group: float(np.average(ranks, weights=shares)) - 0.5 for group, ranks in alone.items()}
-    best = max(skill.values())
-    return tuple(
-        group
-        for group in stable
-        if group in space.forced
-        or skill[group] >= min(best, COMPARABLE_SKILL * best, CLEAR_SKILL * clustered_error(alone[group], shares, camp))
-    )
+    alone = [objective.site_ranks((group,)) for group in range(space.candidates)]
+    skills = np.average(alone, axis=1, weights=shares) - 0.5
+    errors = np.array([clustered_error(ranks, shares, camp) for ranks in alone])
+    clear, best = skills >= CLEAR_SKILL * errors, skills[list(stable)].max()
+    core = tuple(group for group in stable if clear[group] or skills[group] >= min(best, COMPARABLE_SKILL * best))
+    together = np.average(objective.site_ranks(core), weights=shares) - 0.5
+    doubtful = skills + errors >= DOUBTFUL_SKILL * together
+    return tuple(sorted({*core, *space.forced, *np.flatnonzero(clear | doubtful).tolist()}))
 
 
 def _stable_groups(contenders: list[Choice], objective: MapObjective) -> Choice:

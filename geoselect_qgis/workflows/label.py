@@ -114,6 +114,8 @@ def _usable_ground(stack: Stack, settings: Labelling, progress: Progress) -> tup
         groups_known *= training if validation is None else training | validation
     # Barely surveyed ground has few known deposits, and counting it would flatter any map.
     ground = groups_known >= math.ceil(groups_known.max() / 2)
+    if areas[1] and validation is not None and validation[ground].all():
+        raise InputError(f"The validation area '{areas[1].name}' leaves no ground to train on.")
     return ground, validation, "the surveyed ground" + (f" of {' and '.join(names)}" if training is not None else "")
 
 

@@ -40,7 +40,7 @@ def unseen_auc(train, test, device, blend=model_module.NETWORKS_ONLY):
 
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 def test_dense_prediction_equals_patch_by_patch_across_tile_edges(recipe, device, monkeypatch):
-    monkeypatch.setitem(model_module.TILE, device.type, 37)
+    monkeypatch.setitem(model_module.TILE, device.type, (37, 37))
     evidence, labels = synthetic_region(SMALL, 0).labelled()
     model = Trainer(evidence, labels, recipe_named(recipe, 1), 0, device).model(evidence.groups, (), 2, SILENT)
     cube = Cube.of(evidence, evidence.groups, model.scaling, device, SILENT)

@@ -139,20 +139,9 @@ class RingNetworks:
         level, texture = (image.permute(0, 2, 3, 1).reshape(height * width, -1) for image in (level, texture))
         features = level.new_empty((FEATURES, count, len(bias)))
         features[0] = level[first : first + count]
-        targets = iter(features[1:])
-        for planes, rings in ((level, LEVEL_RINGS), (texture, TEXTURE_RINGS)):
-            blocks = _sum_of_three(_sum_of_three(planes, 1), width)
-            run = count + 2 * (REACH - 1) * width
-            # Every ring is its own mirror image, so columns to the left and right are summed once for all of them.
-            pairs = {0: blocks[REACH - 1 :]} | {
-                x: blocks[REACH - 1 - x :][:run] + blocks[REACH - 1 + x :][:run]
-                for x in {x for ring in rings for _, x in ring if x > 0}
-            }
-            for ring in rings:
-                head, *rest = (pairs[x][(y + REACH - 1) * width :][:count] for y, x in ring if x >= 0)
-                target = torch.add(head, rest[0], out=next(targets)) if rest else next(targets).copy_(head)
-                for part in rest[1:]:
-                    target.add_(part)
+        of_level, of_texture = features[1:].split([len(LEVEL_RINGS), len(TEXTURE_RINGS)])
+        _sum_rings(level, LEVEL_RINGS, width, of_level)
+        _sum_rings(texture, TEXTURE_RINGS, width, of_texture)
         return features
 
 
@@ -171,5 +160,22 @@ def _channels_last(image: torch.Tensor) -> torch.Tensor:
     return image.contiguous(memory_format=torch.channels_last)
 
 
-def _sum_of_three(planes: torch.Tensor, step: int) -> torch.Tensor:
-    return (planes[: -2 * step] + planes[step:-step]).add_(planes[2 * step :])
+def _sum_rings(planes: torch.Tensor, rings: Sequence[list[tuple[int, int]]], width: int, out: torch.Tensor) -> None:
+    """Overwrites `planes`. It and one scratch buffer take turns, so that the work stays in the cache."""
+    scratch = torch.add(planes[:-2], planes[1:-1]).add_(planes[2:])
+    blocks = torch.add(scratch[: -2 * width], scratch[width:-width], out=planes[: -2 * width - 2])
+    blocks.add_(scratch[2 * width :])
+    edge, count, started = REACH - 1, out.shape[1], set[int]()
+    run = count + 2 * edge * width
+    for x in sorted({x for ring in rings for _, x in ring if x >= 0}):
+        # Every ring is its own mirror image, so columns to the left and right are summed once for all of them.
+        columns = (
+            torch.add(blocks[edge - x :][:run], blocks[edge + x :][:run], out=scratch[:run]) if x else blocks[edge:]
+        )
+        for index, ring in enumerate(rings):
+            parts = [columns[(edge + y) * width :][:count] for y, across in ring if across == x]
+            if parts and index not in started:
+                started.add(index)
+                torch.add(parts.pop(), parts.pop() if parts else 0, out=out[index])
+            for part in parts:
+                out[index].add_(part)

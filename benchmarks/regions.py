@@ -1,0 +1,56 @@
+"""The public regions from their raw files to maps, and each one's score by the outside banded holdout.
+
+`shape` is a synthetic region whose deposits have rings and dipoles, with unremarkable centres.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from baselines import ROOT, require
+
+from geoselect_qgis.engine.progress import SILENT
+from geoselect_qgis.engine.synthetic import Plan, synthetic_region
+from geoselect_qgis.files.layers import read_features
+from geoselect_qgis.files.occurrences import sites_on
+from geoselect_qgis.files.stack import Stack
+from geoselect_qgis.workflows.synthetic import synthetic_grid, write_points, write_stack
+
+DEPOSITS = {
+    "eskay_creek": "vms_kuruko.shp",
+    "cloncurry": "IOCG_Deposits.shp",
+    "south_australia": "copper_occurrences.csv",
+}
+SHAPE = Plan(
+    {"magnetics": 2, "gravity": 1, "soil": 4}, {"magnetics": "ring", "gravity": "dipole"}, (300, 300), 80, None, 0.6
+)
+
+
+def prepare(region: str, folder: Path) -> Path:
+    """Leaves stack.tif in the folder, unless it is there already, and returns the deposits."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if region == "shape":
+        synthetic, grid = synthetic_region(SHAPE, 0), synthetic_grid(SHAPE.shape)
+        write_stack(folder / "stack.tif", synthetic.evidence, grid)
+        return write_points(folder / "deposits.gpkg", grid.to_map(synthetic.deposits + 0.5), grid.crs)
+    data = require(f"data/{region}")
+    if not (folder / "stack.tif").exists():
+        subprocess.run(["bash", ROOT / "examples" / f"{region}.sh", data, folder], check=True, stdout=sys.stderr)
+    if not DEPOSITS[region].endswith(".csv"):
+        return data / DEPOSITS[region]
+    # The outside score needs geometries, which a table lacks.
+    grid = Stack(folder / "stack.tif").grid
+    sites = sites_on(read_features(data / DEPOSITS[region]), grid, SILENT)[0]
+    return write_points(folder / "deposits.gpkg", grid.to_map(sites.positions), grid.crs)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="for the stacks and maps")
+    parser.add_argument("regions", nargs="*", default=[*DEPOSITS, "shape"])
+    arguments, yardstick = parser.parse_args(), require("yardstick/banded_holdout.py")
+    for name in arguments.regions:
+        deposits = prepare(name, arguments.folder / name)
+        print(name, flush=True)
+        subprocess.run([sys.executable, yardstick, arguments.folder / name / "stack.tif", deposits], check=True)

@@ -1,0 +1,64 @@
+"""The adaptive search against the bandit, replayed on recorded scores of every subset of a real region's groups.
+
+Regret is how far the true mean of the subset that a search names falls short of the best subset's.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+from regions import DEPOSITS, prepare
+
+from geoselect_qgis.engine.objective import MapObjective
+from geoselect_qgis.engine.progress import SILENT, Progress
+from geoselect_qgis.engine.search.adaptive import Adaptive
+from geoselect_qgis.engine.search.bandit import Bandit
+from geoselect_qgis.engine.search.exhaustive import all_choices
+from geoselect_qgis.engine.search.strategy import Choice, Space, Strategy, best_first, run_search
+from geoselect_qgis.files.stack import Stack
+from geoselect_qgis.workflows.assemble import assemble_stack
+from geoselect_qgis.workflows.label import label_occurrences
+from geoselect_qgis.workflows.settings import Assembly, Training
+from geoselect_qgis.workflows.train import open_trainer
+
+NETWORKS, SCORES = 4, 30  # trained for each group and fold; recorded for each subset, by mixing those
+SURVEYS = {"south_australia": [("SA_TMI*", "magnetics"), ("SA_GRAV*", "gravity"), ("SA_RAD*", "radiometrics")]}
+
+
+def recorded(region: str, folder: Path) -> dict[Choice, list[float]]:
+    path, grouped, labels = folder / "scores.json", folder / "grouped.tif", folder / "labels.tif"
+    if not path.exists():
+        deposits = prepare(region, folder)
+        assemble_stack([folder / "stack.tif"], grouped, Assembly(SURVEYS.get(region, ())))
+        label_occurrences(grouped, deposits, labels)
+        stack = Stack(grouped)
+        trainer = open_trainer(stack, labels, stack.layers, Training(), 0, SILENT)
+        objective = MapObjective(trainer, None, "auc", NETWORKS)
+        trainer.train(trainer.evidence.groups, objective.draws(), SILENT)
+        choices = all_choices(len(trainer.evidence.groups))
+        path.write_text(json.dumps([(each, [objective(each, n, SILENT) for n in range(SCORES)]) for each in choices]))
+    return {tuple(choice): scores for choice, scores in json.loads(path.read_text())}
+
+
+def replay(strategy: Strategy, table: dict[Choice, list[float]], seed: int) -> tuple[float, int]:
+    random, candidates = np.random.default_rng(seed), len(max(table, key=len))
+
+    def objective(choice: Choice, repeat: int, progress: Progress) -> float:
+        return table[choice][random.integers(SCORES)]
+
+    trials = run_search(strategy, Space(candidates), objective, random, SILENT)
+    named = best_first(strategy.values(trials, candidates))[0]
+    return np.mean(list(table.values()), 1).max() - np.mean(table[named]), len(trials.order)
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", type=Path)
+parser.add_argument("--seeds", type=int, default=100)
+arguments = parser.parse_args()
+for name in DEPOSITS:
+    scores = recorded(name, arguments.folder / name)
+    print(f"{name}: {len(scores)} subsets, whose repeats spread by {np.std(list(scores.values()), 1).mean():.3f}")
+    for strategy in (Bandit(1000), Bandit(200), Adaptive(200)):
+        regret, fits = np.mean([replay(strategy, scores, seed) for seed in range(arguments.seeds)], 0)
+        print(f"  {strategy.name:9} {fits:5.0f} fits, regret {regret:.4f}", flush=True)
