@@ -50,6 +50,16 @@ def test_every_kind_of_missing_value_is_blanked_and_spreads_nowhere(assemble, tm
     np.testing.assert_array_equal(stack["mag"], NOISE)
 
 
+@pytest.mark.parametrize("cell", [100, 750])
+def test_each_band_of_a_warped_file_keeps_its_own_gaps_and_kind(assemble, tmp_path, cell):
+    bands = np.array([np.full(NOISE.shape, 3), np.full(NOISE.shape, 5), NOISE > 50], np.float32)
+    bands[0, :, :30] = bands[1, :, 30:] = np.nan
+    west, east, indicator = assemble(raster(tmp_path / "three.tif", bands), CELL_SIZE=cell).values[:, :-1]
+    assert np.array_equal(np.isnan(west), np.isfinite(east))
+    np.testing.assert_allclose(np.nan_to_num(west) / 3 + np.nan_to_num(east) / 5, 1, rtol=1e-6)
+    assert set(np.unique(indicator)) == {0, 1}
+
+
 def test_the_stack_covers_every_survey(assemble, tmp_path):
     stack = assemble(raster(tmp_path / "a.tif", NOISE), raster(tmp_path / "b.tif", NOISE, west=WEST + 250 * 45))
     assert stack.values.shape == (2, 40, 105)

@@ -71,6 +71,15 @@ def test_one_dialog_gives_the_same_map_as_the_steps_and_leaves_the_process_as_it
     ]
 
 
+def test_maps_of_a_single_stack_come_back_on_its_grid(run, chain, region, tmp_path):
+    log, outputs = Log(), {"PROSPECTIVITY": tmp_path / "p.tif", "UNCERTAINTY": tmp_path / "u.tif"}
+    run("mapprospectivity", log, INPUTS=[chain.stack], OCCURRENCES=region.deposits, CELL_SIZE=350, **outputs, **QUICK)
+    scores, stack = Read(tmp_path / "p.tif"), Read(chain.stack)
+    assert (scores.transform, scores.values.shape[1:]) == (stack.transform, stack.values.shape[1:])
+    assert np.median(scores.values[0][tuple(region.cells.T)]) > np.quantile(scores.values, 0.9)
+    assert "Patches are 5,600 × 5,600 m" in log
+
+
 def test_bands_are_matched_by_name(predict, chain, tmp_path):
     stack = Read(chain.stack)
     shuffled = raster(tmp_path / "other.tif", stack.values[[2, 3, 1]], names=[stack.names[i] for i in (2, 3, 1)])

@@ -19,12 +19,10 @@ from qgis.core import (
     QgsVariantUtils,
 )
 
-from ..engine.errors import CancelledError
+from ..engine.progress import Progress
 from ..files.suffixes import GEOSOFT_SUFFIX, TABLE_SUFFIXES
 
 if TYPE_CHECKING:
-    from qgis.core import QgsFeedback
-
     from ..files.features import Features
     from ..files.tables import Placing
 
@@ -39,7 +37,7 @@ class VectorInput:
 
     source: QgsProcessingFeatureSource
 
-    def read(self, placing: "Placing", feedback: "QgsFeedback") -> "Features":
+    def read(self, placing: "Placing", progress: Progress) -> "Features":
         from ..files.features import Features
         from ..files.tables import table_features
 
@@ -47,8 +45,7 @@ class VectorInput:
         shapes, rows = [], []
         unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
         for feature in self.source.getFeatures(QgsFeatureRequest(), unchecked):
-            if feedback.isCanceled():
-                raise CancelledError
+            progress.update(0)
             shapes.append(bytes(feature.geometry().asWkb()))
             rows.append([_plain(cell) for cell in feature.attributes()])
         if self.source.wkbType() == Qgis.WkbType.NoGeometry:
@@ -66,10 +63,10 @@ class TableInput:
     sheet: str | None = None
     crs: str = ""
 
-    def read(self, placing: "Placing", feedback: "QgsFeedback") -> "Features":
+    def read(self, placing: "Placing", progress: Progress) -> "Features":
         from ..files.tables import read_table
 
-        return read_table(self.path, self.name, replace(placing, crs=self.crs or placing.crs), self.sheet)
+        return read_table(self.path, self.name, replace(placing, crs=self.crs or placing.crs), self.sheet, progress)
 
 
 def _plain(cell: object) -> object:

@@ -60,7 +60,7 @@ class Run:
         """`crs` stands in if the layer has none, and `x` and `y` name a table's coordinates."""
         from ..files.tables import Placing
 
-        return self.layers[self._required(name)].read(Placing(crs, x, y), self.feedback)
+        return self.layers[self._required(name)].read(Placing(crs, x, y), self.progress)
 
     def optional_features(self, name: str) -> "Features | None":
         return self.features(name) if name in self.layers else None

@@ -120,7 +120,7 @@ class Trainer:
             return 1
         layers = len(self.evidence.indices(groups))
         values = self.labels.folds.size * layers / 2 + BATCH * SIDE**2 * (2 * layers + 40 * len(groups)) + 8000 * layers
-        return max(1, int(torch.cuda.mem_get_info(self.device)[0] / 2 / (4 * values)))
+        return max(1, int(torch.cuda.mem_get_info()[0] / 2 / (4 * values)))
 
     def _train_batch(
         self,

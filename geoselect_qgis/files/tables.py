@@ -14,6 +14,7 @@ import numpy as np
 from osgeo import gdal
 
 from ..engine.errors import InputError
+from ..engine.progress import SILENT, Progress
 from ..engine.readings import decimal_mark, is_number
 from .features import Features
 from .gdal_errors import failing_as
@@ -47,19 +48,21 @@ class Placing:
     y: str = ""
 
 
-def read_table(path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None) -> Features:
+def read_table(
+    path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None, progress: Progress = SILENT
+) -> Features:
     with failing_as(f"'{name}' cannot be read as a table"):
         is_book = path.suffix.lower() in SHEET_SUFFIXES
         readings = list(_sheets(path, sheet)) if is_book else _splits(path, name)
         found = list(islice(filter(None, (_with_header(rows, placing) for rows in readings)), 2 if is_book else 1))
     if len(found) > 1:
         raise InputError(f"'{name}' has several sheets with coordinates, so add the one that you want as a layer.")
-    return _features(name, found[0] if found else None, placing)
+    return _features(name, found[0] if found else None, placing, progress)
 
 
 def table_features(name: str, rows: Sequence[Row], placing: Placing) -> Features:
     """From rows that are already split, the header among them."""
-    return _features(name, _with_header(iter(rows), placing), placing)
+    return _features(name, _with_header(iter(rows), placing), placing, SILENT)
 
 
 def _splits(path: Path, name: str) -> list[Iterator[Row]]:
@@ -154,14 +157,14 @@ def _with_header(rows: Iterator[Row], placing: Placing) -> _Table | None:
     return None
 
 
-def _features(name: str, table: _Table | None, placing: Placing) -> Features:
+def _features(name: str, table: _Table | None, placing: Placing, progress: Progress) -> Features:
     if table is None:
         wanted = f"'{placing.x}' and '{placing.y}'" if placing.x else "X and Y, easting and northing, or lon and lat"
         raise InputError(f"'{name}' has no geometry, and no row of UTF-8 headings that names {wanted}.")
     width, heading = len(table.header), [title.casefold() for title in table.header]
     rows = [
         (number, cells)
-        for number, cells in table.rows
+        for number, cells in _watched(table.rows, progress)
         # A lone cell is a note, a spreadsheet may end in totals, and joined files repeat their headings.
         if len(list(islice(filter(None, map(_text, cells)), 2))) > 1
         and not SUMMARY.fullmatch(next(filter(None, map(_text, cells))))
@@ -197,6 +200,13 @@ def _features(name: str, table: _Table | None, placing: Placing) -> Features:
         coordinates=(titles[table.axes[0]], titles[table.axes[1]]),
     )
     return _placed(features, table.in_degrees)
+
+
+def _watched(rows: Iterable[Row], progress: Progress) -> Iterator[Row]:
+    for count, row in enumerate(rows):
+        if count % 5000 == 0:
+            progress.update(0)
+        yield row
 
 
 def _placed(features: Features, in_degrees: bool) -> Features:

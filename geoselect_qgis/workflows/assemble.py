@@ -4,6 +4,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,16 @@ from ..engine.classes import POOLED, common_classes, indicators
 from ..engine.errors import InputError
 from ..engine.evidence import Layer, group_members
 from ..engine.progress import SILENT, Progress
+from ..files.aligned import Aligned
+from ..files.common_grid import common_grid, footprint, overlap
 from ..files.grid import Grid, same_crs
 from ..files.ground import Ground
-from ..files.rasters import Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
+from ..files.rasters import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
 from ..files.stack import band_layers, group_name, made_unique, matches
 from ..files.staging import FilePath, staged
-from ..files.warping import AlignedBand, common_grid, footprint, overlap
 from .settings import Assembly
 
 MOST_CODES = 2000
-TILE = 1024
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,19 @@ def assemble_stack(
 
 def is_stack(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
     """Whether assembling would only copy the one input."""
-    if len(inputs) != 1 or settings != Assembly():
+    if len(inputs) != 1 or any(vars(settings).values()):
         return False
     raster = Raster(inputs[0])
     names = [layer.name for layer in band_layers(raster, raster.name).values()]
     return len(set(names)) == len(names)
+
+
+def keeps_its_grid(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
+    """Whether there is one input, and nothing but a cell size stands between it and the output's grid."""
+    sources = _distinct([*inputs, *settings.categorical])
+    if len(sources) != 1 or settings.grid is not None:
+        return False
+    return not settings.crs or same_crs(Raster(sources[0], settings.crs).grid.crs, settings.crs)
 
 
 def _identity(source: RasterSource) -> Path:
@@ -131,12 +140,14 @@ def _name_bands(
 def _write(
     bands: Sequence[_Band], grid: Grid, reference: Raster | None, path: Path, scratch: Path, progress: Progress
 ) -> tuple[Layer, ...]:
-    tiles = windows(grid.shape, TILE, TILE)
+    by_raster = [list(group) for _, group in groupby(bands, lambda band: band.raster)]
+    # As wide as memory allows, because a file in strips is decoded from side to side for every tile.
+    tiles = windows(grid.shape, BLOCK, BLOCK * max(1, WINDOW_VALUES // BLOCK**2 // max(map(len, by_raster))))
     readers, planned = [], []
-    for (number, band), part in progress.part(0, 0.4).each(list(enumerate(bands))):
-        reader = AlignedBand(band.raster, band.index, grid, band.categorical, scratch / str(number), part.part(0, 0.7))
-        readers.append(reader)
-        planned.append(_with_codes(band, reader, tiles, part.part(0.7, 1)) if band.categorical else band)
+    for (number, own), part in progress.part(0, 0.4).each(list(enumerate(by_raster))):
+        raster, categorical, indices = own[0].raster, own[0].categorical, [band.index for band in own]
+        readers.append(Aligned(raster, indices, grid, categorical, scratch / str(number), part.part(0, 0.7)))
+        planned += _with_codes(own, readers[-1], tiles, part.part(0.7, 1)) if categorical else own
     layers = [layer for band in planned for layer in band.layers()]
     layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]
     filled = set()
@@ -144,8 +155,8 @@ def _write(
         for tile, part in progress.part(0.4, 1).each(tiles):
             outside = reference.outside_study_area(tile) if reference else False
             position = 0
-            for band, reader in zip(planned, readers, strict=True):
-                values = np.where(outside, np.nan, reader.read(tile))
+            for band, values in zip(planned, chain.from_iterable(each.read(tile) for each in readers), strict=True):
+                values[outside] = np.nan
                 if not np.isnan(values).all():
                     filled.add(band.raster)
                 for layer in indicators(values, band.codes, band.pooled) if band.categorical else [values]:
@@ -158,18 +169,20 @@ def _write(
     return tuple(layers)
 
 
-def _with_codes(band: _Band, reader: AlignedBand, tiles: Sequence[Window], progress: Progress) -> _Band:
-    counts: Counter[float] = Counter()
+def _with_codes(bands: Sequence[_Band], reader: Aligned, tiles: Sequence[Window], progress: Progress) -> list[_Band]:
+    name, tallies, planned = bands[0].raster.name, [Counter[float]() for _ in bands], []
     for tile, _ in progress.each(tiles):
-        values = reader.read(tile)
-        codes, cells = np.unique(values[~np.isnan(values)], return_counts=True)
-        counts.update(dict(zip(codes[: MOST_CODES + 1].tolist(), cells.tolist(), strict=False)))
-        if len(counts) > MOST_CODES:
-            raise InputError(f"'{band.raster.name}' has over {MOST_CODES:,} different values, so they are not classes.")
-    if not counts:
-        raise InputError(f"'{band.raster.name}' has no values that overlap the grid.")
-    kept = common_classes(dict(sorted(counts.items())))
-    if pooled := sorted(set(counts) - set(kept)):
-        listed = ", ".join(f"{code:.15g}" for code in pooled)
-        progress.info(f"'{band.layer.name}': {len(pooled)} rare classes are pooled as '{POOLED}' ({listed}).")
-    return replace(band, codes=tuple(kept), pooled=bool(pooled))
+        for counts, values in zip(tallies, reader.read(tile), strict=True):
+            codes, cells = np.unique(values[~np.isnan(values)], return_counts=True)
+            counts.update(dict(zip(codes[: MOST_CODES + 1].tolist(), cells.tolist(), strict=False)))
+            if len(counts) > MOST_CODES:
+                raise InputError(f"'{name}' has over {MOST_CODES:,} different values, so they are not classes.")
+    for band, counts in zip(bands, tallies, strict=True):
+        if not counts:
+            raise InputError(f"'{name}' has no values that overlap the grid.")
+        kept = common_classes(dict(sorted(counts.items())))
+        if pooled := sorted(set(counts) - set(kept)):
+            listed = ", ".join(f"{code:.15g}" for code in pooled)
+            progress.info(f"'{band.layer.name}': {len(pooled)} rare classes are pooled as '{POOLED}' ({listed}).")
+        planned.append(replace(band, codes=tuple(kept), pooled=bool(pooled)))
+    return planned

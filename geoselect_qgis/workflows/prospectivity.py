@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..engine.patches import PATCH_CELLS
 from ..engine.progress import SILENT, Progress
 from ..engine.selection import Selection
 from ..files.layers import FeaturesLike, as_features
@@ -13,7 +14,7 @@ from ..files.rasters import RasterLike, RasterSource, require_geotiff
 from ..files.selection import write_selection
 from ..files.stack import Stack
 from ..files.staging import FilePath, staged
-from .assemble import assemble_stack, is_stack
+from .assemble import assemble_stack, is_stack, keeps_its_grid
 from .label import label_occurrences
 from .predict import write_maps
 from .search import searched
@@ -39,6 +40,10 @@ def map_prospectivity(
     """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored."""
     require_geotiff(prospectivity, uncertainty)
     deposits = as_features(occurrences)
+    if assembly.cell_size and keeps_its_grid(inputs, assembly):
+        # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
+        labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
+        assembly = replace(assembly, cell_size=None)
     outputs = [path for path in (prospectivity, uncertainty, model, selection) if path is not None]
     protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical, assembly.grid) if raster]
     with (

@@ -96,7 +96,9 @@ class RingNetworks:
             tensors[name][:, None].expand(-1, cells, *tensors[name].shape[1:]).flatten(0, 3)
             for name in ("texture", "texture_bias")
         )
-        texture = functional.conv2d(level.permute(0, 3, 1, 2), kernels[:, None], bias, groups=len(bias))
+        # On CUDA, channels last would go to cuDNN, which is not made for a hundred thousand groups.
+        image = level.permute(0, 3, 1, 2).contiguous() if level.is_cuda else level.permute(0, 3, 1, 2)
+        texture = functional.conv2d(image, kernels[:, None], bias, groups=len(bias))
         both = (level, texture.permute(0, 2, 3, 1).abs())
         means = [rings(planes.flatten(0, 2)) for rings, planes in zip(_ring_means(level.device), both, strict=True)]
         features = torch.cat(means).view(FEATURES, jobs, cells, groups, CHANNELS).permute(1, 3, 0, 4, 2)

@@ -1,19 +1,14 @@
-"""Rasters of any grid onto one."""
+"""The one grid that rasters of many are brought onto."""
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
 
 from ..engine.arrays import Floats, Window
 from ..engine.errors import InputError
-from ..engine.evidence import Layer
-from ..engine.progress import Progress
-from .gdal_errors import failing_as
 from .grid import CELL_TOLERANCE, Grid, reproject, same_crs, spatial_reference
-from .rasters import Raster, RasterSource, RasterWriter
+from .rasters import Raster
 
 MOST_CELLS = 400_000_000
 MOST_DEFAULT_CELLS = 25_000_000
@@ -86,61 +81,3 @@ def overlap(raster: Raster, grid: Grid) -> Window | None:
     margin = 2 + 0.01 * np.ptp(cells, axis=0)
     low, high = np.maximum(0, cells.min(0) - margin), np.minimum(raster.grid.shape, cells.max(0) + margin)
     return slice(int(low[0]), math.ceil(high[0])), slice(int(low[1]), math.ceil(high[1]))
-
-
-class AlignedBand:
-    """One band of a raster, on another grid. Values are copied where the cells coincide, and warped otherwise."""
-
-    def __init__(
-        self, raster: Raster, band: int, grid: Grid, categorical: bool, scratch: Path, progress: Progress
-    ) -> None:
-        self._dtype: type[np.floating] = np.float64 if categorical else np.float32  # class codes can outgrow a float32
-        offset = grid.offset_of(raster.grid)
-        if offset is None:
-            raster, band, offset = self._warp(raster, band, grid, categorical, scratch, progress), 0, (0, 0)
-        self._raster, self._band, self._offset = raster, band, offset
-
-    def read(self, window: Window) -> Floats:
-        values = np.full([part.stop - part.start for part in window], np.nan, self._dtype)
-        sources, targets = [], []
-        for part, offset, size in zip(window, self._offset, self._raster.grid.shape, strict=True):
-            start, stop = max(part.start, offset), min(part.stop, offset + size)
-            if start >= stop:
-                return values
-            sources.append(slice(start - offset, stop - offset))
-            targets.append(slice(start - part.start, stop - part.start))
-        values[tuple(targets)] = self._raster.read([self._band], (sources[0], sources[1]), self._dtype)[0]
-        return values
-
-    def _warp(
-        self, raster: Raster, band: int, grid: Grid, categorical: bool, scratch: Path, progress: Progress
-    ) -> Raster:
-        """Blank the missing values first, since GDAL would blend all but the declared one into its neighbours."""
-        data_type = gdal.GDT_Float64 if categorical else gdal.GDT_Float32
-        cleaned, warped, unnamed = scratch.with_suffix(".source.tif"), scratch.with_suffix(".tif"), [Layer("", "")]
-        needed, indicator = overlap(raster, grid) or (slice(0, 0), slice(0, 0)), True
-        reaching = [
-            window
-            for window in raster.windows(1)
-            if all(part.start < end.stop and end.start < part.stop for part, end in zip(window, needed, strict=True))
-        ]
-        with RasterWriter(cleaned, raster.grid, unnamed, data_type, scratch=True) as writer:
-            for window, _ in progress.part(0, 0.4).each(reaching):
-                values = raster.read([band], window, self._dtype)[0]
-                indicator = indicator and bool(((values == 0) | (values == 1) | np.isnan(values)).all())
-                writer.write(0, window, values)
-        coarser = math.sqrt(math.prod(grid.cell_size)) > 1.4 * cell_size_in(raster.grid, grid.crs, raster.name)
-        if categorical or indicator:
-            method = "mode" if coarser else "near"
-        else:
-            method = "average" if coarser else "bilinear"
-        warping = progress.part(0.4, 1)
-        options = {"resampleAlg": method, "errorThreshold": 0.01, "callback": lambda done, *_: warping.goes_on(done)}
-        with RasterWriter(warped, grid, unnamed, data_type, scratch=True) as writer:
-            try:
-                with failing_as(f"'{raster.name}' cannot be brought onto the grid"):
-                    gdal.Warp(writer.dataset, str(cleaned), **options)
-            finally:
-                warping.update(1)  # GDAL reports a cancel as a failure, and this raises it as what it is
-        cleaned.unlink()
-        return Raster(RasterSource(str(warped), raster.name))
