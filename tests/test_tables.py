@@ -17,6 +17,7 @@ d,400625.0,6099375.0,-2,40
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 SAVED_AS = {
     "semicolons and decimal commas": EUROPEAN,
+    "spaces": CLEAN.replace(",", "   ").replace("\n", " \n "),
     "tabs": CLEAN.replace(",", "\t"),
     "title": "Soil survey 2024\n\nLab: ACME, Vancouver\n" + CLEAN,
     "title over semicolons": "Bodenproben, Los 3;;;;\n" + EUROPEAN,
@@ -97,6 +98,7 @@ def test_a_filter_on_a_table_is_kept(gridded, tmp_path):
         (CLEAN.replace("Easting", "Where"), "no row of UTF-8 headings that names X and Y"),
         (CLEAN.replace("Easting,Northing", "lon,lat"), "row 2: 400125, .* is not a longitude"),
         ("lat_deg,lat_min,lon_deg,lon_min\n55,2,-124,33", "no row of UTF-8 headings"),
+        (CLEAN.replace("12.5", "").replace(",", " "), "row 2: it lacks a cell"),
         (CLEAN.replace("Cu", "Zn"), "has no field 'Cu', only Sample, Easting"),
         (CLEAN.replace("Sample", "Cu"), "two columns are headed 'Cu'"),
     ],

@@ -24,7 +24,7 @@ from ..files.suffixes import GEOSOFT_SUFFIX, TABLE_SUFFIXES
 
 if TYPE_CHECKING:
     from ..files.features import Features
-    from ..files.tables import Placing
+    from ..files.headings import Placing
 
 
 def wkt(crs: QgsCoordinateReferenceSystem) -> str:

@@ -58,7 +58,7 @@ class Run:
 
     def features(self, name: str, crs: str = "", x: str = "", y: str = "") -> "Features":
         """`crs` stands in if the layer has none, and `x` and `y` name a table's coordinates."""
-        from ..files.tables import Placing
+        from ..files.headings import Placing
 
         return self.layers[self._required(name)].read(Placing(crs, x, y), self.progress)
 

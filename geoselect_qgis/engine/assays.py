@@ -15,7 +15,10 @@ mg mn mo na nb nd ni os p pb pd pr pt rb re rh ru s sb sc se si sm sn sr ta tb t
 gold silver copper lead zinc nickel cobalt arsenic antimony molybdenum uranium tungsten tin lithium mercury iron"""
 CONCENTRATION_WORDS = frozenset(ELEMENTS.split())
 UNIT_OR_OXIDE = re.compile(r"pp[mbt]|pct|gpt|g/t|mg/kg|%|^[a-z]{1,2}\d?o\d?(?![a-z])")
-GEOPHYSICS = re.compile(r"(?<![a-z])(mag|tmi|rtp|grav|boug|anom|resid|rad|elev|nt$|mgal|1vd|tilt|sp$|ip$|em$)")
+# Geophysics, and assays that were transformed already.
+SIGNED = re.compile(
+    r"(?<![a-z])(mag|tmi|rtp|grav|boug|anom|resid|rad|elev|mgal|1vd|tilt|log|clr|zscore|(nt|sp|ip|em|ln|z)(?![a-z]))"
+)
 NO_RESULT = re.compile(r"99+(\.9+)?|(\d)\2{3,}")  # -999, -5555 and the like
 LEAST_TO_LEVEL = 3
 TRANSFORMS = ("automatic", "none", "log", "clr")
@@ -34,18 +37,15 @@ def resolve_limits(name: str, readings: Readings, negatives_are_limits: bool | N
     """A value below detection becomes half the limit, and one above it the limit."""
     values, below, lowered = readings.values.copy(), readings.below.copy(), name.casefold()
     first_word = re.split(r"[^a-z]+", lowered)[0]
-    named = bool(first_word in CONCENTRATION_WORDS or UNIT_OR_OXIDE.search(lowered)) and not GEOPHYSICS.search(lowered)
+    named = bool(first_word in CONCENTRATION_WORDS or UNIT_OR_OXIDE.search(lowered)) and not SIGNED.search(lowered)
     concentration = named or bool(below.any())
     negatives = np.unique(-values[values < 0])
-    codes = np.array([bool(NO_RESULT.fullmatch(f"{size:.10g}")) for size in negatives[:20]])
+    codes = np.array([bool(NO_RESULT.fullmatch(f"{size:.10g}")) for size in negatives], bool)
     if negatives_are_limits is None:
-        negatives_are_limits = (
-            len(negatives) <= 20
-            and (concentration or not GEOPHYSICS.search(lowered))
-            and _like_limits(negatives[~codes.astype(bool)], values[values >= 0], concentration)
-        )
+        telling = concentration or not SIGNED.search(lowered)
+        negatives_are_limits = telling and _like_limits(negatives[~codes], values[values >= 0], concentration)
     if negatives_are_limits and len(negatives):
-        values[np.isin(-values, [size for size in negatives if NO_RESULT.fullmatch(f"{size:.10g}")])] = np.nan
+        values[np.isin(-values, negatives[codes])] = np.nan
         below |= values < 0
         values, concentration = np.abs(values), concentration or bool(below.any())
     if below.any():
@@ -61,7 +61,7 @@ def _like_limits(sizes: Floats, others: Floats, concentration: bool) -> bool:
     if not all(float(f"{size:.2g}") == float(f"{size:.6g}") for size in sizes):
         return False
     if concentration or not len(sizes):
-        return True
+        return len(sizes) <= max(5, len(np.unique(others)) / 4)
     return len(sizes) <= 3 and len(others) > 0 and sizes.min() <= others.min() and sizes.max() <= np.median(others)
 
 

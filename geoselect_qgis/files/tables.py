@@ -19,42 +19,26 @@ from ..engine.readings import decimal_mark, is_number
 from .features import Features
 from .gdal_errors import failing_as
 from .grid import spatial_reference
+from .headings import Placing, coordinate_columns
 from .suffixes import SHEET_SUFFIXES
 
 Row = tuple[int, list[object]]  # its number as the user sees it, and its cells
 
 HEADER_WITHIN = 100  # rows
 SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average|median|minimum|maximum):?", re.IGNORECASE)
-DATUM = r"(dd|deg|m|utm|mga|wgs84|gda\d*|nad\d*)?"
-# The headings of X and Y, in lower case without punctuation or bracketed units.
-DEGREES = (re.compile(f"d?d?(lon|long|lng|longitude){DATUM}"), re.compile(f"d?d?(lat|latitude){DATUM}"))
-EASTINGS = (
-    re.compile(f"(utm|mga)?east(ing)?{DATUM}|(utm|mga)[ex]"),
-    re.compile(f"(utm|mga)?nort(h|hing)?{DATUM}|(utm|mga)[ny]"),
-)
-PLAIN = (
-    re.compile(f"(point|coord)?x(coord|coordinate)?{DATUM}"),
-    re.compile(f"(point|coord)?y(coord|coordinate)?{DATUM}"),
-)
-SHORT = (re.compile("e"), re.compile("n"))
-
-
-@dataclass(frozen=True)
-class Placing:
-    """What the user says of a table's coordinates. Whatever is empty is found from the column names."""
-
-    crs: str = ""
-    x: str = ""
-    y: str = ""
 
 
 def read_table(
     path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None, progress: Progress = SILENT
 ) -> Features:
     with failing_as(f"'{name}' cannot be read as a table"):
-        is_book = path.suffix.lower() in SHEET_SUFFIXES
-        readings = list(_sheets(path, sheet)) if is_book else _splits(path, name)
-        found = list(islice(filter(None, (_with_header(rows, placing) for rows in readings)), 2 if is_book else 1))
+        if path.suffix.lower() in SHEET_SUFFIXES:
+            found = [table for rows in _sheets(path, sheet) if (table := _with_header(rows, placing))]
+        else:
+            # The delimiter that shows the coordinates' columns is the file's.
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            tables = (_with_header(_split(text, each, name), placing, each == " ") for each in "\t;,| ")
+            found = list(islice(filter(None, tables), 1))
     if len(found) > 1:
         raise InputError(f"'{name}' has several sheets with coordinates, so add the one that you want as a layer.")
     return _features(name, found[0] if found else None, placing, progress)
@@ -65,22 +49,17 @@ def table_features(name: str, rows: Sequence[Row], placing: Placing) -> Features
     return _features(name, _with_header(iter(rows), placing), placing, SILENT)
 
 
-def _splits(path: Path, name: str) -> list[Iterator[Row]]:
-    """The text split by each likely delimiter. The one that shows the coordinates' columns is the file's."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-
-    def split(delimiter: str) -> Iterator[Row]:
-        reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1
-        try:
-            for cells in reader:
-                if cells and "\n" in cells[-1] and text.count('"') % 2:
-                    raise csv.Error
-                yield line, list(cells)
-                line = reader.line_num + 1
-        except csv.Error:
-            raise InputError(f"'{name}', row {line}: a quotation mark is never closed.") from None
-
-    return [split(delimiter) for delimiter in "\t;,| "]
+def _split(text: str, delimiter: str, name: str) -> Iterator[Row]:
+    lines = (line.strip() + "\n" for line in io.StringIO(text)) if delimiter == " " else io.StringIO(text)
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if cells and "\n" in cells[-1] and text.count('"') % 2:
+                raise csv.Error
+            yield line, list(cells)
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"'{name}', row {line}: a quotation mark is never closed.") from None
 
 
 def _sheets(path: Path, wanted: str | None) -> Iterator[Iterator[Row]]:
@@ -106,20 +85,6 @@ def _with_numbers(rows: list[Row]) -> list[Row]:
     return [(number, [numbers.get(cell, cell) for cell in cells]) for number, cells in rows]
 
 
-def _bare(title: str) -> str:
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", title.casefold())
-
-
-def names_a_coordinate(title: str, others: Iterable[str]) -> bool:
-    """Y and N are elements too, unless X or E stands among the `others`."""
-    bare = _bare(title)
-    return any(
-        pattern.fullmatch(bare) and (len(bare) > 1 or any(pair[0].fullmatch(_bare(other)) for other in others))
-        for pair in (DEGREES, EASTINGS, PLAIN, SHORT)
-        for pattern in pair
-    )
-
-
 def _text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
@@ -130,30 +95,15 @@ class _Table:
     rows: Iterator[Row]
     axes: tuple[int, int]
     in_degrees: bool
+    spaced: bool  # split at spaces, where an empty cell leaves no trace
 
 
-def _with_header(rows: Iterator[Row], placing: Placing) -> _Table | None:
+def _with_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) -> _Table | None:
     """The header is the first row that names both coordinates, so titles and notes above it do not matter."""
-    projected = bool(placing.crs) and not spatial_reference(placing.crs).IsGeographic()
-    pairs = [EASTINGS, PLAIN, SHORT, DEGREES] if projected else [DEGREES, EASTINGS, PLAIN, SHORT]
     for _, cells in islice(rows, HEADER_WITHIN):
         header = [_text(cell) for cell in cells]
-        bare = [_bare(title) for title in header]
-        # Beside a column of minutes, degrees are only whole ones.
-        bare = ["" if title.endswith("deg") and f"{title[:-3]}min" in bare else title for title in bare]
-        for patterns in pairs:
-            matches = [
-                [
-                    i
-                    for i, title in enumerate(header)
-                    if (title.casefold() == given.casefold() if given else pattern.fullmatch(bare[i]))
-                ]
-                for given, pattern in zip((placing.x, placing.y), patterns, strict=True)
-            ]
-            if all(matches):
-                # Yttrium may be a second Y, and the coordinate is the one beside X.
-                x, y = matches[0][0], min(matches[1], key=lambda index: abs(index - matches[0][0] - 0.5))
-                return _Table(header, rows, (x, y), bool(DEGREES[0].fullmatch(bare[x])))
+        if found := coordinate_columns(header, placing):
+            return _Table(header, rows, *found, spaced)
     return None
 
 
@@ -176,6 +126,8 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
         if len(cells) > width:
             cells[:], doubtful = _realigned(cells, width, numeric)
             doubts |= dict.fromkeys(doubtful - set(doubts), number)
+        if table.spaced and len(cells) < width and any(map(is_number, cells)):
+            raise InputError(f"'{name}', row {number}: it lacks a cell, and spaces do not show which.")
         cells.extend([None] * (width - len(cells)))
     columns = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * width
     titles = [title or f"column {index + 1}" for index, title in enumerate(table.header)]

@@ -17,10 +17,10 @@ from ..files.evidence_writer import write_evidence
 from ..files.features import Features
 from ..files.grid import Grid
 from ..files.ground import Ground
+from ..files.headings import names_a_coordinate
 from ..files.layers import FeaturesLike, as_features
 from ..files.rasters import Raster, RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
-from ..files.tables import names_a_coordinate
 from ..files.vectors import parts_on
 
 BOOKKEEPING = re.compile(
