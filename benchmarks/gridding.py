@@ -1,6 +1,5 @@
 """Gridding 42 synthetic elements against GDAL's gridder, and at ten times the samples or the cells."""
 
-import argparse
 import tempfile
 import time
 from pathlib import Path
@@ -31,18 +30,18 @@ def write_inputs(folder: Path, samples: int, grid: Grid) -> tuple[Path, Path]:
         return table, blank
 
 
-def against_gdal(folder: Path, timed: int) -> None:
+def against_gdal(folder: Path) -> None:
     table, blank = write_inputs(folder, SAMPLES, GRID)
     # Both read the same GeoPackage, which spares GDAL from parsing the text 42 times.
     options = ["X_POSSIBLE_NAMES=X", "Y_POSSIBLE_NAMES=Y", "AUTODETECT_TYPE=YES"]
     points = str(folder / "points.gpkg")
     gdal.VectorTranslate(
-        points, gdal.OpenEx(str(table), open_options=options), dstSRS=GRID.crs, reproject=False
+        points, gdal.OpenEx(str(table), gdal.OF_VECTOR, open_options=options), dstSRS=GRID.crs, reproject=False
     ).Close()
     start = time.perf_counter()
     grid_samples(points, ELEMENTS, blank, folder / "ours.tif", Gridding("none", max_distance=RADIUS))
     ours, start = time.perf_counter() - start, time.perf_counter()
-    for element in ELEMENTS[:timed]:
+    for element in ELEMENTS:
         gdal.Grid(
             str(folder / f"{element}.tif"),
             points,
@@ -53,13 +52,13 @@ def against_gdal(folder: Path, timed: int) -> None:
             width=GRID.shape[1],
             outputType=gdal.GDT_Float32,
         ).Close()
-    theirs = (time.perf_counter() - start) * len(ELEMENTS) / timed
+    theirs = time.perf_counter() - start
     first, second = (
         gdal.Open(str(folder / "ours.tif")).ReadAsArray()[0],
         gdal.Open(str(folder / "e0.tif")).ReadAsArray(),
     )
     agreeing = np.isclose(first, second, 1e-3, equal_nan=True).mean()
-    print(f"GeoSelect {ours:.1f} s, GDAL {theirs:.0f} s ({timed} elements timed): {theirs / ours:.0f}×")
+    print(f"GeoSelect {ours:.1f} s, GDAL {theirs:.0f} s: {theirs / ours:.0f}×")
     print(f"{agreeing:.2%} of the first element's cells agree to 0.1 %", flush=True)
 
 
@@ -76,9 +75,7 @@ def growth(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gdal-elements", type=int, default=42, help="time so many, and scale to 42")
     gdal.UseExceptions()
     with tempfile.TemporaryDirectory() as scratch:
-        against_gdal(Path(scratch), parser.parse_args().gdal_elements)
+        against_gdal(Path(scratch))
         growth(Path(scratch))

@@ -23,7 +23,9 @@ with tempfile.TemporaryDirectory() as name:
     deposits = write_points(folder / "deposits.gpkg", grid.to_map(region.deposits + 0.5), grid.crs)
     label_occurrences(small, deposits, folder / "labels.tif")
     train_model(small, folder / "labels.tif", folder / "model.gsmodel")
-    with RasterWriter(folder / "large.tif", synthetic_grid((SIDE, SIDE)), region.evidence.layers, scratch=True) as out:
+    with RasterWriter(
+        folder / "large.tif", synthetic_grid((SIDE, SIDE)), region.evidence.layers, compressed=False
+    ) as out:
         for band, layer in enumerate(region.evidence.values):
             for window in windows((SIDE, SIDE), 5 * SMALL, SIDE):
                 out.write(band, window, np.tile(layer, (5, SIDE // SMALL)))

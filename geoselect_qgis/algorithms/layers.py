@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from ..files.headings import Placing
 
 
+PLAIN_TYPES = frozenset({str, float, int, bool})
+
+
 def wkt(crs: QgsCoordinateReferenceSystem) -> str:
     return crs.toWkt(Qgis.CrsWktVariant.PreferredGdal) if crs.isValid() else ""
 
@@ -47,7 +50,7 @@ class VectorInput:
         for feature in self.source.getFeatures(QgsFeatureRequest(), unchecked):
             progress.update(0)
             shapes.append(bytes(feature.geometry().asWkb()))
-            rows.append([_plain(cell) for cell in feature.attributes()])
+            rows.append([cell if type(cell) in PLAIN_TYPES else _plain(cell) for cell in feature.attributes()])
         if self.source.wkbType() == Qgis.WkbType.NoGeometry:
             return table_features(name, list(enumerate([titles, *rows])), replace(placing, crs=crs or placing.crs))
         columns = {title: [row[index] for row in rows] for index, title in enumerate(titles)}
@@ -70,8 +73,6 @@ class TableInput:
 
 
 def _plain(cell: object) -> object:
-    if isinstance(cell, str | float | int):
-        return cell
     return None if QgsVariantUtils.isNull(cell) else str(cell)
 
 

@@ -45,7 +45,13 @@ class Gridder:
         self._tree, self._radius = KDTree(places), radius
         # The tree names a missing neighbour by one past the last sample, so that row is empty.
         table = np.vstack([table, np.full(table.shape[1], np.nan)])
-        self._values, self._known = np.nan_to_num(table).astype(np.float32), (~np.isnan(table)).astype(np.float32)
+        known = ~np.isnan(table)
+        self._values = np.nan_to_num(table).astype(np.float32)
+        # Columns with the same gaps share one sum of weights, and most have none.
+        patterns = [column.tobytes() for column in known.T]
+        distinct = list(dict.fromkeys(patterns))
+        self._pattern = [distinct.index(pattern) for pattern in patterns]
+        self._known = known[:, [patterns.index(pattern) for pattern in distinct]].astype(np.float32, order="C")
 
     def __call__(self, places: Floats) -> Floats:
         """(column, place)."""
@@ -54,4 +60,4 @@ class Gridder:
         starts = np.arange(0, weights.size + 1, NEIGHBOURS)
         matrix = sparse.csr_matrix((weights.ravel(), samples.ravel(), starts), (len(places), len(self._values)))
         with np.errstate(invalid="ignore"):
-            return ((matrix @ self._values) / (matrix @ self._known)).T
+            return (matrix @ self._values).T / (matrix @ self._known).T[self._pattern]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
@@ -83,10 +84,11 @@ def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
 
 
 def _plain_numbers(cells: Sequence[object]) -> Floats | None:
-    try:
-        return np.array([math.nan if cell in (None, "") else float(cell) for cell in cells])  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return None
+    with suppress(TypeError, ValueError):
+        return np.array(cells, float)
+    with suppress(TypeError, ValueError):
+        return np.array([None if cell == "" else cell for cell in cells], float)
+    return None
 
 
 def _parse(cell: object, mark: str, index: int) -> tuple[float, int]:

@@ -56,14 +56,14 @@ class Aligned:
             for window in raster.windows(len(bands))
             if all(part.start < end.stop and end.start < part.stop for part, end in zip(window, needed, strict=True))
         ]
-        with RasterWriter(cleaned, raster.grid, unnamed, data_type, scratch=True) as writer:
+        with RasterWriter(cleaned, raster.grid, unnamed, data_type, compressed=False) as writer:
             for window, _ in progress.part(0, 0.4).each(reaching):
                 for index, values in enumerate(raster.read(bands, window, self._dtype)):
                     indicator[index] &= ((values == 0) | (values == 1) | np.isnan(values)).all()
                     writer.write(index, window, values)
         coarser = math.sqrt(math.prod(grid.cell_size)) > 1.4 * cell_size_in(raster.grid, grid.crs, raster.name)
         methods = ("average", "mode") if coarser else ("bilinear", "near")
-        with RasterWriter(warped, grid, unnamed, data_type, scratch=True) as writer:
+        with RasterWriter(warped, grid, unnamed, data_type, compressed=False) as writer:
             # One band at a time, or GDAL would give each the gaps of the others.
             for index, part in progress.part(0.4, 1).each(range(len(bands))):
                 try:

@@ -20,11 +20,12 @@ def write_evidence(
     layers: Sequence[Layer],
     values_in: Callable[[Window], Iterable[Floats]],
     progress: Progress,
+    compressed: bool = True,
 ) -> None:
     names = made_unique(layer.name for layer in layers)
     named = [Layer(name, group_name(layer.group)) for name, layer in zip(names, layers, strict=True)]
     filled = False
-    with RasterWriter(path, grid.grid, named) as writer:
+    with RasterWriter(path, grid.grid, named, compressed=compressed) as writer:
         for window, part in progress.each(windows(grid.grid.shape, BLOCK, BLOCK)):
             outside = grid.outside_study_area(window)
             for band, values in enumerate(values_in(window)):

@@ -137,7 +137,7 @@ class Raster:
 
 
 class RasterWriter:
-    """A tiled, compressed GeoTIFF: floats with NaN as nodata, or bytes with 255. Use it as a context manager."""
+    """A tiled GeoTIFF: floats with NaN as nodata, or bytes with 255. Use it as a context manager."""
 
     def __init__(
         self,
@@ -146,11 +146,11 @@ class RasterWriter:
         layers: Sequence[Layer],
         data_type: int = gdal.GDT_Float32,
         metadata: Mapping[str, str] | None = None,
-        scratch: bool = False,
+        compressed: bool = True,
     ) -> None:
         self._problem = f"'{Path(path).name}' cannot be written"
         options = ["TILED=YES", "INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", "BIGTIFF=IF_SAFER"]
-        options += ["SPARSE_OK=YES"] if scratch else ["COMPRESS=DEFLATE", "ZLEVEL=1"]
+        options += ["COMPRESS=DEFLATE", "ZLEVEL=1"] if compressed else ["SPARSE_OK=YES"]
         with failing_as(self._problem):
             self.dataset = gdal.GetDriverByName("GTiff").Create(
                 str(path), grid.shape[1], grid.shape[0], len(layers), data_type, options

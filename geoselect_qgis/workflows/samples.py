@@ -79,7 +79,8 @@ def grid_samples(
 
     with staged(output, inputs=[target.source.path]) as (path,):
         layers = [Layer(name, settings.group or layer.name) for name in names]
-        write_evidence(path, target, layer.name, layers, values, progress.part(0.4, 1))
+        # Interpolated values barely shrink, and trying takes as long as all the rest.
+        write_evidence(path, target, layer.name, layers, values, progress.part(0.4, 1), compressed=False)
 
 
 def _positions(layer: Features, grid: Grid, progress: Progress) -> tuple[Floats, Ints]:
