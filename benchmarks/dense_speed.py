@@ -15,7 +15,7 @@ from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic import PAPER_SIZE, Plan, synthetic_region
 from geoselect_qgis.engine.trainer import Trainer
 
-SIDE, PATCHES, ROUNDS = 512, 3000, 3
+SIDE, PATCHES, ROUNDS = 512, 3000, 7
 
 device = choose_device()
 print(f"On {describe_device(device)}, with five members. Times are medians of {ROUNDS} alternating rounds.")

@@ -6,7 +6,7 @@ make a pattern's bearing all but irrelevant, which a few dozen deposits could ne
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -21,16 +21,18 @@ from .sparse import SparseMatrix
 
 CHANNELS, HIDDEN, LEAK = 4, 16, 0.1
 
+Ring = tuple[tuple[int, int], ...]
 
-def _ring(*offsets: tuple[int, int]) -> list[tuple[int, int]]:
+
+def _ring(*offsets: tuple[int, int]) -> Ring:
     """The offsets with all their turns and mirror images."""
     signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
-    return sorted({(i * a, j * b) for y, x in offsets for a, b in ((y, x), (x, y)) for i, j in signs})
+    return tuple(sorted({(i * a, j * b) for y, x in offsets for a, b in ((y, x), (x, y)) for i, j in signs}))
 
 
 # The centres of the 3 × 3 blocks that make up each ring. The cell's own level comes before them all.
-LEVEL_RINGS = [_ring((0, 0)), _ring((3, 0), (2, 2)), _ring((5, 0), (4, 3)), _ring((7, 0), (6, 3), (5, 5))]
-TEXTURE_RINGS = [_ring((0, 0)), _ring((3, 0), (2, 2)), _ring((6, 0), (5, 3))]
+LEVEL_RINGS = (_ring((0, 0)), _ring((3, 0), (2, 2)), _ring((5, 0), (4, 3)), _ring((7, 0), (6, 3), (5, 5)))
+TEXTURE_RINGS = (_ring((0, 0)), _ring((3, 0), (2, 2)), _ring((6, 0), (5, 3)))
 FEATURES = 1 + len(LEVEL_RINGS) + len(TEXTURE_RINGS)
 
 
@@ -110,32 +112,33 @@ class RingNetworks:
         with exact(patches.device):
             return self.on_batches(patches.expand(len(self.tensors["mix"]), *patches.shape)).flatten(0, 1)
 
+    @cached_property
+    def _tile_kernels(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """The mixing, hidden and output layers as convolutions, laid out once for all tiles."""
+        mixing = self._mixing().transpose(1, 2).flatten(0, 1)[:, :, None, None]
+        sizes = mixing.new_tensor([1] + [9 * len(ring) for ring in LEVEL_RINGS + TEXTURE_RINGS])
+        hidden = (self.tensors["hidden"].view(-1, FEATURES, CHANNELS, 1) / sizes[:, None, None]).transpose(1, 2)
+        # As one dense kernel, mostly zeros, the last is quicker than as a group for each network.
+        output = torch.block_diag(*self.tensors["output"].flatten(0, 1))[:, :, None, None]
+        # torch misreads a grouped kernel that is not contiguous.
+        return mixing.contiguous(), hidden.contiguous(), output
+
     def on_tile(self, tile: torch.Tensor) -> torch.Tensor:
+        (_, hidden, output), (_, height, width) = self._tile_kernels, tile.shape
         with exact(tile.device):
-            features, width = self._tile_features(tile), tile.shape[2]
-            hidden, output = self.tensors["hidden"], self.tensors["output"]
-            networks = hidden.shape[0] * hidden.shape[1]
-            sizes = hidden.new_tensor([1] + [9 * len(ring) for ring in LEVEL_RINGS + TEXTURE_RINGS])
-            # torch misreads a grouped kernel that is not contiguous.
-            kernels = (hidden.view(-1, FEATURES, CHANNELS, 1) / sizes[:, None, None]).transpose(1, 2).contiguous()
-            planes = functional.conv2d(
-                features[None].permute(0, 3, 1, 2), kernels, self.tensors["hidden_bias"].flatten(), groups=networks
-            )
-            # As one dense kernel, mostly zeros, this is quicker than as a group for each network.
-            kernels = torch.block_diag(*output.flatten(0, 1))[:, :, None, None]
-            logits = functional.conv2d(
-                functional.leaky_relu_(planes, LEAK), kernels, self.tensors["output_bias"].flatten()
-            )
-        logits = logits.view(networks, -1).contiguous()
-        return logits.as_strided((networks, tile.shape[1] - 2 * REACH, width - 2 * REACH), (logits.shape[1], width, 1))
+            features = self._tile_features(tile)[None].permute(0, 3, 1, 2)
+            planes = functional.conv2d(features, hidden, self.tensors["hidden_bias"].flatten(), groups=len(output))
+            planes = functional.leaky_relu_(planes, LEAK)
+            logits = functional.conv2d(planes, output, self.tensors["output_bias"].flatten()).view(len(output), -1)
+        strides = (logits.stride(0), width * logits.stride(1), logits.stride(1))
+        return logits.as_strided((len(output), height - 2 * REACH, width - 2 * REACH), strides)
 
     def _tile_features(self, tile: torch.Tensor) -> torch.Tensor:
         """Ring sums, as (feature, cell, channel). Cells stay in one run, so that a neighbour is a plain shift."""
         _, height, width = tile.shape
         first = REACH * width + REACH
         count = height * width - 2 * first
-        mixing = self._mixing().transpose(1, 2).flatten(0, 1)[:, :, None, None]
-        level = functional.conv2d(_channels_last(tile[None]), mixing)
+        level = functional.conv2d(_channels_last(tile[None]), self._tile_kernels[0])
         kernels, bias = self.tensors["texture"].view(-1, 1, 3, 3), self.tensors["texture_bias"].flatten()
         texture = functional.conv2d(_channels_last(level), kernels, bias, padding=1, groups=len(bias)).abs_()
         level, texture = (image.permute(0, 2, 3, 1).reshape(height * width, -1) for image in (level, texture))
@@ -162,22 +165,33 @@ def _channels_last(image: torch.Tensor) -> torch.Tensor:
     return image.contiguous(memory_format=torch.channels_last)
 
 
-def _sum_rings(planes: torch.Tensor, rings: Sequence[list[tuple[int, int]]], width: int, out: torch.Tensor) -> None:
+def _sum_rings(planes: torch.Tensor, rings: tuple[Ring, ...], width: int, out: torch.Tensor) -> None:
     """Overwrites `planes`. It and one scratch buffer take turns, so that the work stays in the cache."""
     scratch = torch.add(planes[:-2], planes[1:-1]).add_(planes[2:])
     blocks = torch.add(scratch[: -2 * width], scratch[width:-width], out=planes[: -2 * width - 2])
     blocks.add_(scratch[2 * width :])
     edge, count, started = REACH - 1, out.shape[1], set[int]()
-    run = count + 2 * edge * width
-    for x in sorted({x for ring in rings for _, x in ring if x >= 0}):
+    run, sums = count + 2 * edge * width, out.unbind()
+    for x, rows_of_rings in _by_column(rings).items():
         # Every ring is its own mirror image, so columns to the left and right are summed once for all of them.
-        columns = (
-            torch.add(blocks[edge - x :][:run], blocks[edge + x :][:run], out=scratch[:run]) if x else blocks[edge:]
-        )
-        for index, ring in enumerate(rings):
-            parts = [columns[(edge + y) * width :][:count] for y, across in ring if across == x]
-            if parts and index not in started:
+        columns = blocks.narrow(0, edge + x, run)
+        if x:
+            columns = torch.add(columns, blocks.narrow(0, edge - x, run), out=scratch[:run])
+        for index, rows in rows_of_rings.items():
+            parts = [columns.narrow(0, (edge + y) * width, count) for y in rows]
+            if index not in started:
                 started.add(index)
-                torch.add(parts.pop(), parts.pop() if parts else 0, out=out[index])
+                torch.add(parts.pop(), parts.pop(), out=sums[index]) if parts[1:] else sums[index].copy_(parts.pop())
             for part in parts:
-                out[index].add_(part)
+                sums[index].add_(part)
+
+
+@cache
+def _by_column(rings: tuple[Ring, ...]) -> dict[int, dict[int, list[int]]]:
+    """For each column from the centre rightwards, the rows in it of each ring."""
+    columns: dict[int, dict[int, list[int]]] = {}
+    for index, ring in enumerate(rings):
+        for y, x in ring:
+            if x >= 0:
+                columns.setdefault(x, {}).setdefault(index, []).append(y)
+    return columns
