@@ -101,6 +101,21 @@ def test_windows_leave_no_seams_on_the_models_cells_or_finer_ones(
     np.testing.assert_allclose(centres, Read(chain.maps["PROSPECTIVITY"]).values[0], atol=1e-4)
 
 
+@pytest.mark.parametrize("options", [[], ["TILED=YES"]])
+def test_a_huge_raster_is_taken_in_bounded_windows_that_cover_it_once(tmp_path, options):
+    with (
+        gdal.ExceptionMgr(),
+        gdal.GetDriverByName("GTiff").Create(
+            str(tmp_path / "huge.tif"), 20_000, 20_000, 1, gdal.GDT_Float32, [*options, "SPARSE_OK=YES"]
+        ) as huge,
+    ):
+        huge.SetGeoTransform((0, 1, 0, 0, 0, -1))
+    windows = rasters.Raster(tmp_path / "huge.tif", "EPSG:32610").windows(band_count=123)
+    sizes = [(rows.stop - rows.start) * (columns.stop - columns.start) for rows, columns in windows]
+    assert sum(sizes) == 20_000**2
+    assert max(sizes) * 123 * 4 < 100e6
+
+
 def test_only_ground_without_any_survey_is_blank(predict, chain, tmp_path):
     stack = Read(chain.stack)
     stack.values[:, :10, :10] = stack.values[1:3, 50:60, 50:60] = np.nan

@@ -84,6 +84,13 @@ def test_deposits_outside_the_training_area_are_counted_and_label_nothing(label)
     assert "4 of 16 features lie outside the surveyed ground of 'tenure'" in log
 
 
+def test_deposits_beyond_the_rasters_are_counted_and_label_nothing(label):
+    log, beyond = Log(), np.array([[-1, 40], [60, 150]])
+    labels = label(points(centres_of(np.vstack([CELLS, beyond]))), feedback=log).values
+    np.testing.assert_array_equal(labels, label(points(centres_of(CELLS))).values)
+    assert "2 of 18 features lie outside" in log
+
+
 def test_barely_surveyed_ground_is_not_counted_as_barren(label, tmp_path):
     bands = np.array([FLAT] * 3)
     bands[1:, :, 110:] = np.nan
