@@ -28,7 +28,7 @@ def desktop(inputs, tmp_path_factory):
         "seconds": 240,
         "model": str(HERE.parent / "resources/models/prospectivity.model3"),
     }
-    command = ["qgis", "--nologo", "--noversioncheck", "--code", str(HERE / "desktop_session.py")]
+    command = ["qgis", "--nologo", "--noversioncheck", "--code", str(HERE / "desktop_driver.py")]
     subprocess.run(command, env=ENVIRONMENT | {"GEOSELECT_DESKTOP_JOB": json.dumps(job)}, check=True)
     report = json.loads((folder / "report.json").read_text())
     assert "error" not in report, report["error"]

@@ -100,6 +100,19 @@ def test_a_batch_of_folds_and_seeds_trains_as_each_would_alone(device):
     np.testing.assert_allclose(*logits, atol=0.02)
 
 
+def test_the_mixed_precision_branches_learn_the_same_on_the_cpu(monkeypatch):
+    def logits():
+        trainer = Trainer(*synthetic_region(SMALL, 0).labelled(), FastRecipe(1), 0, torch.device("cpu"))
+        trainer.jobs_at_once = 2
+        trainer.train(("a", "b"), [Draw((1,), 0), Draw((2,), 0)], SILENT)
+        return trainer.fits[Draw((2,), 0), ("a",)].logits[2]
+
+    single = logits()
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: True))
+    monkeypatch.setattr("geoselect_qgis.engine.trainer.patch_dtype", lambda device: torch.bfloat16)
+    assert 0 < np.abs(logits() - single).mean() < 0.05 * single.std()
+
+
 def test_batches_shrink_when_memory_runs_out():
     sizes = []
 
