@@ -73,11 +73,11 @@ def test_excel_with_a_title_and_a_sheet_of_notes(gridded, tmp_path):
 
 @pytest.mark.parametrize(
     ("cells", "expected"),
-    [(["<0,5", 1.125, 12.5], [0.25, 1.125, 12.5]), (["<0,5", "1.125", "12,5"], [0.25, 1125, 12.5])],
+    [(["<0,5", 1.125, 3], [0.25, 1.125, 3]), (["<0,5", "1.125", "12,5"], [0.25, 1125, 12.5])],
 )
 def test_a_sheets_numbers_and_its_typed_text_each_keep_their_meaning(tmp_path, cells, expected):
     book = openpyxl.Workbook()
-    for row in [["x", "y", "Cu"], *([1, 2, cell] for cell in cells)]:
+    for row in [["x", "y", "Cu"], *([1.5, 2, cell] for cell in cells)]:
         book.active.append(row)
     book.save(tmp_path / "a.xlsx")
     assert resolve_limits("Cu", read_features(tmp_path / "a.xlsx").numbers("Cu")).values.tolist() == expected

@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -76,13 +76,20 @@ def _sheets(path: Path, wanted: str | None) -> Iterator[Iterator[Row]]:
 def _with_numbers(rows: list[Row]) -> list[Row]:
     """Under a heading, GDAL gives a sheet's numbers as text, which must not be read by a decimal comma beside them.
 
-    Only if no cell shows a decimal point might 1.250 have been typed as text, meaning 1250.
+    A limit such as <0,5 is text in any column. Only a plain 12,5 shows that 1.250 was typed as text too, for 1250.
     """
-    dotted = {
-        cell for _, cells in rows for cell in cells if isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d+", cell)
-    }
-    numbers: dict[object, float] = {cell: float(cell) for cell in dotted} if decimal_mark(dotted) else {}
-    return [(number, [numbers.get(cell, cell) for cell in cells]) for number, cells in rows]
+
+    def mark(cells: Iterable[object]) -> str:
+        return decimal_mark(cell for cell in cells if not _text(cell).startswith(("<", ">")))
+
+    columns = list(zip_longest(*(cells for _, cells in rows)))
+    of_sheet = mark(chain.from_iterable(columns))
+    typed = [(mark(column) or of_sheet) == "," for column in columns]
+
+    def read(cell: object, as_text: bool) -> object:
+        return float(cell) if not as_text and isinstance(cell, str) and re.fullmatch(r"-?\d+\.\d+", cell) else cell
+
+    return [(number, list(map(read, cells, typed))) for number, cells in rows]
 
 
 def _text(cell: object) -> str:
