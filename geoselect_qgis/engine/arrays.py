@@ -31,6 +31,11 @@ def cell_centres(window: Window) -> tuple[Floats, Floats]:
     return np.arange(rows.start, rows.stop) + 0.5, np.arange(columns.start, columns.stop) + 0.5
 
 
+def cells_at(flat: Ints, shape: tuple[int, ...]) -> Ints:
+    """Rows of (row, column), from indices into the flattened grid."""
+    return np.column_stack(np.unravel_index(flat, shape))
+
+
 def bounding_window(mask: Mask) -> Window:
     rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)

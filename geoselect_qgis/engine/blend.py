@@ -5,6 +5,7 @@ import numpy as np
 from .arrays import generator
 from .cell_models import CellModels
 from .evidence import Subset
+from .fits import Draw
 from .metrics import percentiles, resampled_winners
 from .model import NETWORKS_ONLY, Blend
 from .objective import MapObjective
@@ -35,7 +36,7 @@ def learn_blend(trainer: Trainer, subset: Subset, holdout: int | None, progress:
     trainer.train(subset, view.draws(), progress.part(0, 0.6))
     indices, parts = trainer.evidence.indices(subset), []
     for (fold, withheld), part in progress.part(0.6, 1).each(view.withheld.items()):
-        draws = [draw for draw in dict.fromkeys(view.draws()) if draw.withheld == withheld]
+        draws = [Draw(withheld, repeat) for repeat in range(REPEATS)]
         networks = np.mean([trainer.fits[draw, (group,)].logits[fold] for draw in draws for group in subset], 0)
         models = CellModels([trainer.cell_models(subset, draw) for draw, _ in part.each(draws)])
         values = trainer.values_at(indices, *trainer.probes[fold].cells.T)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Floats, Ints, Mask, generator
+from .arrays import Floats, Ints, Mask, cells_at, generator
 from .labels import NEGATIVE, POSITIVE, Labels
 from .metrics import auc, reward
 
@@ -37,7 +37,7 @@ class FoldProbes:
         def draw(mask: Mask, count: int) -> Ints:
             cells = np.flatnonzero(mask)
             drawn = random.choice(cells, min(count, len(cells)), replace=False)
-            return np.column_stack(np.unravel_index(np.sort(drawn), mask.shape))
+            return cells_at(np.sort(drawn), mask.shape)
 
         # These negatives keep both classes in view, however much of the fold a holdout's gap takes.
         views = [labels.scored_ground(fold, holdout) for holdout in labels.fold_numbers if holdout != fold]

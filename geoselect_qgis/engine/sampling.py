@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from .arrays import Floats, Ints, Mask
+from .arrays import Floats, Ints, Mask, cells_at
 from .labels import NEGATIVE, POSITIVE, Labels, Sites
 from .patches import PATCH_CELLS, REACH
 
@@ -40,17 +40,17 @@ class Sampler:
 
     def anywhere(self, count: int, random: np.random.Generator) -> Ints:
         cells = np.flatnonzero(self.ground)
-        return np.column_stack(np.unravel_index(np.sort(random.choice(cells, count)), self.ground.shape))
+        return cells_at(np.sort(random.choice(cells, count)), self.ground.shape)
 
     def positives(self, count: int, random: np.random.Generator) -> Ints:
         """Any positive cell, by the weight of the occurrence nearest to it."""
-        cells = np.column_stack(np.unravel_index(self._cells[POSITIVE], self.ground.shape))
+        cells = cells_at(self._cells[POSITIVE], self.ground.shape)
         weights = self.sites.weights[KDTree(self.sites.positions).query(cells + 0.5)[1]]
         return random.choice(cells, count, p=weights / weights.sum())
 
     def negatives(self, count: int, random: np.random.Generator) -> Ints:
         """Ground with no known deposit, and up to a third from barren holes, each drawn as often as a deposit."""
-        cells = np.column_stack(np.unravel_index(random.choice(self._cells[NEGATIVE], count), self.ground.shape))
+        cells = cells_at(random.choice(self._cells[NEGATIVE], count), self.ground.shape)
         barren = self.labels.barren
         holes = np.column_stack(barren.where(self.ground[barren.cells]).cells)
         if len(holes):

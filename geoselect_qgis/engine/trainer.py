@@ -46,7 +46,7 @@ class Trainer:
 
     def scaling(self, withheld: Folds) -> Scaling:
         if withheld not in self._scalings:
-            ground, random = self.labels.training_ground(withheld), generator(self.seed, "scaling", withheld)
+            ground, random = self._sampler(withheld).ground, generator(self.seed, "scaling", withheld)
             self._scalings[withheld] = Scaling.learn(self.evidence, ground, random)
         return self._scalings[withheld]
 

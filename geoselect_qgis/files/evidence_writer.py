@@ -13,6 +13,10 @@ from .rasters import BLOCK, Raster, RasterWriter
 from .stack import group_name, made_unique
 
 
+def no_overlap(source: str, grid: Raster) -> InputError:
+    return InputError(f"'{source}' does not overlap the grid '{grid.name}', so check the CRS of both.")
+
+
 def write_evidence(
     path: Path,
     grid: Raster,
@@ -34,4 +38,4 @@ def write_evidence(
                 filled = filled or not np.isnan(masked).all()
                 writer.write(band, window, masked)
     if not filled:
-        raise InputError(f"'{source}' does not overlap the grid '{grid.name}', so check the CRS of both.")
+        raise no_overlap(source, grid)

@@ -13,7 +13,7 @@ from ..engine.errors import InputError
 from ..engine.evidence import Layer
 from ..engine.progress import SILENT, Progress
 from ..engine.readings import is_number
-from ..files.evidence_writer import write_evidence
+from ..files.evidence_writer import no_overlap, write_evidence
 from ..files.features import Features
 from ..files.layers import FeaturesLike, as_features
 from ..files.rasters import Raster, RasterLike, require_geotiff
@@ -64,7 +64,7 @@ def rasterize_geology(
     for window, _ in progress.part(0.4, 0.45).each(target.windows(1)):
         cells += np.bincount(np.where(target.outside_study_area(window), 0, features[window]).ravel(), None, len(cells))
     if not cells[1:].any():
-        raise InputError(f"'{layer.name}' does not overlap the grid '{target.name}', so check the CRS of both.")
+        raise no_overlap(layer.name, target)
     planned = [_plan(layer, name, name in class_fields, cells[1:], progress) for name in names]
 
     def values(window: Window) -> Iterator[Floats]:

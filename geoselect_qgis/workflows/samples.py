@@ -13,7 +13,7 @@ from ..engine.evidence import Layer
 from ..engine.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
 from ..engine.progress import SILENT, Progress
 from ..engine.readings import is_number
-from ..files.evidence_writer import write_evidence
+from ..files.evidence_writer import no_overlap, write_evidence
 from ..files.features import Features
 from ..files.grid import Grid
 from ..files.ground import Ground
@@ -62,7 +62,7 @@ def grid_samples(
     for columns, _ in progress.part(0.3, 0.4).each(column_sets(table)):
         rows = ~np.isnan(table[:, columns]).all(1) & np.isfinite(places).all(1)
         if not rows.any():
-            raise InputError(f"'{layer.name}' does not overlap the grid '{target.name}', so check the CRS of both.")
+            raise no_overlap(layer.name, target)
         radius = settings.max_distance or max(
             RADIUS_IN_SPACINGS * sample_spacing(positions[rows] * cell), np.hypot(*cell)
         )

@@ -69,9 +69,7 @@ class Adaptive(Strategy):
         trials, budget, count = Trials(), self.budget(space.candidates), space.candidates
 
         def ask(batch: Sequence[Choice]) -> Proposals:
-            if batch := batch[: budget - len(trials.order)]:
-                for choice, score in zip(batch, (yield batch), strict=True):
-                    trials.add(choice, score)
+            return trials.ask(batch[: budget - len(trials.order)])
 
         # Each alone, then the best few together: a good start, and among many candidates most of the answer.
         yield from ask([(index,) for index in range(count)])

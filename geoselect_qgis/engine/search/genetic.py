@@ -28,12 +28,8 @@ class Genetic(Strategy):
         trials, count = Trials(), space.candidates
 
         def ask(choices: list[Choice]) -> Proposals:
-            if (
-                batch := [choice for choice in dict.fromkeys(choices) if choice and choice not in trials.scores]
-                * self.repeats
-            ):
-                for choice, score in zip(batch, (yield batch), strict=True):
-                    trials.add(choice, score)
+            new = [choice for choice in dict.fromkeys(choices) if choice and choice not in trials.scores]
+            return trials.ask(new * self.repeats)
 
         if 2**count <= 2 * self.population:
             yield from ask(all_choices(count))

@@ -43,6 +43,12 @@ class Trials:
         self.order.append((choice, score))
         self.scores.setdefault(choice, []).append(score)
 
+    def ask(self, batch: Sequence[Choice]) -> Proposals:
+        """Propose the batch, unless it is empty, and keep its scores."""
+        if batch:
+            for choice, score in zip(batch, (yield batch), strict=True):
+                self.add(choice, score)
+
     def means(self) -> dict[Choice, float]:
         return {choice: sum(scores) / len(scores) for choice, scores in self.scores.items()}
 
