@@ -2,6 +2,7 @@
 """Set up QGIS and GeoSelect's packages with nothing but Python, then run something there.
 
     python3 dev.py demo [FOLDER]    the main job on a synthetic region
+    python3 dev.py demo 3d [FOLDER] grades between the drillholes of a synthetic deposit
     python3 dev.py test [ARGS...]   the tests
     python3 dev.py run COMMAND...   any command, with the plugin enabled in a private profile
 
@@ -26,6 +27,7 @@ WINDOWS = os.name == "nt"
 # Unbounded, the solver may take an old sqlite whose library overwrites the one that GDAL needs.
 CONDA_PACKAGES = ["python=3.11", "qgis=3.44", "gdal", "numpy", "scipy", "matplotlib-base", "pip", "sqlite>=3.45"]
 TORCH = "torch==2.13.0"
+GEOH5PY = "geoh5py==0.12.2"  # it asks for numpy 1.26 and works with 2, so it comes without its requirements
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 PREFIX = HOME / ("env-" + hashlib.sha256(repr(CONDA_PACKAGES).encode()).hexdigest()[:8])
 PYTHON = PREFIX / ("python.exe" if WINDOWS else "bin/python")
@@ -96,7 +98,8 @@ def install_torch(pip: list[str | Path]) -> None:
 def install_packages() -> None:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     packages = project["project"]["dependencies"] + project["dependency-groups"]["dev"]
-    stamp, wanted = PREFIX / "geoselect-packages.json", json.dumps([TORCH, *packages])
+    packages += [package for extra in project["project"]["optional-dependencies"].values() for package in extra]
+    stamp, wanted = PREFIX / "geoselect-packages.json", json.dumps([TORCH, GEOH5PY, *packages])
     if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
         return
     say("installing torch and the other Python packages")
@@ -104,6 +107,7 @@ def install_packages() -> None:
     install_torch(pip)
     versions = "from importlib.metadata import version; print(*(f'{p}=={version(p)}' for p in ('numpy', 'scipy')))"
     call(*pip, *packages, *subprocess.check_output([PYTHON, "-I", "-c", versions], text=True).split())
+    call(*pip, "--no-deps", GEOH5PY)
     stamp.write_text(wanted, encoding="utf-8")
 
 
@@ -155,6 +159,8 @@ def environment() -> dict[str, str]:
 
 def main(arguments: list[str]) -> int:
     match arguments:
+        case ["demo", "3d", *rest]:
+            command = ["python", str(ROOT / "examples" / "demo_3d.py"), *rest]
         case ["demo", *rest]:
             command = ["python", str(ROOT / "examples" / "demo.py"), *rest]
         case ["test", *rest]:

@@ -7,16 +7,23 @@ from . import __version__
 from .algorithms.assemble_stack import AssembleStack
 from .algorithms.base import ICON
 from .algorithms.define_study_area import DefineStudyArea
+from .algorithms.desurvey_drillholes import DesurveyDrillholes
 from .algorithms.distance_to_features import DistanceToFeatures
+from .algorithms.export_volume import ExportVolume
 from .algorithms.grid_samples import GridSamples
+from .algorithms.import_volume import ImportVolume
 from .algorithms.label_occurrences import LabelOccurrences
 from .algorithms.map_prospectivity import MapProspectivity
 from .algorithms.predict import Predict
+from .algorithms.predict_volume import PredictVolume
 from .algorithms.rasterize_geology import RasterizeGeology
 from .algorithms.search_adaptive import SearchAdaptive
 from .algorithms.search_bandit import SearchBandit
 from .algorithms.search_exhaustive import SearchExhaustive
 from .algorithms.search_genetic import SearchGenetic
+from .algorithms.search_spectral import SearchSpectral
+from .algorithms.spectral_features import SpectralFeatures
+from .algorithms.spectral_layers import SpectralLayers
 from .algorithms.train_model import TrainModel
 
 ALGORITHMS = (
@@ -33,6 +40,13 @@ ALGORITHMS = (
     SearchBandit,
     TrainModel,
     Predict,
+    ImportVolume,
+    ExportVolume,
+    DesurveyDrillholes,
+    SpectralFeatures,
+    SearchSpectral,
+    PredictVolume,
+    SpectralLayers,
 )
 
 

@@ -16,15 +16,30 @@ from qgis.PyQt.QtGui import QIcon
 from ..engine.errors import CancelledError, InputError
 from .layers import gather_layers
 from .parameters import Parameter
+from .request import as_asked
 from .run import Run
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
 ICON = Path(__file__).resolve().parents[2] / "resources" / "icon.svg"
-PIP_NAMES = {"torch": "torch", "scipy": "scipy", "sklearn": "scikit-learn", "pymoo": "pymoo"}
+PIP_NAMES = {
+    "torch": "torch",
+    "scipy": "scipy",
+    "sklearn": "scikit-learn",
+    "pymoo": "pymoo",
+    "pywt": "PyWavelets",
+    "discretize": "discretize",
+    "geoh5py": "geoh5py",
+    "matplotlib": "matplotlib",
+}
 LEARNING = ("scipy.spatial", "torch", "scipy.stats", "sklearn.ensemble")
-SECTIONS = {"evidence": "Evidence", "maps": "Prospectivity maps", "steps": "Prospectivity, step by step"}
+SECTIONS = {
+    "evidence": "Evidence",
+    "maps": "Prospectivity maps",
+    "steps": "Prospectivity, step by step",
+    "volumes": "Volumes and drillholes",
+}
 
 
 class GeoSelectAlgorithm(QgsProcessingAlgorithm):
@@ -97,7 +112,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         """Layers belong to the main thread, which is where this runs."""
-        self._inputs = gather_layers(self, parameters, context)
+        self._inputs, self._request = gather_layers(self, parameters, context), as_asked(self, parameters, context)
         return True
 
     def processAlgorithm(
@@ -105,7 +120,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     ) -> dict[str, Any]:
         earlier = context.layersToLoadOnCompletion()
         try:
-            run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs)
+            run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs, self._request)
             for module, _ in run.progress.part(0, 0).each(self.slow_imports):
                 import_module(module)
             return self.execute(run)

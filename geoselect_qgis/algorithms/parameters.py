@@ -5,11 +5,14 @@ from typing import Any, TypeAlias
 from qgis.core import (
     Qgis,
     QgsProcessingOutputDefinition,
+    QgsProcessingParameterCrs,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
+    QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
@@ -40,8 +43,10 @@ def choice(name: str, title: str, options: dict[str, str], help_text: str, advan
     )
 
 
-def amount(name: str, title: str, help_text: str, optional: bool = True) -> Parameter:
-    number = QgsProcessingParameterNumber(name, title, Qgis.ProcessingNumberParameterType.Double, None, optional, 0)
+def amount(name: str, title: str, help_text: str, optional: bool = True, lowest: float = 0) -> Parameter:
+    number = QgsProcessingParameterNumber(
+        name, title, Qgis.ProcessingNumberParameterType.Double, None, optional, lowest
+    )
     return described(number, help_text, advanced=optional)
 
 
@@ -63,13 +68,44 @@ def seed() -> Parameter:
     return whole_number("SEED", "Random seed", 0, 0, 2**31 - 1, "The same seed gives the same result.")
 
 
+def crs(help_text: str, advanced: bool = False) -> Parameter:
+    return described(QgsProcessingParameterCrs("CRS", "CRS", optional=True), help_text, advanced)
+
+
+def table(name: str, title: str, help_text: str, optional: bool = False) -> Parameter:
+    """A vector layer of any kind, or a table."""
+    kinds = [Qgis.ProcessingSourceType.Vector]
+    return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help_text)
+
+
+def input_file(name: str, title: str, help_text: str, file_filter: str = "", optional: bool = False) -> Parameter:
+    return described(QgsProcessingParameterFile(name, title, optional=optional, fileFilter=file_filter), help_text)
+
+
+def input_raster(name: str, title: str, help_text: str, optional: bool = False, advanced: bool = False) -> Parameter:
+    return described(QgsProcessingParameterRasterLayer(name, title, optional=optional), help_text, advanced)
+
+
+def input_rasters(name: str, title: str, help_text: str, optional: bool = False) -> Parameter:
+    kind = Qgis.ProcessingSourceType.Raster
+    return described(QgsProcessingParameterMultipleLayers(name, title, kind, optional=optional), help_text)
+
+
+def topography() -> Parameter:
+    help_text = "A UBC topography file, an elevation raster, or points with X, Y and Z."
+    return input_file("TOPOGRAPHY", "Topography", help_text, optional=True)
+
+
 def stack() -> Parameter:
-    help_text = "A raster whose bands are named layers, as from 'Assemble stack'."
-    return described(QgsProcessingParameterRasterLayer("STACK", "Stack"), help_text)
+    return input_raster("STACK", "Stack", "A raster whose bands are named layers, as from 'Assemble stack'.")
 
 
 def labels() -> Parameter:
-    return described(QgsProcessingParameterRasterLayer("LABELS", "Labels"), "From 'Label occurrences', on this stack.")
+    return input_raster("LABELS", "Labels", "From 'Label occurrences', on this stack.")
+
+
+def report() -> Parameter:
+    return file_output("REPORT", "Report", "HTML files (*.html)", optional=True)
 
 
 def raster_output(title: str, name: str = "OUTPUT") -> Parameter:

@@ -1,18 +1,22 @@
 """One run of an algorithm: its parameters as plain values, and its feedback as progress."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsVariantUtils
+from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsVariantUtils
 
 from ..engine.errors import InputError
 from ..engine.progress import Event, Progress
 from .layers import wkt
+from .request import Request
 from .styling import Style, apply_style
 
 if TYPE_CHECKING:
     from ..files.features import Features
+    from ..files.headings import Placing
     from ..files.rasters import RasterSource
+    from ..report.page import Provenance
 
 STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
 
@@ -24,6 +28,7 @@ class Run:
     context: QgsProcessingContext
     feedback: QgsProcessingFeedback
     layers: dict[str, Any]
+    request: Request
     _shown: float = 0
 
     @property
@@ -60,7 +65,10 @@ class Run:
         """`crs` stands in if the layer has none, and `x` and `y` name a table's coordinates."""
         from ..files.headings import Placing
 
-        return self.layers[self._required(name)].read(Placing(crs, x, y), self.progress)
+        return self.table(name, Placing(crs, x, y))
+
+    def table(self, name: str, placing: "Placing") -> "Features":
+        return self.layers[self._required(name)].read(placing, self.progress)
 
     def optional_features(self, name: str) -> "Features | None":
         return self.features(name) if name in self.layers else None
@@ -117,6 +125,18 @@ class Run:
 
     def output_file(self, name: str) -> str:
         return self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
+
+    def output_files(self, *names: str) -> dict[str, str]:
+        """Those that were asked for."""
+        return {name: path for name in names if (path := self.output_file(name))}
+
+    def input_paths(self) -> set[Path]:
+        return {Path(path).resolve() for path in self.request.sources}
+
+    def provenance(self) -> "Provenance":
+        from ..report.page import Provenance
+
+        return Provenance(self.request.settings, self.request.command, {"QGIS": Qgis.version()})
 
     def output_raster(self, name: str) -> str:
         return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)

@@ -18,7 +18,7 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
 )
 
-from .parameters import Parameter, amount, choice, described, fields, polygons, seed, text, whole_number
+from .parameters import Parameter, amount, choice, described, fields, input_rasters, polygons, seed, text, whole_number
 from .run import Run
 
 if TYPE_CHECKING:
@@ -32,8 +32,7 @@ METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
 
 
 def inputs() -> Parameter:
-    rasters = QgsProcessingParameterMultipleLayers("INPUTS", "Evidence rasters", Qgis.ProcessingSourceType.Raster)
-    return described(rasters, "Surveys of any CRS, extent and cell size, or one stack.")
+    return input_rasters("INPUTS", "Evidence rasters", "Surveys of any CRS, extent and cell size, or one stack.")
 
 
 def assembly_parameters(advanced: bool) -> list[Parameter]:
@@ -144,9 +143,6 @@ def training(run: Run) -> "Training":
 
 def searching_parameters(advanced: bool) -> list[Parameter]:
     single = QgsProcessingParameterBoolean("SINGLE_LAYERS", "Choose single layers instead of groups", False)
-    journal = QgsProcessingParameterFile(
-        "JOURNAL", "Journal folder", Qgis.ProcessingFileParameterBehavior.Folder, optional=True
-    )
     names = "Groups or layers, separated by commas. Patterns such as mag* work."
     return [
         choice("METRIC", "Metric", METRICS, "What the search maximises. The holdout is always an AUC.", advanced),
@@ -155,8 +151,19 @@ def searching_parameters(advanced: bool) -> list[Parameter]:
         text("FORCE_OUT", "Never use", names, advanced),
         whole_number("MAX_FITS", "Budget in fits", None, 1, 10**7, "For the search. Fewer folds are then held out."),
         amount("MAX_MINUTES", "Budget in minutes", "For the search. One fold is held out, however long that takes."),
-        described(journal, "Lets a cancelled or killed search resume. By default, in your QGIS profile.", True),
+        journal_parameter(),
     ]
+
+
+def journal_parameter() -> Parameter:
+    folder = QgsProcessingParameterFile(
+        "JOURNAL", "Journal folder", Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+    )
+    return described(folder, "Lets a cancelled or killed search resume. By default, in your QGIS profile.", True)
+
+
+def journal(run: Run) -> Path:
+    return Path(run.input_file("JOURNAL") or Path(QgsApplication.qgisSettingsDirPath(), "geoselect", "journals"))
 
 
 def searching(run: Run, strategy: "Strategy | None" = None) -> "Searching":
@@ -174,7 +181,7 @@ def searching(run: Run, strategy: "Strategy | None" = None) -> "Searching":
         dict(zip([group for group, _ in rows], table.numbers("cost").values.tolist(), strict=True)),
         run.optional_integer("MAX_FITS"),
         run.optional_number("MAX_MINUTES") or None,
-        run.input_file("JOURNAL") or Path(QgsApplication.qgisSettingsDirPath(), "geoselect", "journals"),
+        journal(run),
     )
 
 

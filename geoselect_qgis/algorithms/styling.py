@@ -1,12 +1,14 @@
 """Styles for outputs: a .qml beside each file, applied again when Processing loads the layer."""
 
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 
 from qgis.core import (
     Qgis,
     QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
+    QgsDoubleRange,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsMapLayer,
@@ -22,22 +24,16 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QColor
 
 from ..files.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
+from ..report.colours import (
+    CLASS_COLOURS,
+    FOLD_COLOURS,
+    LAYER_COLOURS,
+    PROSPECTIVITY_COLOURS,
+    UNCERTAINTY_COLOURS,
+    VOLUME_COLOURS,
+)
 
 Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
-
-# Each colour sits at a share of the mapped area, so that the best ground stands out whatever the scores' range.
-PROSPECTIVITY_COLOURS = {
-    0.0: ("#30508c", "lowest"),
-    0.5: ("#a6cee3", "median"),
-    0.75: ("#ffffcc", "top 25 %"),
-    0.9: ("#fdb44e", "top 10 %"),
-    0.95: ("#f0602d", "top 5 %"),
-    0.99: ("#b10026", "top 1 %"),
-    1.0: ("#56001c", "highest"),
-}
-UNCERTAINTY_COLOURS = {0.0: ("#fcfbfd", "lowest"), 0.5: ("#bcbddc", "median"), 0.98: ("#3f007d", "top 2 %")}
-LAYER_COLOURS = {0.02: ("#440154", "low"), 0.5: ("#21918c", "median"), 0.98: ("#fde725", "high")}
-FOLD_COLOURS = ("#b3cde3", "#ccebc5", "#decbe4", "#ffffcc", "#b2e2e2")
 
 
 def prospectivity(layer: QgsRasterLayer) -> QgsRasterRenderer:
@@ -51,6 +47,34 @@ def uncertainty(layer: QgsRasterLayer) -> QgsRasterRenderer:
 def first_layer(layer: QgsRasterLayer) -> QgsRasterRenderer:
     """Left to itself, QGIS would mix three unrelated layers as red, green and blue."""
     return _ramp(layer, LAYER_COLOURS)
+
+
+def volume(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    return _levels(layer, VOLUME_COLOURS)
+
+
+def uncertain_volume(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    return _levels(layer, UNCERTAINTY_COLOURS)
+
+
+def _levels(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> QgsRasterRenderer:
+    """One scale of colours for all levels, which the elevation controller moves through."""
+    from ..files.rasters import Raster
+    from ..files.volumes import class_names, fullest_level, level_bounds
+
+    raster, elevation = Raster(layer.source(), needs_crs=False), layer.elevationProperties()
+    spans = [QgsDoubleRange(bottom, top, True, False) for top, bottom in level_bounds(raster).tolist()]
+    elevation.setEnabled(True)
+    elevation.setMode(Qgis.RasterElevationMode.FixedRangePerBand)
+    elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
+    names, band = class_names(raster), fullest_level(raster) + 1
+    if not names:
+        return _ramp(layer, colours, band)
+    classes = [
+        QgsPalettedRasterRenderer.Class(code, QColor(colour), name)
+        for (code, name), colour in zip(names.items(), cycle(CLASS_COLOURS))
+    ]
+    return QgsPalettedRasterRenderer(layer.dataProvider(), band, classes)
 
 
 def study_area(layer: QgsRasterLayer) -> QgsRasterRenderer:
@@ -71,10 +95,11 @@ def zones(folds: int, fixed_split: bool) -> Style:
     return lambda layer: QgsPalettedRasterRenderer(layer.dataProvider(), 3, classes)
 
 
-def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> QgsRasterRenderer:
+def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]], level: int | None = None) -> QgsRasterRenderer:
+    """Of the first band, or of one level of a volume."""
     from ..files.rasters import Raster
 
-    values = Raster(layer.source()).quantiles(list(colours))
+    values = Raster(layer.source(), needs_crs=False).quantiles(list(colours), all_bands=level is not None)
     stops = dict(zip(values, colours.values(), strict=True))  # ties leave the highest share
     if len(stops) == 1:
         stops = {values[0]: next(iter(colours.values())), values[0] + 1: stops[values[0]]}
@@ -93,7 +118,7 @@ def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> QgsRa
     function.setLegendSettings(legend)
     shader = QgsRasterShader(low, high)
     shader.setRasterShaderFunction(function)
-    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), level or 1, shader)
     renderer.setClassificationMin(low)
     renderer.setClassificationMax(high)
     return renderer
@@ -118,8 +143,11 @@ _ALIVE: set[_Restyle] = set()
 
 
 def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+    from osgeo import gdal
+
     options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
-    layer = QgsRasterLayer(path, Path(path).stem, "gdal", options)
+    with gdal.quiet_errors():  # QGIS first tries a style of its own, and complains of a level that is all air
+        layer = QgsRasterLayer(path, Path(path).stem, "gdal", options)
     layer.setRenderer(style(layer))
     message, saved = layer.saveNamedStyle(str(Path(path).with_suffix(".qml")))
     if not saved:

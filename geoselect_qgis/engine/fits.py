@@ -1,9 +1,10 @@
 """Finished fits, and the journal that lets them outlive a run."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from .. import __version__
 from .arrays import Floats
 from .cnn.recipe import Recipe, Weights
 from .evidence import Evidence, Subset
+from .journal import Journal
 from .labels import Folds, Labels
 from .progress import Progress
 
@@ -31,11 +33,22 @@ class Fit:
 FitKey = tuple[Draw, Subset]
 
 
-class Journal(Protocol):
-    def load(self) -> dict[FitKey, Fit]: ...
+def read_fits(journal: Journal) -> dict[FitKey, Fit]:
+    fits = {}
+    for entry in journal.entries():
+        for number, (withheld, repeat, groups, names) in enumerate(json.loads(str(entry["index"]))):
+            weights = {name: entry[f"{number}.{name}"] for name in names}
+            logits = {fold: entry[f"{number}.{fold}"] for fold in withheld}
+            fits[Draw(tuple(withheld), repeat), tuple(groups)] = Fit(weights, logits)
+    return fits
 
-    def record(self, fits: Mapping[FitKey, Fit]) -> None:
-        """Keep all of these or none."""
+
+def record_fits(journal: Journal, fits: Mapping[FitKey, Fit]) -> None:
+    index = [(*draw, groups, list(fit.weights)) for (draw, groups), fit in fits.items()]
+    arrays = {"index": np.array(json.dumps(index))}
+    for number, fit in enumerate(fits.values()):
+        arrays |= {f"{number}.{name}": array for name, array in [*fit.weights.items(), *fit.logits.items()]}
+    journal.record(arrays)
 
 
 def fingerprint(evidence: Evidence, labels: Labels, recipe: Recipe, seed: int, device: str, progress: Progress) -> str:

@@ -74,9 +74,7 @@ class Selection:
             "The map's shares: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items()) + ".",
             f"AUC on unseen ground, from {count:.0f} occurrences, with its 95 % interval: {self.auc}.",
         ]
-        for name, rival in self.rivals.items():
-            relation = f"{rival.verdict} {'from' if rival.verdict == UNDECIDED else 'than'}"
-            lines.append(f"That is {relation} {RIVALS[name]}, at {rival.auc.value:.3f}: a lead of {rival.lead}.")
+        lines += [rival.in_words(RIVALS[name]) for name, rival in self.rivals.items()]
         if self.auc.low <= 0.5:
             lines.append("Verdict: this map cannot be told from chance on unseen ground, so do not act on it alone.")
         elif self.verdict == UNDECIDED:

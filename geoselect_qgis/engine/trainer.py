@@ -13,7 +13,8 @@ from .cnn.device import patch_dtype
 from .cnn.fast import BATCH
 from .cnn.recipe import Job, Recipe, Weights, networks_of
 from .evidence import Evidence, Subset
-from .fits import Draw, Fit, FitKey, Journal
+from .fits import Draw, Fit, FitKey, read_fits, record_fits
+from .journal import Journal
 from .labels import Folds, Labels
 from .model import NETWORKS_ONLY, Blend, Model
 from .probes import FoldProbes
@@ -37,7 +38,7 @@ class Trainer:
         self.jobs_at_once: int | None = None  # by default, what suits the device
 
     def resume(self, journal: Journal) -> None:
-        self._journal, self.fits = journal, journal.load()
+        self._journal, self.fits = journal, read_fits(journal)
         self.resumed = len(self.fits)
 
     @cached_property
@@ -140,7 +141,7 @@ class Trainer:
         self.fits |= fits
         self.count += len(fits)
         if self._journal:
-            self._journal.record(fits)
+            record_fits(self._journal, fits)
 
     def _probe(self, cube: Cube, weights: Sequence[Weights], fold: int, progress: Progress) -> Floats:
         cells, loaded = self.probes[fold].cells, self.recipe.load([weights], self.device)

@@ -34,9 +34,13 @@ class Estimate:
 class Comparison:
     """Another method's AUC on the same folds, and how far the delivered procedure leads it."""
 
-    auc: Estimate
+    auc: Estimate  # or, between drillholes, its R² or balanced accuracy
     lead: Estimate
     verdict: str
+
+    def in_words(self, rival: str) -> str:
+        relation = f"{self.verdict} {'from' if self.verdict == UNDECIDED else 'than'}"
+        return f"That is {relation} {rival}, at {self.auc.value:.3f}: a lead of {self.lead}."
 
 
 def linked_camps(sites: Sites) -> Ints:

@@ -10,7 +10,8 @@ from typing import Any
 from .. import __version__
 from ..engine.errors import InputError
 
-FORMAT_VERSIONS = {"labels": 1, "selection": 1, "model": 1}
+FORMAT_VERSIONS = {"labels": 1, "selection": 1, "model": 1, "features": 1, "volume-model": 1, "volume-selection": 1}
+MADE_BY = {"model": "Train model", "volume-model": "Search spectral features", "selection": "Map prospectivity"}
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -20,6 +21,8 @@ def header(kind: str) -> dict[str, Any]:
 def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
     document: dict[str, Any] = json.loads(text)
     if document["format"] != f"geoselect-{kind}":
+        if kind in MADE_BY and document["format"].removeprefix("geoselect-").split("-")[-1] == kind.split("-")[-1]:
+            raise InputError(f"'{name}' is of the wrong kind: this step takes one from '{MADE_BY[kind]}'.")
         raise ValueError(document["format"])
     if document["format_version"] > FORMAT_VERSIONS[kind]:
         raise InputError(f"'{name}' was written by a newer GeoSelect ({document['geoselect']}), so update the plugin.")

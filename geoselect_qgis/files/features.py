@@ -1,10 +1,19 @@
 """A vector layer or table as plain data."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from ..engine.arrays import Floats
 from ..engine.errors import InputError
-from ..engine.readings import Readings, UnreadableError, parse_readings
+from ..engine.readings import Readings, UnreadableError, is_number, parse_readings
+
+
+def inert(text: str) -> str:
+    """For a CSV file, where a spreadsheet would run text that starts like a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,28 @@ class Features:
 
     def texts(self, name: str) -> list[str]:
         return ["" if cell is None else " ".join(str(cell).split()) for cell in self.column(name)]
+
+    def names(self, name: str) -> list[str]:
+        """Texts that identify something. A sheet's number 12 is the name 12, not 12.0."""
+        return [re.sub(r"^(\d+)\.0$", r"\1", text) for text in self.texts(name)]
+
+    def holds_numbers(self, name: str) -> bool:
+        """Most cells that have a digit are numbers, and any others are few words such as NS."""
+        cells = self.column(name)
+        texts = [str(cell).strip() for cell in cells[:: len(cells) // 5000 + 1] if cell is not None]
+        numbers = sum(map(is_number, texts))
+        words = {text.casefold() for text in texts if not re.search(r"\d", text)}
+        with_digits = sum(bool(re.search(r"\d", text)) for text in texts)
+        return numbers > 0.9 * with_digits and (len(words) <= 6 or numbers > len(texts) / 2)
+
+    def classes(self, name: str) -> tuple[dict[int, str], Floats]:
+        """The name of each code from 1, and each feature's code or NaN. Letter case makes no new class."""
+        texts = self.names(name)
+        spellings = {text.casefold(): text for text in reversed(texts) if text}
+        order = sorted(spellings, key=lambda key: (len(key) if key.isdigit() else np.inf, key))
+        codes = {key: code for code, key in enumerate(order, 1)}
+        values = np.array([codes.get(text.casefold(), np.nan) for text in texts], float)
+        return {code: spellings[key] for key, code in codes.items()}, values
 
     def numbers(self, name: str) -> Readings:
         try:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from osgeo import gdal, ogr, osr
 
-from ..engine.errors import InputError
+from ..engine.errors import reported_as
 
 
 @contextmanager
@@ -17,9 +17,5 @@ def gdal_exceptions() -> Iterator[None]:
 @contextmanager
 def failing_as(problem: str) -> Iterator[None]:
     """Report a failure of GDAL or the file system as `problem`, followed by its cause."""
-    try:
-        with gdal_exceptions():
-            yield
-    except (RuntimeError, OSError) as error:
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        raise InputError(f"{problem}: {cause.partition(chr(10))[0].rstrip('.')}.") from error
+    with reported_as(problem, RuntimeError), gdal_exceptions():
+        yield

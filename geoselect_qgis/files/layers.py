@@ -7,6 +7,7 @@ from osgeo import gdal
 from ..engine.errors import InputError
 from .features import Features
 from .gdal_errors import failing_as
+from .headings import Placing
 from .staging import FilePath
 from .suffixes import TABLE_SUFFIXES
 from .tables import read_table
@@ -14,14 +15,14 @@ from .tables import read_table
 FeaturesLike = Features | FilePath
 
 
-def as_features(layer: FeaturesLike) -> Features:
-    return layer if isinstance(layer, Features) else read_features(layer)
+def as_features(layer: FeaturesLike, placing: Placing = Placing()) -> Features:
+    return layer if isinstance(layer, Features) else read_features(layer, placing=placing)
 
 
-def read_features(path: FilePath, layer_name: str | None = None) -> Features:
+def read_features(path: FilePath, layer_name: str | None = None, placing: Placing = Placing()) -> Features:
     name = layer_name or Path(path).stem
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
-        return read_table(Path(path), name, sheet=layer_name)
+        return read_table(Path(path), name, placing, layer_name)
     with failing_as(f"'{name}' cannot be read as a vector layer"):
         dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
         names = [dataset.GetLayer(index).GetName() for index in range(dataset.GetLayerCount())]

@@ -1,9 +1,7 @@
 """The model file (.gsmodel): a NumPy archive of plain arrays and one JSON text. Loading it can run no code."""
 
-import json
 import math
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +14,12 @@ from ..engine.evidence import Layer, group_members
 from ..engine.model import PARTS, Blend, Model, network_spans
 from ..engine.patches import PATCH_CELLS
 from ..engine.scaling import Scaling
-from .documents import header, parse, reading
-from .gdal_errors import failing_as
+from .archives import open_archive, write_archive
 from .staging import FilePath
 
 
 def write_model(path: FilePath, model: Model) -> None:
-    document = header("model") | {
+    document = {
         "recipe": model.recipe.name,
         "epochs": model.recipe.epochs,
         "members": len(model.members),
@@ -39,21 +36,16 @@ def write_model(path: FilePath, model: Model) -> None:
             arrays[f"network{index}.{name}"] = np.stack([member[index][name] for member in model.members])
     for index, member in enumerate(model.cell_models):
         arrays |= {f"cells{index}.{name}": array for name, array in member.items()}
-    with failing_as(f"'{Path(path).name}' cannot be written"), Path(path).open("wb") as file:
-        np.savez_compressed(file, document=np.array(json.dumps(document)), **arrays)
+    write_archive(path, "model", document, arrays)
 
 
 def read_model(path: FilePath) -> Model:
-    name = Path(path).name
-    with reading("model", name), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+    with open_archive(path, "model") as archive:
+        document = archive.document
 
         def array(key: str, *shape: int) -> Floats:
-            values = archive[key]
-            if (shape and values.shape != shape) or values.dtype != np.float32 or not np.isfinite(values).all():
-                raise ValueError(key)
-            return values
+            return archive.array(key, *shape).astype(np.float32)
 
-        document = parse(str(archive["document"]), "model", name)
         recipe = RECIPES[document["recipe"]](document["epochs"])
         layers = tuple(Layer(layer["name"], layer["group"]) for layer in document["layers"])
         north_south, east_west = document["patch_metres"]

@@ -44,7 +44,7 @@ RasterLike = RasterSource | FilePath
 
 
 class Raster:
-    def __init__(self, raster: RasterLike, fallback_crs: str = "") -> None:
+    def __init__(self, raster: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> None:
         self.source = RasterSource.of(raster)
         self.name = self.source.name
         with self._reading():
@@ -61,9 +61,10 @@ class Raster:
             self.metadata: dict[str, str] = self._dataset.GetMetadata()
             self.descriptions = [band.GetDescription().strip() for band in self._bands]
             self.groups = [(band.GetMetadataItem("GROUP") or "").strip() for band in self._bands]
+            self.band_metadata: list[dict[str, str]] = [band.GetMetadata() for band in self._bands]
             self.alpha = [band.GetColorInterpretation() == gdal.GCI_AlphaBand for band in self._bands]
         crs = self.source.crs or grid.crs or fallback_crs
-        if not crs:
+        if needs_crs and not crs:
             raise InputError(f"'{self.name}' has no CRS, so set one on the layer or give CRS to assign it.")
         self.grid = replace(grid, crs=crs if crs == grid.crs else spatial_reference(crs).ExportToWkt())
 
@@ -94,11 +95,14 @@ class Raster:
             self._dataset.FlushCache()
         return values
 
-    def quantiles(self, shares: Sequence[float]) -> list[float]:
-        """Of the first band, from an even sample of its cells."""
-        height, width = (min(size, 700) for size in self.grid.shape)
+    def quantiles(self, shares: Sequence[float], all_bands: bool = False) -> list[float]:
+        """Of the first band or of all, from an even sample of their cells."""
+        bands = self._bands if all_bands else self._bands[:1]
+        height, width = (min(size, 700 // math.isqrt(len(bands))) for size in self.grid.shape)
         with self._reading():
-            sample = self._bands[0].ReadAsArray(buf_xsize=width, buf_ysize=height, buf_type=gdal.GDT_Float32)
+            sample = np.array(
+                [band.ReadAsArray(buf_xsize=width, buf_ysize=height, buf_type=gdal.GDT_Float32) for band in bands]
+            )
         known = sample[~np.isnan(sample)]
         return np.quantile(known if len(known) else [0.0], shares).tolist()
 

@@ -3,11 +3,12 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from ..engine.errors import reported_as
 from ..engine.evidence import Subset
 from ..engine.selection import Selection
 from .documents import header, parse, reading
-from .gdal_errors import failing_as
 from .staging import FilePath
 
 
@@ -18,9 +19,12 @@ def write_selection(path: FilePath, selection: Selection) -> None:
         "verdict": selection.verdict,
         "summary": selection.in_words(),
     }
-    text = json.dumps(header("selection") | headline | asdict(selection), indent=1, ensure_ascii=False)
-    with failing_as(f"'{Path(path).name}' cannot be written"):
-        Path(path).write_text(text, encoding="utf-8")
+    write_json(path, "selection", headline | asdict(selection))
+
+
+def write_json(path: FilePath, kind: str, document: dict[str, Any]) -> None:
+    with reported_as(f"'{Path(path).name}' cannot be written"):
+        Path(path).write_text(json.dumps(header(kind) | document, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
 def read_selected_groups(path: FilePath) -> tuple[Subset, bool]:

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ..engine.errors import InputError
-from .gdal_errors import failing_as
+from ..engine.errors import InputError, reported_as
 
 FilePath = str | os.PathLike[str]
 STALE_SIDECARS = (".aux.xml", ".ovr", ".msk")  # they would describe the file that is being replaced
@@ -29,7 +28,7 @@ def staged(*outputs: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[list
             if target.is_dir():
                 raise InputError(f"'{target}' is a folder, and the output needs a file name.")
             taken.add(target)
-            with failing_as(f"'{target}' cannot be written"):
+            with reported_as(f"'{target}' cannot be written"):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 folder = tempfile.TemporaryDirectory(
                     prefix=".geoselect-", dir=target.parent, ignore_cleanup_errors=True
@@ -37,7 +36,15 @@ def staged(*outputs: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[list
             scratch.append(Path(folders.enter_context(folder), target.name))
         yield scratch
         for path, target in zip(scratch, targets, strict=True):
-            with failing_as(f"'{target}' cannot be replaced"):
+            with reported_as(f"'{target}' cannot be replaced"):
                 path.replace(target)
                 for suffix in STALE_SIDECARS:
                     Path(f"{target}{suffix}").unlink(missing_ok=True)
+
+
+@contextmanager
+def staged_where_given(*outputs: FilePath | None, inputs: Iterable[FilePath] = ()) -> Iterator[dict[FilePath, Path]]:
+    """Like `staged`, where some outputs are optional. Each that is given is the key to its scratch path."""
+    given = [output for output in outputs if output]
+    with staged(*given, inputs=inputs) as paths:
+        yield dict(zip(given, paths, strict=True))

@@ -1,4 +1,4 @@
-"""Tables with coordinates, as people save them: delimited text and spreadsheets."""
+"""Tables, as people save them: delimited text and spreadsheets."""
 
 import csv
 import io
@@ -40,7 +40,7 @@ def read_table(
             tables = (_with_header(_split(text, each, name), placing, each == " ") for each in "\t;,| ")
             found = list(islice(filter(None, tables), 1))
     if len(found) > 1:
-        raise InputError(f"'{name}' has several sheets with coordinates, so add the one that you want as a layer.")
+        raise InputError(f"'{name}' has several sheets with such columns, so add the one that you want as a layer.")
     return _features(name, found[0] if found else None, placing, progress)
 
 
@@ -116,8 +116,8 @@ def _with_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) ->
 
 def _features(name: str, table: _Table | None, placing: Placing, progress: Progress) -> Features:
     if table is None:
-        wanted = f"'{placing.x}' and '{placing.y}'" if placing.x else "X and Y, easting and northing, or lon and lat"
-        raise InputError(f"'{name}' has no geometry, and no row of UTF-8 headings that names {wanted}.")
+        lacks = "no" if placing.keys else "no geometry, and no"
+        raise InputError(f"'{name}' has {lacks} row of UTF-8 headings that names {placing.sought()}.")
     width, heading = len(table.header), [title.casefold() for title in table.header]
     rows = [
         (number, cells)
@@ -156,9 +156,10 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
             for i, number in doubts.items()
         }
         | {title: f"two columns are headed '{title}'" for title in titles if titles.count(title) > 1},
-        coordinates=(titles[table.axes[0]], titles[table.axes[1]]),
     )
-    return _placed(features, table.in_degrees)
+    if placing.keys:
+        return features
+    return _placed(replace(features, coordinates=(titles[table.axes[0]], titles[table.axes[1]])), table.in_degrees)
 
 
 def _watched(rows: Iterable[Row], progress: Progress) -> Iterator[Row]:

@@ -12,7 +12,7 @@ from ..engine.errors import InputError
 from ..engine.evidence import Layer
 from ..engine.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
 from ..engine.progress import SILENT, Progress
-from ..engine.readings import is_number
+from ..engine.readings import Readings, is_number
 from ..files.evidence_writer import no_overlap, write_evidence
 from ..files.features import Features
 from ..files.grid import Grid
@@ -113,15 +113,9 @@ def _values(layer: Features, names: Sequence[str], owners: Ints, settings: Gridd
     for name, _ in progress.each(names):
         readings = layer.numbers(name)
         assay = resolve_limits(name, readings.of(owners), settings.negatives_are_limits)
-        missing = np.isnan(assay.values)
-        if missing.all():
+        if np.isnan(assay.values).all():
             raise InputError(f"The field '{name}' of '{layer.name}' holds no numbers.")
-        words = f" ({', '.join(readings.words[:6])})" if readings.words else ""
-        negative = f", {np.mean(assay.values < 0):.1%} negative and kept" if (assay.values < 0).any() else ""
-        notes.append(
-            f"'{name}': {assay.below.mean():.1%} below detection, {assay.above.mean():.1%} above it, "
-            f"{missing.mean():.1%} missing{words}{negative}"
-        )
+        notes.append(limits_note(assay, readings))
         assays.append(assay)
     table, kinds = transformed(assays, settings.transform)
     for note, kind in zip(notes, kinds, strict=True):
@@ -132,6 +126,15 @@ def _values(layer: Features, names: Sequence[str], owners: Ints, settings: Gridd
     progress.info(f"Levelled {len(set(campaigns))} campaigns of '{settings.level_by}' to a common median.")
     return levelled(
         table, campaigns, [a.concentration and kind == "none" for a, kind in zip(assays, kinds, strict=True)]
+    )
+
+
+def limits_note(assay: Assay, readings: Readings) -> str:
+    words = f" ({', '.join(readings.words[:6])})" if readings.words else ""
+    negative = f", {np.mean(assay.values < 0):.1%} negative and kept" if (assay.values < 0).any() else ""
+    return (
+        f"'{assay.name}': {assay.below.mean():.1%} below detection, {assay.above.mean():.1%} above it, "
+        f"{np.isnan(assay.values).mean():.1%} missing{words}{negative}"
     )
 
 

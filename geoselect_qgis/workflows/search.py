@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from ..engine.budget import Budget, announcing_time_left
 from ..engine.errors import InputError
 from ..engine.fits import fingerprint
+from ..engine.journal import Journal, discarding
 from ..engine.probes import METRICS
 from ..engine.progress import SILENT, Progress
 from ..engine.selection import Selection
 from ..engine.trainer import Trainer
 from ..engine.validation import NestedSearch
-from ..files.journal import FolderJournal
 from ..files.rasters import RasterLike, RasterSource
 from ..files.selection import write_selection
 from ..files.stack import Stack
@@ -51,7 +51,7 @@ def searched(
     trainer, journal = open_trainer(stack, labels, candidates.layers, training, seed, progress.part(0, 0.02)), None
     if searching.journal is not None:
         parts = (trainer.evidence, trainer.labels, trainer.recipe, seed, trainer.device.type, progress.part(0.02, 0.03))
-        journal = FolderJournal(searching.journal, fingerprint(*parts))
+        journal = Journal(str(searching.journal), fingerprint(*parts))
         trainer.resume(journal)
         if trainer.resumed:
             progress.info(f"Resuming an earlier run, with {trainer.resumed} finished fits.")
@@ -71,6 +71,5 @@ def searched(
             progress.info(
                 f"On the Pareto front: {point.mean:.3f} at a cost of {point.cost:g}, {', '.join(point.groups)}."
             )
-    yield selection, trainer
-    if journal:
-        journal.discard()
+    with discarding(str(journal.folder) if journal else ""):
+        yield selection, trainer

@@ -1,15 +1,20 @@
-"""Writes a synthetic region as a geologist would hold it: a raster for each survey, and a layer of deposits."""
+"""Writes synthetic regions and deposits in the files that a geologist would hold."""
 
+import csv
 from pathlib import Path
+from typing import Any
 
 from osgeo import ogr
 
 from ..engine.arrays import Floats
 from ..engine.evidence import Evidence
 from ..engine.synthetic import SyntheticRegion
+from ..engine.synthetic_deposit import INTERVAL, ROCKS, Deposit
+from ..engine.volumes import Volume
 from ..files.gdal_errors import gdal_exceptions
 from ..files.grid import Grid, spatial_reference
 from ..files.rasters import RasterWriter
+from ..files.ubc import write_ubc
 
 CELL = 250.0
 
@@ -46,3 +51,38 @@ def write_region(folder: Path, region: SyntheticRegion) -> tuple[list[Path], Pat
     grid = synthetic_grid((evidence.values.shape[1], evidence.values.shape[2]))
     rasters = [write_stack(folder / f"{name}.tif", evidence, grid, each) for name, each in evidence.members.items()]
     return rasters, write_points(folder / "deposits.gpkg", grid.to_map(region.deposits + 0.5), grid.crs)
+
+
+def write_deposit(folder: Path, deposit: Deposit) -> dict[str, Path]:
+    """By name: a UBC model of each property, with its mesh beside it, and the collars, surveys and intervals."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {name: folder / f"{name}.mod" for name in deposit.properties}
+    for name, values in deposit.properties.items():
+        write_ubc(paths[name], paths[name].with_suffix(".msh"), Volume(name, deposit.mesh, values))
+    holes: list[tuple[Any, ...]] = [
+        (f"DH{number + 1:03}", *collar) for number, collar in enumerate(deposit.collars.tolist())
+    ]
+    rocks = deposit.rock.ravel()[deposit.mesh.cells_at(deposit.places)]
+    samples = zip(deposit.holes, deposit.depths, deposit.assays, rocks, strict=True)
+    tables: dict[str, list[tuple[Any, ...]]] = {
+        "collars": [("HoleID", "Easting", "Northing", "RL"), *(hole[:4] for hole in holes)],
+        "surveys": [("HoleID", "Depth", "Dip", "Azimuth"), *((hole[0], 0, -hole[4], hole[5]) for hole in holes)],
+        "intervals": [
+            ("HoleID", "From", "To", "Au_gpt", "Rock"),
+            *(
+                (
+                    holes[hole][0],
+                    at - INTERVAL / 2,
+                    at + INTERVAL / 2,
+                    f"{gold:.3f}" if gold > 0.01 else "<0.01",
+                    ROCKS[rock],
+                )
+                for hole, at, gold, rock in samples
+            ),
+        ],
+    }
+    for name, rows in tables.items():
+        paths[name] = folder / f"{name}.csv"
+        with paths[name].open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(rows)
+    return paths

@@ -7,6 +7,8 @@ import numpy as np
 from .exhaustive import all_choices
 from .strategy import Choice, Proposals, Space, Strategy, Trials, best_first
 
+FIRST_LARGEST = 24  # candidates in a first subset, where they come ranked
+
 
 @dataclass(frozen=True)
 class Genetic(Strategy):
@@ -15,6 +17,10 @@ class Genetic(Strategy):
     repeats: int = 2
     name: str = "genetic"
     weighs_cost: bool = True
+    crossover: float = 0.9  # the share of pairs that mix
+    mutation: float = 1.0  # the share of offspring that mutate
+    flips: float | None = None  # the chance of each candidate then changing; by default one in all of them
+    halves: bool = False  # start from random halves, as the 3D paper does
 
     def budget(self, candidates: int) -> int:
         return self.repeats * min(2**candidates - 1, 2 * candidates + self.population * self.generations)
@@ -34,13 +40,19 @@ class Genetic(Strategy):
         if 2**count <= 2 * self.population:
             yield from ask(all_choices(count))
             return
-        # Random halves of many candidates are all poor and dear, so start from the best few and from sparse draws.
-        yield from ask([(index,) for index in range(count)])
-        rank = np.argsort([index for (index,) in best_first(trials.means())])
-        sizes = np.unique(np.geomspace(1, count, self.population // 2).round())
-        densities = np.geomspace(1 / count, 0.7, self.population - len(sizes))[:, None]
-        first = np.vstack([rank < sizes[:, None], random.random((len(densities), count)) < densities])
-        algorithm = NSGA2(self.population, first, crossover=UniformCrossover(), mutation=BitflipMutation())
+        if self.halves:
+            first = random.random((self.population, count)) < 0.5
+        else:
+            # Random halves of many candidates are all poor and dear, so start from the best few and from sparse draws.
+            if not space.promising:
+                yield from ask([(index,) for index in range(count)])
+            rank = np.argsort(space.promising or [index for (index,) in best_first(trials.means())])
+            largest = min(count, FIRST_LARGEST) if space.promising else count
+            sizes = np.unique(np.geomspace(1, largest, self.population // 2).round())
+            densities = np.geomspace(1 / count, 0.7 * largest / count, self.population - len(sizes))[:, None]
+            first = np.vstack([rank < sizes[:, None], random.random((len(densities), count)) < densities])
+        mixing, flipping = UniformCrossover(prob=self.crossover), BitflipMutation(self.mutation, self.flips)
+        algorithm = NSGA2(self.population, first, crossover=mixing, mutation=flipping)
         problem = Problem(n_var=count, n_obj=2, n_ieq_constr=1, xl=0, xu=1, vtype=bool)
         algorithm.setup(problem, termination=("n_gen", self.generations), seed=int(random.integers(2**31)))
         while algorithm.has_next() and (offspring := algorithm.ask()) is not None:

@@ -22,10 +22,12 @@ class Space:
     candidates: int
     cost: Callable[[Choice], float] = len
     forced: Choice = ()
+    promising: Choice = ()  # the others, best first, where that is known without scoring each alone
 
     def free(self) -> "Space":
         """The same space, as a strategy sees it: without the candidates that are always in."""
-        return Space(self.candidates - len(self.forced), lambda choice: self.cost(self.whole(choice)))
+        promising = tuple(index - sum(each < index for each in self.forced) for index in self.promising)
+        return Space(self.candidates - len(self.forced), lambda choice: self.cost(self.whole(choice)), (), promising)
 
     def whole(self, choice: Choice) -> Choice:
         free = [index for index in range(self.candidates) if index not in self.forced]
@@ -97,18 +99,26 @@ def run_search(
     random: np.random.Generator,
     progress: Progress,
     spent: Callable[[], bool] = lambda: False,
+    prepare: Callable[[Sequence[Choice], Progress], None] | None = None,
 ) -> Trials:
-    """Runs until the strategy is done, or `spent` says that the user's budget is."""
+    """Runs until the strategy is done, or `spent` says that the user's budget is.
+
+    `prepare` is shown each batch before the objective scores it, and may do the work for all of it at once.
+    """
     trials, free = Trials(), space.free()
     alone: list[Choice] = [()] * strategy.repeats if space.forced else []
     budget = len(alone) + (strategy.budget(free.candidates) if free.candidates else 0)
 
     def scored(batch: Sequence[Choice]) -> bool:
-        for choice in map(space.whole, batch):
+        batch, done = [space.whole(choice) for choice in batch], len(trials.order)
+        if prepare:
+            prepare(batch, progress.part(done / budget, (done + len(batch)) / budget))
+        for choice in batch:
             if trials.order and spent():
                 return False
             part = progress.part(len(trials.order) / budget, (len(trials.order) + 1) / budget)
-            part.update(0)
+            if not prepare:
+                part.update(0)
             trials.add(choice, objective(choice, len(trials.scores.get(choice, ())), part))
         return True
 

@@ -1,0 +1,23 @@
+"""Colours that the canvas and the reports share."""
+
+# Each colour sits at a share of the mapped area, so that the best ground stands out whatever the scores' range.
+PROSPECTIVITY_COLOURS = {
+    0.0: ("#30508c", "lowest"),
+    0.5: ("#a6cee3", "median"),
+    0.75: ("#ffffcc", "top 25 %"),
+    0.9: ("#fdb44e", "top 10 %"),
+    0.95: ("#f0602d", "top 5 %"),
+    0.99: ("#b10026", "top 1 %"),
+    1.0: ("#56001c", "highest"),
+}
+UNCERTAINTY_COLOURS = {0.0: ("#fcfbfd", "lowest"), 0.5: ("#bcbddc", "median"), 0.98: ("#3f007d", "top 2 %")}
+LAYER_COLOURS = {0.02: ("#440154", "low"), 0.5: ("#21918c", "median"), 0.98: ("#fde725", "high")}
+VOLUME_COLOURS = {
+    0.005: ("#440154", "low"),
+    0.5: ("#31688e", "median"),
+    0.85: ("#35b779", "top 15 %"),
+    0.995: ("#fde725", "high"),
+}
+CLASS_COLOURS = """#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #7f7f7f #bcbd22 #17becf
+#aec7e8 #ffbb78 #98df8a #ff9896 #c5b0d5 #c49c94 #f7b6d2 #c7c7c7 #dbdb8d #9edae5""".split()  # noqa: SIM905
+FOLD_COLOURS = ("#b3cde3", "#ccebc5", "#decbe4", "#ffffcc", "#b2e2e2")

@@ -1,0 +1,122 @@
+"""One HTML file that holds its own styles and figures. Every text is escaped here, and nowhere else."""
+
+import base64
+import io
+import platform
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from importlib import metadata
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from .. import __version__
+from ..engine.errors import reported_as
+from ..engine.verdict import Estimate
+
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+STYLE = """
+body{font:15px/1.5 system-ui,sans-serif;color:#1d2530;max-width:60rem;margin:2rem auto;padding:0 1.2rem}
+h1{font-size:1.7rem;margin:0 0 .8rem}h2{font-size:1.2rem;margin:2rem 0 .4rem;border-bottom:1px solid #ccd3db}
+h1,td,p,pre,li{overflow-wrap:anywhere}
+.verdict{border-left:6px solid;padding:.5rem 1.1rem;background:#f4f6f8}.verdict p{margin:.4rem 0}
+.verdict p:first-child{font-size:1.15rem;font-weight:600}
+.good{border-color:#2c7a4b}.doubtful{border-color:#c98a12}.bad{border-color:#b3261e}
+table{border-collapse:collapse;margin:.7rem 0;width:100%;font-variant-numeric:tabular-nums}
+th,td{text-align:left;padding:.25rem .9rem .25rem 0;border-bottom:1px solid #e4e8ec;vertical-align:top}
+th{font-size:.85rem;color:#55606d}td:first-child{min-width:8rem}
+figure{margin:1rem 0}img{max-width:100%;display:block;margin:auto}figcaption{font-size:.87rem;color:#55606d}
+pre{white-space:pre-wrap;background:#f4f6f8;padding:.7rem;font-size:.82rem}
+svg{display:block}
+@page{margin:16mm}
+@media print{body{margin:0;max-width:none;font-size:11pt}figure,tr,.verdict{break-inside:avoid}h2{break-after:avoid}}
+"""
+LIBRARIES = ("numpy", "scipy", "torch", "scikit-learn", "pymoo", "PyWavelets", "simpeg", "discretize")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a run was asked for."""
+
+    settings: Mapping[str, str] = field(default_factory=dict)
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A table's cell: an estimate drawn on a line from `lowest` to `highest`, with a tick at `mark`."""
+
+    estimate: Estimate
+    lowest: float
+    highest: float
+    mark: float
+
+    def svg(self) -> str:
+        low, value, high, mark = (
+            5 + 150 * min(1.0, max(0.0, (each - self.lowest) / (self.highest - self.lowest)))
+            for each in (self.estimate.low, self.estimate.value, self.estimate.high, self.mark)
+        )
+        return (
+            f'<svg width="160" height="22" aria-hidden="true"><path d="M{mark:.0f} 0v22" stroke="#98a2ad"/>'
+            f'<path d="M{low:.1f} 11H{high:.1f}" stroke="#8db3d6" stroke-width="5"/>'
+            f'<circle cx="{value:.1f}" cy="11" r="4" fill="#1f5c99"/></svg>'
+        )
+
+
+def library_versions() -> dict[str, str]:
+    installed = {each.name.casefold(): each.version for name in LIBRARIES for each in metadata.distributions(name=name)}
+    return {"Python": platform.python_version()} | {
+        name: installed[name.casefold()] for name in LIBRARIES if name.casefold() in installed
+    }
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self._title, self._parts = escape(title), list[str]()
+
+    def verdict(self, tone: str, lines: Iterable[str]) -> None:
+        """`tone` is good, doubtful or bad."""
+        self._parts.append(f'<div class="verdict {tone}">{"".join(f"<p>{escape(line)}</p>" for line in lines)}</div>')
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def text(self, text: str) -> None:
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        def cell(value: object) -> str:
+            return f"<td>{value.svg() if isinstance(value, Interval) else escape(str(value))}</td>"
+
+        titles = "".join(f"<th>{escape(title)}</th>" for title in header)
+        body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)
+        self._parts.append(f"<table><thead><tr>{titles}</tr></thead><tbody>{body}</tbody></table>")
+
+    def figure(self, figure: Figure, caption: str) -> None:
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+        source, words = base64.b64encode(picture.getvalue()).decode(), escape(caption)
+        image = f'<img alt="{words.partition(". ")[0]}" src="data:image/png;base64,{source}">'
+        self._parts.append(f"<figure>{image}<figcaption>{words}</figcaption></figure>")
+
+    def write(self, path: Path, provenance: Provenance, derived: Mapping[str, object]) -> None:
+        """Ends the page with how to repeat the run. `derived` holds the settings that the run worked out."""
+        self.heading("Inputs and settings")
+        versions = {"GeoSelect": __version__, **library_versions(), **provenance.versions}
+        listed = ", ".join(f"{name} {version}" for name, version in versions.items())
+        self.table(["Setting", "Value"], [*provenance.settings.items(), *derived.items(), ("Versions", listed)])
+        if provenance.command:
+            self.text("This command repeats the run:")
+            self._parts.append(f"<pre>{escape(provenance.command)}</pre>")
+        head = (
+            f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{POLICY}">'
+            '<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
+            f"<title>{self._title}</title><style>{STYLE}</style>"
+        )
+        body = "\n".join([f"<h1>{self._title}</h1>", *self._parts])
+        with reported_as(f"'{path.name}' cannot be written"):
+            path.write_text(
+                f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n', "utf-8"
+            )

@@ -1,0 +1,56 @@
+"""A plan and two sections through one cell of a volume."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from ..engine.arrays import Floats
+from ..engine.volumes import Volume, middles
+from .colours import CLASS_COLOURS
+from .figures import GREY, WIDTH, as_map, colour_bar, plain
+
+SECTION_REACH = 2  # cells either side, within which samples are drawn
+
+
+def slices(
+    volume: Volume,
+    through: tuple[int, ...],
+    samples: Floats | None = None,
+    colours: Any = "viridis",
+    logarithmic: bool = False,
+) -> Figure:
+    """`samples` are rows of (x, y, z, value). Those near a slice are drawn on it, in the same colours."""
+    mesh, (level, row, column) = volume.mesh, through
+    cuts = volume.values[level], volume.values[:, row], volume.values[:, :, column]
+    shown = np.concatenate([cut[~np.isnan(cut)] for cut in cuts])
+    scale: Any = (LogNorm if logarithmic else Normalize)(*np.quantile(shown if len(shown) else [1], [0.002, 0.998]))
+    if volume.classes:
+        colours = ListedColormap(CLASS_COLOURS[: len(volume.classes)])
+        scale = BoundaryNorm([*(code - 0.5 for code in volume.classes), max(volume.classes) + 0.5], colours.N)
+    tallness = np.clip(np.ptp(mesh.y) / np.ptp(mesh.x), 0.75, 1.4)
+    figure = Figure(figsize=(WIDTH, 3.9 * tallness + 0.4), dpi=110, layout="constrained")
+    axes = figure.subplot_mosaic([["plan", "east"], ["plan", "north"]])
+    at = middles(mesh.x)[column], middles(mesh.y)[row], middles(mesh.z)[level]
+    views = (
+        ("plan", mesh.x, mesh.y, (0, 1, 2), f"Plan at {at[2]:.0f}", abs(mesh.z[level + 1] - mesh.z[level])),
+        ("east", mesh.x, mesh.z, (0, 2, 1), f"West to east at {at[1]:.0f}", SECTION_REACH * mesh.cell_size[0]),
+        ("north", mesh.y, mesh.z, (1, 2, 0), f"South to north at {at[0]:.0f}", SECTION_REACH * mesh.cell_size[1]),
+    )
+    for cut, (name, across, up, (first, second, normal), title, reach) in zip(cuts, views, strict=True):
+        image = axes[name].pcolormesh(across, up, cut, cmap=colours, norm=scale)
+        if samples is not None:
+            near = samples[np.abs(samples[:, normal] - at[normal]) <= reach]
+            if name == "plan":
+                axes[name].plot(samples[:, 0], samples[:, 1], ".", color="white", markersize=1.2)
+            marks = {"s": 16, "cmap": colours, "norm": scale, "edgecolors": "black", "linewidths": 0.5, "zorder": 3}
+            axes[name].scatter(near[:, first], near[:, second], c=near[:, 3], **marks)
+        axes[name].set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
+        as_map(axes[name], title)
+    axes["plan"].axhline(at[1], color=GREY, linewidth=0.8, linestyle="--")
+    axes["plan"].axvline(at[0], color=GREY, linewidth=0.8, linestyle="--")
+    bar = colour_bar(figure, image, list(axes.values()), volume.name)
+    if volume.classes:
+        bar.set_ticks(list(volume.classes), labels=[plain(name) for name in volume.classes.values()])
+    return figure

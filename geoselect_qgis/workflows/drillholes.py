@@ -1,0 +1,201 @@
+"""Collar, survey and interval tables as points in three dimensions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..engine.arrays import Floats
+from ..engine.assays import resolve_limits
+from ..engine.desurvey import directions, offsets_at
+from ..engine.errors import InputError
+from ..engine.progress import SILENT, Progress
+from ..files.features import Features
+from ..files.headings import Placing, column_like
+from ..files.layers import FeaturesLike, as_features
+from ..files.points import places_of, point_z
+from ..files.volumes import flat_crs
+from .samples import limits_note
+
+UNIT = "(m|ft|deg)?"
+# The usual headings, in lower case without punctuation. Earlier patterns win.
+USUAL = {
+    "hole": ("(bh|dh|ddh|hole|drillhole|borehole)(id|no|num|number|name)?", "(well|site|collar)(id|name)?", "id|name"),
+    "depth": (f"(at|depth|md|surveydepth|measureddepth|atdepth|depthat){UNIT}", f"(dist|distance|from){UNIT}"),
+    "dip": (f"dip{UNIT}", f"(inc|incl|inclination|plunge){UNIT}"),
+    "azimuth": (f"(grid|utm)?(az|azi|azm|azim|azimuth|brg|bearing)(grid|utm)?{UNIT}", "(true)?azi(muth)?(true)?"),
+    "from": (f"(depth|samp|sample|geol|m)?from(depth)?{UNIT}", f"(start|top)(depth)?{UNIT}"),
+    "to": (f"(depth|samp|sample|geol|m)?to(depth)?{UNIT}", f"(end|bottom|base)(depth)?{UNIT}"),
+}
+FOOT = 0.3048
+
+
+@dataclass(frozen=True)
+class Desurveying:
+    # Headings that are not the usual ones, by role: hole, x, y, z, depth, dip, azimuth, from and to.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    crs: str = ""  # the output's, and that of collars which have none
+    dip_down: str = "automatic"  # or "negative" or "positive": the sign of a hole that goes down
+    depth_scale: float = 1.0  # map units to a unit of depth
+
+    def patterns(self, role: str) -> list[re.Pattern[str]]:
+        given = re.sub(r"\(.*\)|\[.*\]|[\W_]", "", self.columns.get(role, "").casefold())
+        # The three tables may call their holes differently, so a given name does not rule out the usual ones.
+        usual = USUAL[role] if role == "hole" or not given else ()
+        return [re.compile(pattern) for pattern in ([re.escape(given)] if given else []) + list(usual)]
+
+    def placing(self, *roles: str) -> Placing:
+        """How to find a table's header: by two of its columns, or by the collars' coordinates."""
+        keys = tuple((role, re.compile("|".join(each.pattern for each in self.patterns(role)))) for role in roles)
+        return Placing(self.crs, self.columns.get("x", ""), self.columns.get("y", ""), True, keys)
+
+    def column(self, table: Features, role: str, required: bool = True) -> str:
+        found = next(filter(None, (column_like(table.columns, each) for each in self.patterns(role))), "")
+        if required and not found:
+            wanted = f"'{self.columns[role]}'" if self.columns.get(role) else f"that is known to hold the {role}"
+            raise InputError(f"'{table.name}' has no column {wanted}, only {', '.join(list(table.columns)[:30])}.")
+        return found
+
+
+SURVEY_KEYS, INTERVAL_KEYS = ("hole", "dip"), ("hole", "to")
+
+
+def desurvey_drillholes(
+    collars: FeaturesLike,
+    surveys: FeaturesLike | None,
+    intervals: FeaturesLike,
+    settings: Desurveying = Desurveying(),
+    progress: Progress = SILENT,
+) -> Features:
+    """A point at each interval's middle, with its columns. Assays are read as `grid_samples` reads them."""
+    collar_table = as_features(collars, settings.placing())
+    table = as_features(intervals, settings.placing(*INTERVAL_KEYS))
+    crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
+    tops = _collars(collar_table, crs, settings)
+    survey_tables = [] if surveys is None else [as_features(surveys, settings.placing(*SURVEY_KEYS))]
+    stations = _stations([*survey_tables, collar_table], settings, progress)
+    hole_column, depth_columns = settings.column(table, "hole"), [settings.column(table, end) for end in ("from", "to")]
+    names, spans = table.names(hole_column), np.column_stack([_depths(table, each, settings) for each in depth_columns])
+    if len(wrong := np.flatnonzero(~((spans[:, 0] >= 0) & (spans[:, 1] >= spans[:, 0])))):
+        raise InputError(
+            f"'{table.name}', {table.row(wrong[0])}, hole '{names[wrong[0]]}': FROM and TO must be depths, FROM the "
+            f"lesser."
+        )
+    places, holes = np.full((len(names), 3), np.nan), _rows_by_hole(names)
+    problems = defaultdict[str, list[str]](list)
+    for (key, rows), _ in progress.part(0.2, 0.7).each(holes.items()):
+        name = names[rows[0]] or "(unnamed)"
+        if key not in tops:
+            problems["These holes have no collar, and are left out"].append(name)
+            continue
+        if key not in stations:
+            problems["These holes have no survey, and are taken to be vertical"].append(name)
+        own = spans[rows][np.lexsort(spans[rows].T[::-1])]
+        if len(overlaps := np.flatnonzero(own[1:, 0] < np.maximum.accumulate(own[:-1, 1]) - 1e-4)):
+            problems["These holes have overlapping intervals, all kept"].append(
+                f"{name} at {own[overlaps[0] + 1, 0]:g}"
+            )
+        depths, dips, azimuths = stations.get(key, np.array([[0.0, 90.0, 0.0]])).T
+        places[rows] = tops[key] + offsets_at(spans[rows].mean(1), depths, directions(dips, azimuths))
+    kept = np.flatnonzero(~np.isnan(places[:, 0]))
+    if not len(kept):
+        example = f", such as '{names[0]}'," if names else ""
+        raise InputError(f"No hole of '{table.name}'{example} has a collar in '{collar_table.name}'.")
+    for problem, named in problems.items():
+        progress.warn(f"{problem}: {_listed(named)}.")
+    spelling = {row: names[rows[0]] for rows in holes.values() for row in rows}
+    columns: dict[str, Sequence[object]] = {}
+    for name, _ in progress.part(0.7, 1).each(table.columns):
+        cells = [spelling[row] for row in range(len(names))] if name == hole_column else _cells(table, name, progress)
+        columns[name] = [cells[row] for row in kept.tolist()]
+    progress.info(f"Placed {len(kept):,} intervals in {len(holes.keys() & tops.keys())} holes.")
+    return Features(table.name, [point_z(*place) for place in places[kept].tolist()], crs, columns)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:200]) + (f" and {len(names) - 200} more" if len(names) > 200 else "")
+
+
+def _rows_by_hole(names: Iterable[str]) -> dict[str, list[int]]:
+    rows = defaultdict[str, list[int]](list)
+    for row, name in enumerate(names):
+        rows[name.casefold()].append(row)
+    return rows
+
+
+def _depths(table: Features, column: str, settings: Desurveying) -> Floats:
+    if settings.depth_scale == 1 and re.search(r"(?<![a-z])(ft|feet)\W*$", column.casefold()):
+        raise InputError(f"'{column}' of '{table.name}' is in feet, so choose the unit of depth.")
+    return table.numbers(column).values * settings.depth_scale
+
+
+def _collars(table: Features, crs: str, settings: Desurveying) -> dict[str, Floats]:
+    places, names = places_of(table, crs, settings.columns.get("z", "")), table.names(settings.column(table, "hole"))
+    tops = {}
+    for key, rows in _rows_by_hole(names).items():
+        known = places[rows][~np.isnan(places[rows]).any(1)]
+        if len(known) and key:
+            if np.ptp(known, axis=0).max() > 0.5:
+                raise InputError(f"'{table.name}' gives the hole '{names[rows[0]]}' two different collars.")
+            tops[key] = known[0]
+    return tops
+
+
+def _stations(tables: Sequence[Features], settings: Desurveying, progress: Progress) -> dict[str, Floats]:
+    """By hole, rows of depth, dip below the horizontal and azimuth. The collars serve holes that have no survey."""
+    stations: dict[str, Floats] = {}
+    for table in tables:
+        of_collars = table is tables[-1]
+        dip, azimuth = (settings.column(table, role, not of_collars) for role in ("dip", "azimuth"))
+        if not (dip and azimuth):
+            continue
+        names, dips = table.names(settings.column(table, "hole")), table.numbers(dip).values
+        depths = np.zeros(len(names)) if of_collars else _depths(table, settings.column(table, "depth"), settings)
+        if len(wrong := np.flatnonzero(np.abs(dips) > 90.001)):
+            raise InputError(f"'{table.name}', {table.row(wrong[0])}: a dip of {dips[wrong[0]]:g}° is beyond vertical.")
+        azimuths = table.numbers(azimuth).values
+        azimuths[np.isnan(azimuths) & (np.abs(dips) == 90)] = 0
+        rows = np.column_stack([depths, dips * _down_sign(table, dip, dips, settings, progress), azimuths])
+        if not of_collars and len(blank := np.flatnonzero(np.isnan(rows).any(1))):
+            holes = _listed(list(dict.fromkeys(names[row] for row in blank)))
+            progress.warn(f"Survey stations without a depth, dip or azimuth are left out, in: {holes}.")
+        for key, own in _rows_by_hole(names).items():
+            known = np.unique(rows[own][~np.isnan(rows[own]).any(1)], axis=0)
+            if len(twice := np.flatnonzero(np.diff(known[:, 0]) == 0)):
+                raise InputError(
+                    f"'{table.name}' gives the hole '{names[own[0]]}' two directions at {known[twice[0], 0]:g}."
+                )
+            if len(known):
+                stations.setdefault(key, known)
+    return stations
+
+
+def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying, progress: Progress) -> int:
+    """Most holes go down, so the commoner sign is theirs."""
+    if settings.dip_down != "automatic":
+        return -1 if settings.dip_down == "negative" else 1
+    negative, positive = int((dips < 0).sum()), int((dips > 0).sum())
+    if column.casefold().startswith("inc") and not negative and np.nanmedian(np.r_[dips, 0]) < 30:
+        raise InputError(
+            f"'{column}' of '{table.name}' may be measured from the vertical. Convert it to a dip, or if the holes "
+            "really are so flat, choose the sign of dip."
+        )
+    if negative and positive:
+        names, sign = table.names(settings.column(table, "hole")), -1 if negative >= positive else 1
+        rising = _listed(list(dict.fromkeys(names[row] for row in np.flatnonzero(dips * sign < 0))))
+        progress.warn(f"'{table.name}' has dips of both signs, so these holes are taken to go up: {rising}.")
+    progress.info(f"In '{table.name}', a {'negative' if negative >= positive else 'positive'} dip is down.")
+    return -1 if negative >= positive else 1
+
+
+def _cells(table: Features, name: str, progress: Progress) -> Sequence[object]:
+    """Assays as numbers, and names and codes as text."""
+    if not table.holds_numbers(name) or re.search(r"(?i)samp.*(id|no|num)|date|batch|^sample$", name):
+        return [text or None for text in table.names(name)]
+    readings = table.numbers(name)
+    assay = resolve_limits(name, readings)
+    if assay.below.any() or assay.above.any() or np.isnan(assay.values).any():
+        progress.info(f"{limits_note(assay, readings)}.")
+    return [None if value != value else value for value in assay.values.tolist()]

@@ -1,0 +1,138 @@
+"""Spectral features of volumes, for the search between drillholes, and of rasters, for the map searches."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.arrays import Floats, Window, generator, windows
+from ..engine.errors import InputError
+from ..engine.evidence import Layer
+from ..engine.progress import SILENT, Progress
+from ..engine.spectral.features import (
+    SAMPLE,
+    Feature,
+    PropertyScaling,
+    learn_features,
+    learn_transform,
+    require_few_enough,
+    summarise,
+)
+from ..engine.spectral.wavelets import Wavelets
+from ..engine.volumes import shared_mesh
+from ..files.rasters import RasterLike, RasterSource, RasterWriter, require_geotiff
+from ..files.spectral import write_features
+from ..files.stack import Stack, made_unique
+from ..files.staging import FilePath, staged
+from ..files.volumes import read_volume
+from .assemble import assemble_stack
+from .settings import Assembly
+from .volumes import require_same_crs
+
+LEAST_SENSITIVITY = 0.01  # of the best-seen cell's
+MOST_LAYERS = 32  # spectral ones, by default: each is a band that the map search must read
+TILE = 512
+
+
+def spectral_features(
+    inputs: Sequence[RasterLike],
+    output: FilePath,
+    wavelets: Wavelets = Wavelets(),
+    *,
+    names: Sequence[str] = (),
+    components: int | None = None,
+    sensitivities: Sequence[RasterLike] = (),
+    least_sensitivity: float = LEAST_SENSITIVITY,
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> None:
+    """The volumes are brought onto the finest one's mesh. Cells that an inversion barely saw can be left out."""
+    if not inputs:
+        raise InputError("No volumes were given.")
+    if names and len(names) != len(inputs):
+        raise InputError(f"There are {len(inputs)} volumes and {len(names)} names, so give each volume one.")
+    require_few_enough(len(inputs), wavelets)
+    with staged(output, inputs=[RasterSource.of(each).path for each in (*inputs, *sensitivities)]) as (path,):
+        volumes = [read_volume(each) for each, _ in progress.part(0, 0.05).each([*inputs, *sensitivities])]
+        if coded := [volume.name for volume in volumes if volume.classes]:
+            raise InputError(f"'{coded[0]}' holds class codes, and spectral features need physical properties.")
+        crs, mesh = require_same_crs(volumes), shared_mesh(volumes[: len(inputs)])
+        titles = made_unique(names or [volume.name for volume in volumes[: len(inputs)]])
+        progress.info(f"The properties {', '.join(titles)} share {mesh.describe()}.")
+        values = np.stack([volumes.pop(0).onto(mesh).values for _ in inputs], 1)
+        for volume in volumes:
+            unseen = ~(volume.onto(mesh).values >= least_sensitivity) & ~np.isnan(values[:, 0])
+            progress.info(f"Left out {unseen.sum():,} cells where '{volume.name}' is under {least_sensitivity:g}.")
+            values.swapaxes(0, 1)[:, unseen] = np.nan
+        write_features(
+            path, learn_features(mesh, crs, titles, values, wavelets, components, seed, progress.part(0.1, 1))
+        )
+
+
+def spectral_layers(
+    inputs: Sequence[RasterLike],
+    output: FilePath,
+    wavelets: Wavelets = Wavelets(),
+    *,
+    components: int | None = None,
+    assembly: Assembly = Assembly(),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> tuple[Layer, ...]:
+    """A stack of the inputs, their edges and their spectral features, in groups that a search can choose among."""
+    require_geotiff(output)
+    with (
+        staged(output, inputs=[RasterSource.of(each).path for each in inputs]) as (path,),
+        tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch,
+    ):
+        assemble_stack(inputs, Path(scratch, "stack.tif"), assembly, progress.part(0, 0.1))
+        return _write_layers(Stack(Path(scratch, "stack.tif")), path, wavelets, components, seed, progress.part(0.1, 1))
+
+
+def _write_layers(
+    stack: Stack, path: Path, wavelets: Wavelets, components: int | None, seed: int, progress: Progress
+) -> tuple[Layer, ...]:
+    require_few_enough(len(stack.layers), wavelets)
+    bands, cell, tiles = stack.bands(stack.layers), stack.ground.cell_metres(), windows(stack.grid.shape, TILE, TILE)
+    random, known = generator(seed, "feature sample"), []
+    for tile, _ in progress.part(0, 0.05).each(tiles):
+        values = stack.read(bands, tile).reshape(len(bands), -1)
+        known.append(values[:, :: stack.grid.cells // (20 * SAMPLE) + 1].copy())
+    sample = np.hstack(known)
+    scaling = PropertyScaling.learn([layer.name for layer in stack.layers], list(sample))
+    share = SAMPLE / max(1, stack.grid.cells * (~np.isnan(sample).any(0)).mean())
+
+    def summaries(tile: Window) -> Floats:
+        halo = wavelets.halo(cell)
+        rows, columns = (
+            slice(max(0, part.start - halo), min(size, part.stop + halo))
+            for part, size in zip(tile, stack.grid.shape, strict=True)
+        )
+        inner = [slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, (rows, columns), strict=True)]
+        whole = summarise(stack.read(bands, (rows, columns)), scaling, wavelets, cell)
+        return whole[inner[0], inner[1]].reshape(-1, *whole.shape[2:])
+
+    drawn = [
+        cells[(random.random(len(cells)) < share) & ~np.isnan(cells[:, :, 0]).any(1)]
+        for cells in (summaries(tile) for tile, _ in progress.part(0.05, 0.35).each(tiles))
+    ]
+    transform = learn_transform(
+        np.concatenate(drawn), scaling, wavelets, components, MOST_LAYERS, seed, progress.part(0.35, 0.45)
+    )
+    features, groups = transform.features(), {layer.name: layer.group for layer in stack.layers}
+    names = made_unique(feature.name for feature in features)
+    layers = tuple(Layer(name, _group(feature, groups)) for name, feature in zip(names, features, strict=True))
+    with RasterWriter(path, stack.grid, layers, compressed=False) as writer:
+        for tile, _ in progress.part(0.45, 1).each(tiles):
+            own = stack.read(bands, tile)  # in their own units
+            derived = transform(summaries(tile)).T.reshape(-1, *own.shape[1:])
+            for band, values in enumerate([*own, *derived[len(own) :]]):
+                writer.write(band, tile, values)
+    return layers
+
+
+def _group(feature: Feature, groups: dict[str, str]) -> str:
+    if feature.source:
+        return groups[feature.source] + " edges" * (feature.kind == "edges")
+    return f"spectral scale {feature.scale}" if feature.kind == "spectral" else "independent components"

@@ -1,0 +1,123 @@
+"""Volumes from and to other programs' files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.air import above_ground, marked_air
+from ..engine.errors import InputError
+from ..engine.progress import SILENT, Progress
+from ..engine.volumes import Volume
+from ..files.block_tables import read_block_table, write_block_table
+from ..files.geoh5 import read_geoh5, write_geoh5
+from ..files.grid import same_crs
+from ..files.rasters import RasterLike, RasterSource, require_geotiff
+from ..files.staging import FilePath, staged
+from ..files.suffixes import TABLE_SUFFIXES
+from ..files.topography import corners_of, read_topography
+from ..files.ubc import read_ubc, write_ubc
+from ..files.volumes import flat_crs, read_volume, write_volume
+from ..files.vtk import write_vtk
+
+UBC_SUFFIXES = (".mod", ".sus", ".den", ".con", ".res", ".chg", ".msh")
+WRITERS = {".geoh5": write_geoh5, ".csv": write_block_table, ".xyz": write_block_table}
+WRITERS |= {".vtk": write_vtk, ".vtr": write_vtk}
+
+
+def import_volume(
+    model: FilePath,
+    output: FilePath,
+    *,
+    mesh: FilePath | None = None,
+    topography: FilePath | None = None,
+    crs: str = "",
+    field: str = "",
+    air_value: float | None = None,
+    like: RasterLike | None = None,
+    progress: Progress = SILENT,
+) -> None:
+    """From a UBC model and mesh, a geoh5 file, or a table of blocks. `like` is a volume whose mesh is copied."""
+    require_geotiff(output)
+    reference = None if like is None else read_volume(like)
+    crs = flat_crs(crs, Path(model).name) or (reference.crs if reference else "")
+    inputs = [path for path in (model, mesh, topography, like and RasterSource.of(like).path) if path]
+    with staged(output, inputs=inputs) as (path,):
+        volume = replace(_read(Path(model), mesh, field), crs=crs)
+        progress.update(0.6)
+        volume = _without_air(volume, topography, air_value, progress)
+        if reference:
+            require_same_crs([reference, volume])
+        target = reference.mesh if reference else volume.mesh.regular()
+        if not target.matches(volume.mesh):
+            progress.info(f"The file has {volume.mesh.describe()}. A raster needs even cells, and padding is left out.")
+        volume = volume.onto(target)
+        if np.isnan(volume.values).all():
+            raise InputError(f"No cell of '{Path(model).name}' is rock, so check its elevations and any topography.")
+        progress.info(
+            f"The volume has {target.describe()}. {np.isnan(volume.values).mean():.0%} is air, and the values run from "
+            f"{np.nanmin(volume.values):g} to {np.nanmax(volume.values):g}."
+        )
+        write_volume(path, volume)
+
+
+def require_same_crs(volumes: list[Volume]) -> str:
+    """The CRS that they share. One that has none is taken to be in the others'."""
+    placed = [volume for volume in volumes if volume.crs]
+    for volume in placed[1:]:
+        if not same_crs(volume.crs, placed[0].crs):
+            raise InputError(
+                f"'{volume.name}' and '{placed[0].name}' are in different CRSs, so warp one to the other's."
+            )
+    return placed[0].crs if placed else ""
+
+
+def _read(model: Path, mesh: FilePath | None, field: str) -> Volume:
+    suffix = model.suffix.lower()
+    if suffix == ".geoh5":
+        return read_geoh5(model, field)
+    if suffix == ".msh":
+        raise InputError(f"'{model.name}' is a mesh, so give it as MESH, and the file of values as MODEL.")
+    if mesh is None and suffix in (*TABLE_SUFFIXES, ".xyz", ".dat"):
+        return read_block_table(model, field)
+    if mesh is None and not model.with_suffix(".msh").is_file():
+        raise InputError(f"The UBC model '{model.name}' needs its MESH.")
+    return read_ubc(model, Path(mesh or model.with_suffix(".msh")))
+
+
+def _without_air(volume: Volume, topography: FilePath | None, air_value: float | None, progress: Progress) -> Volume:
+    air, markers = marked_air(volume.values)
+    if air_value is not None:
+        air, markers = ~np.isfinite(volume.values) | np.isclose(volume.values, air_value, 1e-6, 0), [air_value]
+    if markers:
+        progress.info(f"Cells that hold {' or '.join(f'{marker:g}' for marker in markers)} are air.")
+    if topography is not None:
+        air |= above_ground(volume.mesh, read_topography(topography, volume.crs, corners_of(volume.mesh)))
+    elif not air.any() and (volume.values[0] == 0).any():
+        progress.warn("Zeros lie in the rock as well as at the top, so all are kept. Give TOPOGRAPHY to mark the air.")
+    return replace(volume, values=np.where(air, np.float32("nan"), volume.values))
+
+
+def export_volume(source: RasterLike, output: FilePath, progress: Progress = SILENT) -> Path | None:
+    """The format follows the suffix. For UBC the mesh is written beside the model, and its path is returned."""
+    output, protected = Path(output), [RasterSource.of(source).path]
+    suffix = output.suffix.lower()
+    if suffix not in (*UBC_SUFFIXES, *WRITERS):
+        raise InputError(f"'{output.name}' must end in one of {', '.join([*UBC_SUFFIXES, *WRITERS])}.")
+    volume = read_volume(source)
+    progress.update(0.2)
+    if suffix in WRITERS:
+        with staged(output, inputs=protected) as (path,):
+            WRITERS[suffix](path, volume)
+        return None
+    model, mesh = output.with_suffix(".mod") if suffix == ".msh" else output, output.with_suffix(".msh")
+    with staged(model, mesh, inputs=protected) as (model_path, mesh_path):
+        air = write_ubc(model_path, mesh_path, volume)
+        # Models often share one mesh file, and another mesh in its place would spoil the others.
+        others = [each for each in map(mesh.with_suffix, UBC_SUFFIXES[:-1]) if each != model and each.exists()]
+        if others and mesh.exists() and mesh.read_bytes() != mesh_path.read_bytes():
+            raise InputError(f"'{mesh.name}' is the mesh of '{others[0].name}', so choose another name for this model.")
+    progress.info(f"Wrote the model '{model.name}', with {air:g} for air, and its mesh '{mesh.name}'.")
+    if volume.classes:
+        progress.info("UBC keeps codes alone: " + ", ".join(f"{code} {name}" for code, name in volume.classes.items()))
+    return mesh
