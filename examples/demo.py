@@ -1,10 +1,10 @@
 """The main job through qgis_process, on a synthetic region in which two of six surveys see the deposits."""
 
-import json
-import subprocess
 import sys
 import time
 from pathlib import Path
+
+from command_line import run
 
 from geoselect_qgis.engine.synthetic import Plan, synthetic_region
 from geoselect_qgis.workflows.synthetic import write_region
@@ -21,12 +21,7 @@ def main(folder: Path) -> int:
     inputs = {"INPUTS": [str(raster) for raster in rasters], "OCCURRENCES": str(deposits)}
     inputs |= {name: str(folder / file) for name, file in outputs.items()}
     start = time.perf_counter()
-    command = ["qgis_process", "--json", "run", "geoselect:mapprospectivity", "-"]
-    answer = subprocess.run(command, input=json.dumps({"inputs": inputs}), text=True, capture_output=True, check=False)
-    if answer.returncode:
-        print(answer.stdout, answer.stderr, file=sys.stderr)
-        return answer.returncode
-    results = json.loads(answer.stdout)["results"]
+    results = run("mapprospectivity", **inputs)
     print(f"Planted:   {', '.join(PLAN.planted)}")
     print(f"Selected:  {results['SELECTED_GROUPS'].replace(',', ', ')}")
     print(f"AUC on unseen ground: {results['HOLDOUT_AUC']:.3f}, and {results['HOLDOUT_AUC_ALL']:.3f} without selection")

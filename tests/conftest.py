@@ -6,8 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from geoselect_qgis.engine.synthetic import Plan, synthetic_region
+from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+DEPOSIT = DepositPlan((14, 40, 44), holes=20)
 PLAN = Plan({"gravity": 1, "magnetics": 2, "soil": 1}, {"magnetics": "blob"}, (130, 150), deposits=18, strength=1.6)
 
 
@@ -51,6 +53,24 @@ def region(tmp_path_factory):
     synthetic = synthetic_region(PLAN, seed=0)
     rasters, deposits = write_region(tmp_path_factory.mktemp("région d'essai"), synthetic)
     return SimpleNamespace(rasters=rasters, deposits=deposits, cells=synthetic.deposits, evidence=synthetic.evidence)
+
+
+@pytest.fixture(scope="session")
+def drilled(run, tmp_path_factory):
+    """A small synthetic deposit, taken as far as its features and samples."""
+    from geoselect_qgis.workflows.synthetic import write_deposit
+
+    folder, deposit = tmp_path_factory.mktemp("gîte d'essai"), synthetic_deposit(DEPOSIT, seed=0)
+    files = write_deposit(folder, deposit)
+    volumes = [
+        run("importvolume", MODEL=files[name], CRS="EPSG:32610", OUTPUT=folder / f"{name}.tif")["OUTPUT"]
+        for name in deposit.properties
+    ]
+    tables = {name.upper(): files[name] for name in ("collars", "surveys", "intervals")}
+    samples = run("desurveydrillholes", **tables, CRS="EPSG:32610", OUTPUT=folder / "samples.gpkg")["OUTPUT"]
+    features = run("spectralfeatures", INPUTS=volumes, COMPONENTS=20, OUTPUT=folder / "f.gsfeatures")["OUTPUT"]
+    given = {"FEATURES": features, "SAMPLES": samples, "HOLE_FIELD": "HoleID", "POPULATION": 6, "GENERATIONS": 3}
+    return SimpleNamespace(deposit=deposit, volumes=volumes, features=features, given=given)
 
 
 @pytest.fixture(scope="session")

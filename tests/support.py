@@ -50,7 +50,9 @@ class Read:
             self.values = np.array([band.ReadAsArray() for band in bands])
             self.names = [band.GetDescription() for band in bands]
             self.groups = [band.GetMetadataItem("GROUP") for band in bands]
-            self.transform, self.crs = dataset.GetGeoTransform(), dataset.GetSpatialRef().Clone()
+            self.items = [band.GetMetadata() for band in bands]
+            self.transform, self.crs = dataset.GetGeoTransform(), dataset.GetSpatialRef()
+            self.crs = self.crs and self.crs.Clone()
 
     def __getitem__(self, name):
         return self.values[self.names.index(name)]

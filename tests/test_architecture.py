@@ -13,8 +13,9 @@ import geoselect_qgis
 PACKAGE = Path(geoselect_qgis.__file__).parent
 ABOVE = {"plugin", "provider", "algorithms", "qgis"}
 FORBIDDEN = {
-    "engine": ABOVE | {"workflows", "files", "osgeo"},
+    "engine": ABOVE | {"workflows", "files", "report", "osgeo"},
     "files": ABOVE | {"workflows"},
+    "report": ABOVE | {"workflows"},
     "workflows": ABOVE,
     "algorithms": {"plugin", "provider"},
 }

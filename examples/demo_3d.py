@@ -1,0 +1,70 @@
+"""From UBC models and drillhole tables to a grade volume, through qgis_process, on a synthetic deposit.
+
+The truth is known everywhere, so the result and its rivals are then scored on the ground between the holes.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from command_line import run
+from sklearn.metrics import r2_score
+
+from geoselect_qgis.engine.progress import SILENT
+from geoselect_qgis.engine.spectral.findings import RIVALS
+from geoselect_qgis.engine.spectral.procedure import Procedure, SpectralSettings
+from geoselect_qgis.engine.spectral.samples import Splitter, composite
+from geoselect_qgis.engine.spectral.scores import Scorer, Table
+from geoselect_qgis.engine.spectral.validation import rival_guesses
+from geoselect_qgis.engine.synthetic_deposit import Deposit, DepositPlan, synthetic_deposit
+from geoselect_qgis.files.spectral import read_feature_set
+from geoselect_qgis.files.volumes import read_volume
+from geoselect_qgis.workflows.synthetic import write_deposit
+
+CRS = "EPSG:32610"
+
+
+def true_scores(deposit: Deposit, features: Path, prediction: Path) -> dict[str, float]:
+    """R² against the truth, on 20,000 cells that no hole touches. The rivals get every hole too."""
+    source, mesh = read_feature_set(features), deposit.mesh
+    known = composite(mesh, deposit.places, deposit.holes, deposit.assays[:, None], np.ones(len(deposit.holes)), {})
+    undrilled = np.setdiff1d(np.flatnonzero(~np.isnan(deposit.grade)), known.cells)
+    cells = np.random.default_rng(0).choice(undrilled, 20_000, replace=False)
+    scorer, rows = Scorer(Table(source.at(known.cells, SILENT), known.targets, 0)), np.arange(len(known.cells))
+    procedure = Procedure(scorer, Splitter(known, True, 0), source.transform.features(), SpectralSettings(), rows, None)
+    guesses = rival_guesses(procedure, known, source.at(cells, SILENT), mesh.centres(cells), SILENT)
+    guesses["delivered"] = read_volume(prediction).values.ravel()[cells]
+    return {name: r2_score(deposit.grade.ravel()[cells], values) for name, values in guesses.items()}
+
+
+def main(folder: Path) -> int:
+    deposit = synthetic_deposit(DepositPlan(), seed=0)
+    files, start = write_deposit(folder / "synthetic-deposit", deposit), time.perf_counter()
+    print(
+        f"Made a synthetic deposit with {len(deposit.collars)} holes. Running the chain with qgis_process…", flush=True
+    )
+    volumes = [
+        run("importvolume", MODEL=files[name], CRS=CRS, OUTPUT=folder / f"{name}.tif")["OUTPUT"]
+        for name in deposit.properties
+    ]
+    tables = {name.upper(): files[name] for name in ("collars", "surveys", "intervals")}
+    samples = run("desurveydrillholes", **tables, CRS=CRS, OUTPUT=folder / "samples.gpkg")["OUTPUT"]
+    features, model, grade = folder / "features.gsfeatures", folder / "gold.gsmodel", folder / "gold.tif"
+    run("spectralfeatures", INPUTS=volumes, OUTPUT=features)
+    outputs = {"MODEL": model, "SELECTION": folder / "gold.json", "REPORT": folder / "gold.html"}
+    found = run("searchspectral", FEATURES=features, SAMPLES=samples, FIELD="Au_gpt", HOLE_FIELD="HoleID", **outputs)
+    run("predictvolume", FEATURES=features, MODEL=model, PREDICTION=grade, UNCERTAINTY=folder / "gold-uncertainty.tif")
+    print(f"That took {time.perf_counter() - start:.0f} s, and selected: {found['SELECTED_FEATURES']}")
+    truth = true_scores(deposit, features, grade)
+    print(f"{'R²':36}{'on unseen holes':>16}{'between the holes':>20}")
+    print(f"{'GeoSelect':36}{found['HOLDOUT_SCORE']:16.3f}{truth['delivered']:20.3f}")
+    for name, words in RIVALS.items():
+        print(f"{words.capitalize():36}{found[f'HOLDOUT_SCORE_{name.upper()}']:16.3f}{truth[name]:20.3f}")
+    print(f"Volume: {grade}\nReport: {found['REPORT']}")
+    needed = max(truth["nearest"], truth["kriging"], truth["all"], truth["forest"] - 0.02)
+    return 0 if truth["delivered"] >= needed and abs(found["HOLDOUT_SCORE"] - truth["delivered"]) <= 0.15 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1] if len(sys.argv) > 1 else "demo-output").resolve()))
