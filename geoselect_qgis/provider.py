@@ -12,6 +12,8 @@ from .algorithms.distance_to_features import DistanceToFeatures
 from .algorithms.export_volume import ExportVolume
 from .algorithms.grid_samples import GridSamples
 from .algorithms.import_volume import ImportVolume
+from .algorithms.invert_dc_ip import InvertDcIp
+from .algorithms.invert_magnetics import InvertMagnetics
 from .algorithms.label_occurrences import LabelOccurrences
 from .algorithms.map_prospectivity import MapProspectivity
 from .algorithms.predict import Predict
@@ -47,6 +49,8 @@ ALGORITHMS = (
     SearchSpectral,
     PredictVolume,
     SpectralLayers,
+    InvertMagnetics,
+    InvertDcIp,
 )
 
 

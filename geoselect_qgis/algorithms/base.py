@@ -14,7 +14,7 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from ..engine.errors import CancelledError, InputError
-from .layers import gather_layers
+from .layers import gather_layers, is_plain_file
 from .parameters import Parameter
 from .request import as_asked
 from .run import Run
@@ -28,6 +28,8 @@ PIP_NAMES = {
     "scipy": "scipy",
     "sklearn": "scikit-learn",
     "pymoo": "pymoo",
+    "simpeg": "simpeg",
+    "psutil": "psutil",
     "pywt": "PyWavelets",
     "discretize": "discretize",
     "geoh5py": "geoh5py",
@@ -39,6 +41,7 @@ SECTIONS = {
     "maps": "Prospectivity maps",
     "steps": "Prospectivity, step by step",
     "volumes": "Volumes and drillholes",
+    "inversion": "Inversion",
 }
 
 
@@ -95,7 +98,10 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
         """QGIS would name only the parameter and not the layer at fault, and refuse files that we can read."""
-        valid, message = super().checkParameterValues(parameters, context)
+        layers = (parameters.get(each.name()) for each in self.parameterDefinitions() if each.type() == "layer")
+        valid, message = (
+            (False, "") if any(map(is_plain_file, layers)) else super().checkParameterValues(parameters, context)
+        )
         if valid:
             return True, ""
         try:
@@ -107,6 +113,10 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
             if name not in readable and not definition.checkValueIsAcceptable(parameters.get(name), context):
                 return False, message if name in message else f"Incorrect parameter value for {name}"
         return True, ""
+
+    def validateInputCrs(self, parameters: dict[str, Any], context: QgsProcessingContext) -> bool:
+        """Every algorithm reprojects its inputs, or refuses them by name."""
+        return True
 
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback

@@ -20,7 +20,7 @@ from qgis.core import (
 )
 
 from ..engine.progress import Progress
-from ..files.suffixes import GEOSOFT_SUFFIX, TABLE_SUFFIXES
+from ..files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VECTOR_SUFFIXES
 
 if TYPE_CHECKING:
     from ..files.features import Features
@@ -89,7 +89,24 @@ def gather_layers(
             # One at a time, because QGIS silently drops a layer that it cannot open from a list.
             items = value if isinstance(value, list) else [value]
             gathered[name] = [fields for item in items for fields in _rasters(algorithm, name, item, context)]
+        elif definition.type() == "layer" and not _is_blank(value):
+            gathered[name] = _any_layer(algorithm, name, value, context)
     return gathered
+
+
+def is_plain_file(value: object) -> bool:
+    """One that QGIS should not try to open: it might take readings for a grid, and its drivers complain aloud."""
+    return _is_file(value, "") and not _is_file(value, RASTER_SUFFIXES + VECTOR_SUFFIXES)
+
+
+def _any_layer(algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext) -> object:
+    if is_plain_file(value):
+        return value
+    if _is_file(value, RASTER_SUFFIXES) or isinstance(
+        algorithm.parameterAsLayer({name: value}, name, context), QgsRasterLayer
+    ):
+        return _rasters(algorithm, name, value, context)
+    return _vector(algorithm, name, value, context)
 
 
 def _is_file(value: object, suffixes: str | tuple[str, ...]) -> bool:

@@ -43,11 +43,13 @@ def choice(name: str, title: str, options: dict[str, str], help_text: str, advan
     )
 
 
-def amount(name: str, title: str, help_text: str, optional: bool = True, lowest: float = 0) -> Parameter:
+def amount(
+    name: str, title: str, help_text: str, optional: bool = True, lowest: float = 0, advanced: bool = True
+) -> Parameter:
     number = QgsProcessingParameterNumber(
         name, title, Qgis.ProcessingNumberParameterType.Double, None, optional, lowest
     )
-    return described(number, help_text, advanced=optional)
+    return described(number, help_text, advanced=optional and advanced)
 
 
 def text(name: str, title: str, help_text: str, advanced: bool = True) -> Parameter:
@@ -78,7 +80,9 @@ def table(name: str, title: str, help_text: str, optional: bool = False) -> Para
     return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help_text)
 
 
-def input_file(name: str, title: str, help_text: str, file_filter: str = "", optional: bool = False) -> Parameter:
+def input_file(
+    name: str, title: str, help_text: str, file_filter: str = "All files (*)", optional: bool = False
+) -> Parameter:
     return described(QgsProcessingParameterFile(name, title, optional=optional, fileFilter=file_filter), help_text)
 
 
@@ -108,8 +112,8 @@ def report() -> Parameter:
     return file_output("REPORT", "Report", "HTML files (*.html)", optional=True)
 
 
-def raster_output(title: str, name: str = "OUTPUT") -> Parameter:
-    return QgsProcessingParameterRasterDestination(name, title)
+def raster_output(title: str, name: str = "OUTPUT", optional: bool = False, by_default: bool = False) -> Parameter:
+    return QgsProcessingParameterRasterDestination(name, title, None, optional, by_default or not optional)
 
 
 def maps() -> list[Parameter]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsVariantUtils
 
+from .layers import is_plain_file
+
 # A database layer's address may hold its password, and reports are passed around.
 SECRET = re.compile(r"""\b(password|pwd|token|api_?key)=('(\\.|[^'\\])*'|[^\s&;]*)|(?<=://)[^\s/@:]+:[^\s/@]+@""", re.I)
 
@@ -25,7 +27,8 @@ def as_asked(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], cont
         value = parameters.get(name, definition.defaultValue())
         if QgsVariantUtils.isNull(value) or (isinstance(value, str | list) and not value):
             continue
-        texts = [SECRET.sub("", text) for text in definition.valueAsStringList(value, context)[0]]
+        given = [value] if is_plain_file(value) else definition.valueAsStringList(value, context)[0]
+        texts = [SECRET.sub("", text) for text in given]
         if definition.type() == "matrix":
             texts = [",".join(texts)]
         words += [shlex.quote(f"{name}={text}") for text in texts]

@@ -70,6 +70,15 @@ class Run:
     def table(self, name: str, placing: "Placing") -> "Features":
         return self.layers[self._required(name)].read(placing, self.progress)
 
+    def any_layer(self, name: str) -> "str | Features | RasterSource":
+        """A raster, features, or the path of a file that is neither to QGIS."""
+        from ..files.headings import Placing
+
+        found = self.layers[self._required(name)]
+        if isinstance(found, str):
+            return found
+        return self.raster(name) if isinstance(found, list) else self.table(name, Placing(metric=True))
+
     def optional_features(self, name: str) -> "Features | None":
         return self.features(name) if name in self.layers else None
 
@@ -140,6 +149,10 @@ class Run:
 
     def output_raster(self, name: str) -> str:
         return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)
+
+    def output_rasters(self, *names: str) -> dict[str, str]:
+        """Those that were asked for."""
+        return {name: path for name in names if (path := self.output_raster(name))}
 
     def style(self, path: str, style: Style, on_top: bool = False) -> None:
         apply_style(path, style, self.context, self.feedback)

@@ -1,13 +1,17 @@
 """Writes synthetic regions and deposits in the files that a geologist would hold."""
 
 import csv
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from osgeo import ogr
 
-from ..engine.arrays import Floats
+from ..engine.arrays import Floats, generator
 from ..engine.evidence import Evidence
+from ..engine.inversion.surveys import Survey
+from ..engine.inversion.synthetic import FIELD, electrical_readings, magnetic_readings, topography_of
 from ..engine.synthetic import SyntheticRegion
 from ..engine.synthetic_deposit import INTERVAL, ROCKS, Deposit
 from ..engine.volumes import Volume
@@ -86,3 +90,35 @@ def write_deposit(folder: Path, deposit: Deposit) -> dict[str, Path]:
         with paths[name].open("w", encoding="utf-8", newline="") as file:
             csv.writer(file).writerows(rows)
     return paths
+
+
+def write_magnetic(path: Path, survey: Survey) -> Path:
+    heading = f"{FIELD.inclination} {FIELD.declination} {FIELD.strength}\n{FIELD.inclination} {FIELD.declination} 1"
+    rows = np.column_stack([survey.places, survey.values, survey.errors])
+    np.savetxt(path, rows, "%.10g", header=f"{heading}\n{len(rows)}", comments="")
+    return path
+
+
+def write_electrical(path: Path, survey: Survey) -> Path:
+    rows, lines = np.column_stack([survey.places.reshape(-1, 12), survey.values, survey.errors]).tolist(), []
+    for source, group in groupby(rows, key=lambda row: row[:6]):
+        receivers = [row[6:] for row in group]
+        lines += [[*source, len(receivers)], *receivers]
+    path.write_text("\n".join(" ".join(map(str, line)) for line in lines), encoding="utf-8")
+    return path
+
+
+def write_surveys(folder: Path, deposit: Deposit, seed: int) -> dict[str, Path]:
+    """The readings of the deposit's magnetic, DC and IP surveys, and its topography."""
+    truth = {name: Volume(name, deposit.mesh, values) for name, values in deposit.properties.items()}
+    cell, random = min(deposit.mesh.cell_size), generator(seed, "readings")
+    dc, ip = electrical_readings(truth["resistivity"], truth["chargeability"], 4 * cell, 4 * cell, random)
+    np.savetxt(folder / "topography.xyz", topography_of(truth["resistivity"]), "%.10g")
+    return {
+        "magnetics": write_magnetic(
+            folder / "magnetics.obs", magnetic_readings(truth["susceptibility"], 1.6 * cell, 40, random)
+        ),
+        "dc": write_electrical(folder / "dc.obs", dc),
+        "ip": write_electrical(folder / "ip.obs", ip),
+        "topography": folder / "topography.xyz",
+    }

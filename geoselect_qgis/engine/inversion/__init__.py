@@ -1,0 +1,1 @@
+"""From survey readings to volumes, on SimPEG."""

@@ -1,0 +1,214 @@
+"""DC voltages to resistivity, and then apparent chargeabilities to chargeability on the same mesh."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..air import above_ground, ground_at
+from ..arrays import Floats, Ints, Mask
+from ..errors import InputError
+from ..progress import Progress
+from ..volumes import Mesh
+from .meshes import Layout, Meshing, nice, require_inside, surface_of
+from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
+from .surveys import ErrorModel, Survey, span
+
+SAME_PLACE = 0.05  # map units
+MOST_COLUMNS = 4000  # in a default mesh's core
+BYTES_FOR_A_CELL = 3000
+SMOOTH_CELLS = 4.0
+WEAKEST_WEIGHT = 0.01
+CONDUCTIVITIES = (1e-6, 1e3)  # S/m
+
+
+@dataclass(frozen=True)
+class ElectricalSettings:
+    meshing: Meshing = Meshing()  # noqa: RUF009 - it is frozen
+    dc_errors: ErrorModel = ErrorModel()  # noqa: RUF009
+    ip_errors: ErrorModel = ErrorModel()  # noqa: RUF009
+    iterations: int = 20
+
+
+def half_space(places: Floats, ground: float | None = None) -> Floats:
+    """Volts for an ampere in an ohm-metre, from (reading, ABMN, xyz), below flat ground or else on its surface."""
+    total, poles = np.zeros(len(places)), [(places[:, first] == places[:, first + 1]).all(1) for first in (0, 2)]
+    for source, receiver in np.ndindex(2, 2):
+        here, there = places[:, source], places[:, 2 + receiver]
+        image = here if ground is None else here * (1, 1, -1) + (0, 0, 2 * ground)
+        potential = sum(1 / np.linalg.norm(each - there, axis=1) for each in (here, image)) / (4 * np.pi)
+        total += np.where(
+            (poles[0] & bool(source)) | (poles[1] & bool(receiver)), 0, (-1) ** (source + receiver) * potential
+        )
+    return total
+
+
+def numbered(survey: Survey) -> tuple[Floats, Ints]:
+    """The distinct electrodes, and each reading's four."""
+    places = survey.places.reshape(-1, 3)
+    _, first, arrays = np.unique(
+        np.nan_to_num(places / SAME_PLACE).round(), axis=0, return_index=True, return_inverse=True
+    )
+    arrays = arrays.reshape(-1, 4)
+    if len(shared := np.flatnonzero((arrays[:, :2, None] == arrays[:, None, 2:]).any((1, 2)))):
+        raise InputError(f"'{survey.name}', reading {shared[0] + 1}: one electrode both carries current and measures.")
+    return places[first], arrays
+
+
+def invert_voltages(
+    dc: Survey,
+    ip: Survey | None,
+    secondary: bool,
+    topography: Floats | None,
+    settings: ElectricalSettings,
+    progress: Progress,
+) -> list[Inverted]:
+    """Resistivity, and chargeability if there is IP. `secondary` says that IP readings are voltages, not ratios."""
+    from .potentials import Potentials
+    from .tikhonov import Linear, Smoothing, column_squares, solve
+
+    electrodes, arrays = numbered(dc)
+    ip, ip_arrays = _matched(ip, dc, electrodes, progress) if ip else (None, arrays[:0])
+    electrodes, topography = _grounded(electrodes, topography, settings.meshing.mesh, progress)
+    layout, cell = _layout(electrodes, arrays, topography)
+    if settings.meshing.mesh:
+        require_inside(settings.meshing.mesh, electrodes, f"electrodes of '{dc.name}'")
+
+    def bytes_for(mesh: Mesh) -> float:
+        narrow, middle, long = np.sort(mesh.shape) + 1.0
+        stored = 4.0 * max(len(arrays), len(ip_arrays)) + 16 * len(electrodes) + BYTES_FOR_A_CELL
+        return float(narrow * middle * long * (8 * narrow * middle + stored))
+
+    mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
+    rock, core = ~above_ground(mesh, topography), layout.core(mesh, designed=not settings.meshing.mesh)
+    true_places, electrodes = electrodes[arrays], _on_the_mesh(electrodes, mesh, rock, topography)
+    dc = settings.dc_errors.applied(dc, 5, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
+    volumes, part = rock_volumes(mesh, rock), progress.part(0, 0.85 if ip else 1)
+
+    def smoothing(strengths: Floats) -> Smoothing:
+        return Smoothing(
+            mesh, rock, np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1), SMOOTH_CELLS
+        )
+
+    with warnings.catch_warnings(action="ignore"):
+        physics = Potentials(mesh, rock, electrodes, arrays, progress.part(0, 0))
+        uniform = physics.predicted(np.zeros(len(volumes)))
+        if np.ptp(ground_at(topography, electrodes[:, :2])) < -np.diff(mesh.z).max() / 10:
+            # On flat ground the mesh's own error is known exactly for a uniform earth, and is divided out.
+            ratios = half_space(true_places, ground_at(topography, electrodes[:1, :2])[0]) / uniform
+            physics.use(arrays, np.where((ratios > 0.5) & (ratios < 2), ratios, 1))
+            uniform = physics.predicted(np.zeros(len(volumes)))
+        dc, background = _polarised(dc, uniform, progress)
+        reference = np.full(len(volumes), -np.log(background))
+        strengths = np.sqrt(column_squares(physics.jacobian(reference), 1 / dc.errors)) / volumes
+        bounds = np.log(CONDUCTIVITIES).tolist()
+        model, predicted, history = solve(
+            physics, dc, smoothing(strengths), reference, reference, bounds, settings.iterations, part
+        )
+        sensitivity = sensitivity_volume(strengths, mesh, rock, core)
+        volume = as_volume("Resistivity", np.exp(-model), mesh, rock, core)
+        results = [
+            Inverted(volume, "V/A", replace(dc, places=true_places), predicted, tuple(history), sensitivity, memory)
+        ]
+        if ip:
+            unit = "V/A" if secondary else "mV/V" if np.quantile(np.abs(ip.values), 0.95) > 1 else "V/V"
+            progress.info(f"The IP readings are in {unit}, and the chargeability in {'V/V' if secondary else unit}.")
+            floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else span(ip.values) / 50
+            ip = settings.ip_errors.applied(replace(ip, places=electrodes[ip_arrays]), 5, floor, unit, progress)
+            physics.use(ip_arrays)
+            physics.use(ip_arrays, -1 / (np.ones(len(ip_arrays)) if secondary else physics.predicted(model)))
+            linear = Linear(physics.jacobian(model))
+            level = np.full(len(volumes), max(0, np.median(ip.values / linear.matrix.sum(1))))
+            bounds = [0, 1000 if unit == "mV/V" else 1]
+            start, last = level + 1e-4 * bounds[1], progress.part(0.85, 1)
+            model, predicted, history = solve(
+                linear, ip, smoothing(strengths), level, start, bounds, 2 * settings.iterations, last
+            )
+            volume = as_volume("Chargeability", model, mesh, rock, core)
+            results.append(Inverted(volume, unit, ip, predicted, tuple(history), sensitivity, memory))
+    return results
+
+
+def _matched(ip: Survey, dc: Survey, electrodes: Floats, progress: Progress) -> tuple[Survey, Ints]:
+    """IP may lack some of DC's readings, or have others, but it must come from the same electrodes."""
+    numbered(ip)
+    axes = 2 if np.isnan(electrodes[:, 2]).any() or np.isnan(ip.places).any() else 3
+    distances, arrays = KDTree(electrodes[:, :axes]).query(ip.places[..., :axes])
+    known = (distances <= 4 * SAME_PLACE).all(1)
+    if known.mean() < 0.9:
+        raise InputError(
+            f"'{ip.name}' and '{dc.name}' are not of the same survey: {np.sum(~known):,} of {len(known):,} IP readings "
+            "use electrodes that no DC reading does."
+        )
+    if not known.all():
+        progress.warn(f"{np.sum(~known)} IP readings use electrodes that no DC reading does, and are left out.")
+    return ip.of(np.flatnonzero(known)), arrays[known]
+
+
+def _grounded(
+    electrodes: Floats, topography: Floats | None, mesh: Mesh | None, progress: Progress
+) -> tuple[Floats, Floats]:
+    """Electrodes with elevations, and the ground. Each gives the other where it is missing."""
+    unknown = np.isnan(electrodes[:, 2]).any()
+    if topography is None:
+        in_holes = len(np.unique((electrodes[:, :2] / SAME_PLACE).round(), axis=0)) < len(electrodes)
+        if not (unknown or in_holes):
+            return electrodes, electrodes
+        top = mesh.z[0] if mesh else 0 if unknown else electrodes[:, 2].max()
+        progress.warn(f"There is no topography, so the ground is taken to be flat, at {top:g}.")
+        topography = np.array([[*electrodes[0, :2], top]])
+    ground = ground_at(topography, electrodes[:, :2])
+    # Files write zero where no elevation was measured.
+    draped = unknown or not electrodes[:, 2].any()
+    return np.column_stack([electrodes[:, :2], ground if draped else np.minimum(ground, electrodes[:, 2])]), topography
+
+
+def _layout(electrodes: Floats, arrays: Ints, topography: Floats) -> tuple[Layout, float]:
+    """Two cells between neighbouring electrodes, down to about a third of the longest arrays."""
+    spacing = np.median(KDTree(electrodes).query(electrodes, 2)[0][:, 1])
+    places = electrodes[arrays]
+    reach = np.quantile(np.linalg.norm(places[:, :2, None] - places[:, None, 2:], axis=-1).min(1).max(1), 0.95)
+    buried = (ground_at(topography, electrodes[:, :2]) - electrodes[:, 2]).max()
+    # A remote electrode that is written out in full needs padding, not fine cells.
+    receivers = electrodes[np.unique(arrays[:, 2:])]
+    away = KDTree(receivers).query(electrodes)[0]
+    near = electrodes[away <= 2 * reach]
+    cell = nice(max(spacing / 2, np.sqrt(np.ptp(near[:, :2], axis=0).prod() / MOST_COLUMNS)))
+    return Layout(
+        near, topography, buried + max(reach / 2.5, 2 * spacing), 2 * max(reach, away.max()), on_nodes=True
+    ), cell
+
+
+def _on_the_mesh(electrodes: Floats, mesh: Mesh, rock: Mask, topography: Floats) -> Floats:
+    """Those at the surface go onto the top of their column's rock."""
+    top = surface_of(mesh, rock, electrodes)
+    if (top <= mesh.z[-1]).any() or np.median(electrodes[:, 2] - top) > 2 * min(mesh.cell_size):
+        raise InputError(
+            "The electrodes lie outside the mesh, far above or below its rock, so check the elevations of both."
+        )
+    buried = ground_at(topography, electrodes[:, :2]) - electrodes[:, 2] > -np.diff(mesh.z).max() / 2
+    return np.column_stack([electrodes[:, :2], np.where(buried, np.minimum(top, electrodes[:, 2]), top)])
+
+
+def _polarised(dc: Survey, uniform: Floats, progress: Progress) -> tuple[Survey, float]:
+    """The readings with the signs that their arrays imply, and their typical apparent resistivity."""
+    against = dc.values * uniform < 0
+    if (against.mean() > 0.5 and (dc.values * np.sign(uniform) < 0).mean() > 0.9) or (
+        against.mean() > 0.05 and dc.values.min() >= 0
+    ):
+        progress.warn(
+            f"'{dc.name}' gives {against.sum():,} voltages without the sign of their array, which was put right."
+        )
+        dc = replace(dc, values=np.where(against, -dc.values, dc.values) if dc.values.min() >= 0 else -dc.values)
+    elif against.any():
+        progress.warn(
+            f"{against.sum():,} voltages of '{dc.name}' have the opposite sign to a uniform earth's, and are kept."
+        )
+    background = float(np.median(np.abs(dc.values / uniform)))
+    if not 1 / CONDUCTIVITIES[1] < background < 1 / CONDUCTIVITIES[0]:
+        raise InputError(
+            f"'{dc.name}' implies a resistivity of {background:.3g} ohm-m, so check that it holds volts per ampere."
+        )
+    progress.info(f"Starting from the median apparent resistivity, {background:.3g} ohm-m.")
+    return dc, background

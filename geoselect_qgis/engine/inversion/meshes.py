@@ -1,0 +1,132 @@
+"""A mesh that suits a survey and its ground, and that fits in memory."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from ..air import ground_at
+from ..arrays import Floats, Mask
+from ..errors import InputError
+from ..progress import Progress
+from ..volumes import MOST_CELLS, Mesh, containing
+
+NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
+PADDING_GROWTH, DEPTH_GROWTH = 1.5, 1.1
+MOST_RELIEF_LEVELS = 24
+MEMORY_SHARE = 0.8  # of what is free
+BASE_BYTES = 0.25e9  # SimPEG itself
+
+
+def nice(size: float) -> float:
+    """The next round number, or this one if it is nearly round."""
+    decade = 10 ** math.floor(math.log10(size))
+    return float(next(step * decade for step in NICE if step * decade >= 0.97 * size))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a survey asks of a mesh, in map units."""
+
+    places: Floats  # rows that start with x and y
+    topography: Floats
+    depth: float  # of the ground that it sees
+    padding: float
+    on_nodes: bool  # electrodes are best at cells' corners, and magnetic readings over their middles
+
+    def mesh(self, cell: float) -> Mesh:
+        """Even cells under the survey, half as tall as wide through the relief, growing with depth and outwards."""
+        low, high = self.places[:, :2].min(0), self.places[:, :2].max(0)
+        if ((high - low) / cell + 1).prod() > MOST_CELLS:
+            raise MemoryError
+        outer, margin = _growing(cell, PADDING_GROWTH, self.padding), 2 if self.on_nodes else 0.5
+        cores = [
+            start + cell * (np.arange(max(8, math.ceil(length / cell + 2 * margin - 0.01)) + 1) - before)
+            for start, length in zip(low, high - low, strict=True)
+            for before in [margin + max(0, (8 - math.ceil(length / cell + 2 * margin)) // 2)]
+        ]
+        x, y = (np.r_[core[0] - outer[::-1], core, core[-1] + outer] for core in cores)
+        lattice = np.stack(np.meshgrid(*np.linspace(low, high, 60).T), -1).reshape(-1, 2)
+        ground = ground_at(self.topography, np.vstack([lattice, self.places[:: len(self.places) // 5000 + 1, :2]]))
+        height = max(cell / 2, float(np.ptp(ground)) / MOST_RELIEF_LEVELS)
+        z = ground.max() - height * np.arange(math.ceil(np.ptp(ground) / height) + 3)
+        z = np.r_[z, z[-1] - _growing(height, DEPTH_GROWTH, self.depth - 2 * height)]
+        below = _growing(z[-2] - z[-1], PADDING_GROWTH, self.padding) if self.on_nodes else np.empty(0)
+        return Mesh(np.r_[z, z[-1] - below], y[::-1], x)
+
+    def core(self, mesh: Mesh, designed: bool) -> Mesh:
+        """What is delivered: no padding at the sides, and none of our own below."""
+        regular = mesh.regular()
+        floor = ground_at(self.topography, self.places[:: len(self.places) // 5000 + 1, :2]).min() - self.depth
+        return Mesh(mesh.z[: np.sum(mesh.z > floor) + 1], regular.y, regular.x) if designed else regular
+
+
+def _growing(width: float, growth: float, distance: float) -> Floats:
+    """How far each further edge lies, for at least three cells."""
+    cells = math.ceil(math.log1p(max(0, distance) / width * (growth - 1) / growth) / math.log(growth))
+    return (width * growth ** np.arange(1, max(3, cells) + 1)).cumsum().round(2 - math.floor(math.log10(width)))
+
+
+@dataclass(frozen=True)
+class Meshing:
+    mesh: Mesh | None = None
+    cell_size: float | None = None
+    memory: float | None = None  # bytes; by default most of what is free
+
+    def fitted(
+        self, layout: Layout, default_cell: float, bytes_for: Callable[[Mesh], float], progress: Progress
+    ) -> tuple[Mesh, float]:
+        """The mesh, and the memory that it will take.
+
+        A default that does not fit is coarsened, and a choice refused.
+        """
+        import psutil
+
+        limit, cell = self.memory or MEMORY_SHARE * psutil.virtual_memory().available, self.cell_size or default_cell
+
+        def needs(cell: float) -> float:
+            try:
+                return BASE_BYTES + bytes_for(layout.mesh(cell))
+            except MemoryError:
+                return math.inf
+
+        needed = BASE_BYTES + bytes_for(self.mesh) if self.mesh else needs(cell)
+        if needed > limit:
+            cell, width = min(self.mesh.cell_size) if self.mesh else cell, np.ptp(layout.places[:, :2], axis=0).max()
+            sizes = (nice(cell * 1.15**step) for step in count())
+            cell = next(size for size in sizes if size > width / 4 or needs(size) <= limit)
+            shortfall = f"about {needed / 1e9:,.1f} GB" if needed < math.inf else "far more"
+            shortfall = f"This inversion needs {shortfall} of memory, and {limit / 1e9:.1f} GB is available."
+            if (needed := needs(cell)) > limit:
+                raise InputError(f"{shortfall} No cell size would fit, so split the survey.")
+            if self.mesh or self.cell_size:
+                raise InputError(f"{shortfall} A CELL_SIZE of {cell:g}{', with no MESH,' * bool(self.mesh)} would fit.")
+            progress.warn(f"{shortfall} Cells of {cell:g} are used instead.")
+        mesh = self.mesh or layout.mesh(cell)
+        progress.info(
+            f"The mesh has {mesh.describe()}, padding included. It needs about {needed / 1e9:.2f} GB of memory."
+        )
+        return mesh, needed
+
+
+def surface_of(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
+    """The top of the rock in the column of each place."""
+    rows, columns = (
+        containing(mesh.y, places[:, 1].clip(*mesh.y[[-1, 0]])),
+        containing(mesh.x, places[:, 0].clip(*mesh.x[[0, -1]])),
+    )
+    return mesh.z[(~rock).sum(0)[rows, columns]]
+
+
+def require_inside(mesh: Mesh, places: Floats, what: str, slack: float = 0) -> None:
+    low, high = np.array([[mesh.x[0], mesh.y[-1], mesh.z[-1]], [mesh.x[-1], mesh.y[0], np.inf]])
+    outside = ((places < low - slack) | (places > high + slack)).any(1)
+    if outside.any():
+        x, y, z = places[outside][0]
+        raise InputError(
+            f"{outside.sum():,} {what} lie outside the mesh, such as the one at {x:.0f}, {y:.0f}, {z:.0f}. The mesh "
+            f"spans x {low[0]:.0f} to {high[0]:.0f}, y {low[1]:.0f} to {high[1]:.0f} and z {low[2]:.0f} to "
+            f"{mesh.z[0]:.0f}."
+        )

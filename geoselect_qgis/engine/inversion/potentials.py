@@ -1,0 +1,109 @@
+"""DC voltages and their Jacobian from SimPEG's nodal simulation, with one solve for each electrode.
+
+By reciprocity a receiver's adjoint field is the potential of a current at its electrodes, so no datum needs a solve
+of its own.
+"""
+
+import warnings
+
+import numpy as np
+from pymatsolver import Solver
+from scipy import linalg, sparse
+from simpeg import maps
+from simpeg.electromagnetics.static import resistivity
+
+from ..arrays import Floats, Ints, Mask
+from ..progress import Progress
+from ..tensor_meshes import to_cell_order, to_tensor_mesh
+from ..volumes import Mesh
+
+AIR = 1e-8  # S/m
+AT_ONCE = 16
+
+
+def dipoles(pairs: Ints, electrodes: int) -> sparse.csr_array:
+    """(pair, electrode): one at the first of each pair, and minus one at the second unless it is a pole."""
+    signs = np.column_stack([np.ones(len(pairs)), -1.0 * (pairs[:, 0] != pairs[:, 1])])
+    return sparse.csr_array((signs.ravel(), (np.arange(len(pairs)).repeat(2), pairs.ravel())), (len(pairs), electrodes))
+
+
+def _substituted(factor: Floats, sides: Floats, progress: Progress) -> Floats:
+    """As `cho_solve_banded`, in place. That reads the whole factor again for each side, and is several times slower."""
+    width, size = len(factor) - 1, factor.shape[1]
+    # Band storage is a dense matrix whose columns overlap, so its square blocks can be handed to BLAS.
+    dense = np.lib.stride_tricks.as_strided(
+        factor, (size, size), (factor.itemsize, width * factor.itemsize), writeable=False
+    )
+    blocks = [slice(start, min(start + width, size)) for start in range(0, size, width)]
+    for transposed in (0, 1):
+        ordered = blocks[:: 1 - 2 * transposed]
+        for before, block in zip([None, *ordered], ordered, strict=False):
+            progress.update(0)
+            if before is not None:
+                coupling = np.tril(dense[before, block].T) if transposed else np.tril(dense[block, before].T).T
+                sides[block] -= coupling @ sides[before]
+            sides[block] = linalg.solve_triangular(
+                dense[block, block], sides[block], transposed, True, check_finite=False
+            )
+    return sides
+
+
+class Potentials:
+    """The model is the logarithm of each rock cell's conductivity. `arrays` holds the electrodes A, B, M and N."""
+
+    def __init__(self, mesh: Mesh, rock: Mask, electrodes: Floats, arrays: Ints, progress: Progress) -> None:
+        tensor = to_tensor_mesh(mesh)
+        conductivity = maps.InjectActiveCells(tensor, to_cell_order(rock), AIR) * maps.ExpMap(nP=int(rock.sum()))
+        sources = [resistivity.sources.Pole([], place) for place in electrodes]
+        # Its own solver is never called, but without a name SimPEG logs its choice.
+        with warnings.catch_warnings(action="ignore"):
+            self._simulation = resistivity.Simulation3DNodal(
+                tensor, survey=resistivity.Survey(sources), sigmaMap=conductivity, solver=Solver
+            )
+        self._taps, self._progress = tensor.get_interpolation_matrix(electrodes, "nodes").tocsr(), progress
+        # Numbered along the shortest axes first, the system is a narrow band.
+        nodes = np.arange(tensor.n_nodes).reshape(tensor.shape_nodes, order="F")
+        self._order = nodes.transpose(np.argsort(nodes.shape)[::-1]).ravel()
+        self._model: Floats = np.empty(0)
+        self._fields: Floats = np.empty(0)
+        self.use(arrays)
+
+    def use(self, arrays: Ints, scales: Floats | None = None) -> None:
+        """Other readings from the same electrodes, each multiplied by its scale."""
+        self._arrays, self._scales = arrays, np.ones(len(arrays)) if scales is None else scales
+        self._jacobian: Floats | None = None
+
+    def _solve(self, model: Floats) -> None:
+        if np.array_equal(model, self._model):
+            return
+        self._simulation.model, self._jacobian = model, None
+        system = sparse.tril(self._simulation.getA().tocsr()[self._order][:, self._order]).tocoo()
+        band = np.zeros(((system.row - system.col).max() + 1, system.shape[0]), order="F")
+        band[system.row - system.col, system.col] = system.data
+        self._progress.update(0)
+        factor = linalg.cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
+        self._fields = np.empty(self._taps.shape)
+        self._fields[:, self._order] = _substituted(factor, self._taps[:, self._order].T.toarray("C"), self._progress).T
+        self._model = model.copy()
+
+    def predicted(self, model: Floats) -> Floats:
+        """Volts for each ampere."""
+        self._solve(model)
+        between = np.array([self._taps @ field for field in self._fields])
+        sources, receivers = (dipoles(pairs, len(between)) for pairs in (self._arrays[:, :2], self._arrays[:, 2:]))
+        return self._scales * receivers.multiply(sources @ between).sum(1)
+
+    def jacobian(self, model: Floats) -> Floats:
+        self._solve(model)
+        if self._jacobian is None:
+            jacobian, count = np.empty((len(self._arrays), len(model)), np.float32), len(self._fields)
+            pairs, owner = np.unique(self._arrays[:, :2], axis=0, return_inverse=True)
+            for index, pair in enumerate(pairs):
+                self._progress.update(0)
+                source, own = (dipoles(pair[None], count) @ self._fields)[0], np.flatnonzero(owner.ravel() == index)
+                for rows in np.array_split(own, -(-len(own) // AT_ONCE)):
+                    adjoints = (dipoles(self._arrays[rows, 2:], count) @ self._fields).T
+                    changes = self._simulation.getADeriv(source, adjoints, adjoint=True).reshape(len(model), -1)
+                    jacobian[rows] = -changes.T * self._scales[rows, None]
+            self._jacobian = jacobian
+        return self._jacobian

@@ -1,0 +1,96 @@
+"""Readings, their errors, and what is done to them before an inversion."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize
+
+from ..arrays import Floats, Ints
+from ..errors import InputError
+from ..progress import Progress
+
+LEAST_READINGS = 5
+
+
+@dataclass(frozen=True)
+class InducingField:
+    inclination: float  # degrees, positive down
+    declination: float  # degrees east of grid north
+    strength: float  # nT
+    projection: tuple[float, float] | None = None  # the direction in which the anomaly is measured, if another
+
+    def __post_init__(self) -> None:
+        if not (abs(self.inclination) <= 90 and abs(self.declination) <= 360 and 10_000 <= self.strength <= 100_000):
+            raise InputError(
+                f"An inclination of {self.inclination:g}°, a declination of {self.declination:g}° and a strength of "
+                f"{self.strength:g} nT are not the Earth's inducing field."
+            )
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    places: Floats  # (reading, xyz) for magnetics, and (reading, ABMN, xyz) for DC and IP, where a pole's two are equal
+    values: Floats
+    errors: Floats  # standard deviations, and NaN where none was given
+
+    def __post_init__(self) -> None:
+        if len(self.values) < LEAST_READINGS or np.ptp(self.values) == 0:
+            raise InputError(
+                f"'{self.name}' needs at least {LEAST_READINGS} readings, and they must not all be the same."
+            )
+
+    def of(self, rows: Ints) -> "Survey":
+        return Survey(self.name, self.places[rows], self.values[rows], self.errors[rows])
+
+
+@dataclass(frozen=True)
+class ErrorModel:
+    """A share of each reading plus a floor. Giving either replaces the file's own errors."""
+
+    percent: float | None = None
+    floor: float | None = None
+
+    def applied(self, survey: Survey, percent: float, floor: float, unit: str, progress: Progress) -> Survey:
+        """With the defaults for this kind of survey."""
+        lacking = ~(survey.errors > 0) | (self.percent is not None or self.floor is not None)
+        if not lacking.any():
+            return survey
+        percent, floor = percent if self.percent is None else self.percent, floor if self.floor is None else self.floor
+        errors = np.where(lacking, percent / 100 * np.abs(survey.values) + floor, survey.errors)
+        if not (errors > 0).all():
+            raise InputError(
+                f"Some readings of '{survey.name}' would have no error at all, so give a floor above zero."
+            )
+        progress.info(
+            f"{lacking.sum():,} readings of '{survey.name}' are given an error of {percent:g} % plus {floor:.3g} "
+            f"{unit}."
+        )
+        return replace(survey, errors=errors)
+
+
+def span(values: Floats) -> float:
+    return float(np.ptp(np.quantile(values, [0.01, 0.99])) or np.ptp(values))
+
+
+def thinned(places: Floats, cell: float) -> Ints:
+    """The reading nearest the middle of each block. Flight lines stay whole, and lose only what a cell cannot show."""
+    blocks = (places - places.min(0)) / (cell, cell, 4 * cell) + (0.5, 0.5, 0)
+    order = np.argsort(np.square(blocks[:, :2] % 1 - 0.5).sum(1), kind="stable")
+    return np.sort(order[np.unique(np.floor(blocks[order]), axis=0, return_index=True)[1]])
+
+
+def regional_trend(survey: Survey, degree: int) -> Floats:
+    """A level or a plane, fitted robustly to the outer third of the readings, where the target's anomaly has faded."""
+    offsets = survey.places[:, :2] - survey.places[:, :2].mean(0)
+    offsets /= offsets.std(0).clip(min=1e-3 * offsets.std())
+    reach, terms = np.abs(offsets).max(1), np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
+    rim = reach >= np.quantile(reach, 2 / 3)
+    start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
+    fitted = optimize.least_squares(
+        lambda weights: terms[rim] @ weights - survey.values[rim],
+        start,
+        loss="soft_l1",
+        f_scale=span(survey.values) / 50,
+    )
+    return terms @ fitted.x
