@@ -20,7 +20,7 @@ from geoselect_qgis.files.stack import Stack
 from geoselect_qgis.workflows.assemble import assemble_stack
 from geoselect_qgis.workflows.label import label_occurrences
 from geoselect_qgis.workflows.settings import Assembly, Training
-from geoselect_qgis.workflows.train import open_trainer
+from geoselect_qgis.workflows.train import training_data
 
 NETWORKS, SCORES = 4, 30  # trained for each group and fold; recorded for each subset, by mixing those
 SURVEYS = {"south_australia": [("SA_TMI*", "magnetics"), ("SA_GRAV*", "gravity"), ("SA_RAD*", "radiometrics")]}
@@ -33,7 +33,7 @@ def recorded(region: str, folder: Path) -> dict[Choice, list[float]]:
         assemble_stack([folder / "stack.tif"], grouped, Assembly(SURVEYS.get(region, ())))
         label_occurrences(grouped, deposits, labels)
         stack = Stack(grouped)
-        trainer = open_trainer(stack, labels, stack.layers, Training(), 0, SILENT)
+        trainer = training_data(stack, labels, stack.layers, Training(), 0, SILENT).trainer
         objective = MapObjective(trainer, None, "auc", NETWORKS)
         trainer.train(trainer.evidence.groups, objective.draws(), SILENT)
         choices = all_choices(len(trainer.evidence.groups))

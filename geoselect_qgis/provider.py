@@ -9,7 +9,9 @@ from .algorithms.base import ICON
 from .algorithms.define_study_area import DefineStudyArea
 from .algorithms.desurvey_drillholes import DesurveyDrillholes
 from .algorithms.distance_to_features import DistanceToFeatures
+from .algorithms.evaluate_map import EvaluateMap
 from .algorithms.export_volume import ExportVolume
+from .algorithms.extract_targets import ExtractTargets
 from .algorithms.grid_samples import GridSamples
 from .algorithms.import_volume import ImportVolume
 from .algorithms.invert_dc_ip import InvertDcIp
@@ -30,6 +32,8 @@ from .algorithms.train_model import TrainModel
 
 ALGORITHMS = (
     MapProspectivity,
+    EvaluateMap,
+    ExtractTargets,
     DefineStudyArea,
     DistanceToFeatures,
     RasterizeGeology,

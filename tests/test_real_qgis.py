@@ -5,8 +5,13 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import QUICK
+
+from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
+from geoselect_qgis.files.volumes import read_volume
+from geoselect_qgis.workflows.synthetic import write_deposit, write_surveys
 
 HERE = Path(__file__).parent
 # pytest-qgis points this process at a throw-away profile, so dev.py also names the one that has the plugin.
@@ -51,9 +56,9 @@ def test_the_ready_model_loads_its_maps_and_no_intermediate_layer(desktop):
     assert desktop["model"]["layers"] == STYLED_MAPS
 
 
-def qgis_process(inputs):
-    command = ["qgis_process", "--json", "run", "geoselect:mapprospectivity", "-"]
-    request = json.dumps({"inputs": inputs})
+def qgis_process(inputs, algorithm="geoselect:mapprospectivity"):
+    command = ["qgis_process", "--json", "run", algorithm, "-"]
+    request = json.dumps({"inputs": inputs}, default=str)
     return subprocess.run(command, input=request, env=ENVIRONMENT, text=True, capture_output=True, check=False)
 
 
@@ -71,3 +76,20 @@ def test_qgis_process_fails_with_a_sentence(inputs, tmp_path):
     assert "'gone.tif' cannot be opened" in answer.stdout + answer.stderr
     assert "Traceback" not in answer.stdout + answer.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_the_five_stage_model_runs_from_readings_to_a_grade_volume(tmp_path):
+    deposit = synthetic_deposit(DepositPlan((10, 20, 20), (25, 25), holes=20, contact=0, body=200), seed=0)
+    files = write_deposit(tmp_path, deposit) | write_surveys(tmp_path, deposit, seed=0)
+    given = {name.upper(): files[name] for name in ("dc", "ip", "topography", "collars", "surveys", "intervals")}
+    given |= {
+        name: tmp_path / f"{name}.tif"
+        for name in ("resistivity", "chargeability", "susceptibility", "prediction", "uncertainty")
+    }
+    given |= {"OBSERVATIONS": files["magnetics"], "FIELD": "Au_gpt", "GENERATIONS": 2, "report": tmp_path / "r.html"}
+    answer = qgis_process(given, str(HERE.parent / "resources/models/readings_to_grade.model3"))
+    assert answer.returncode == 0, answer.stdout + answer.stderr
+    grade = read_volume(json.loads(answer.stdout)["results"]["prediction"]).onto(deposit.mesh).values
+    known = ~np.isnan(grade + deposit.grade)
+    assert known.mean() > 0.3
+    assert np.corrcoef(grade[known], deposit.grade[known])[0, 1] > 0.5

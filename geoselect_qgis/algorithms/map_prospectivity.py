@@ -2,7 +2,7 @@ from typing import Any
 
 from . import parameters, steps
 from .base import LEARNING, GeoSelectAlgorithm
-from .predict import MAPS_HELP, styled_maps
+from .predict import MAPS_HELP, STYLES, styled_maps
 from .run import Run
 from .search import HOLDOUT_HELP
 
@@ -33,21 +33,25 @@ class MapProspectivity(GeoSelectAlgorithm):
             *parameters.maps(),
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER, optional=True),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
+            parameters.report(),
             *steps.search_outputs(),
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ..workflows.prospectivity import map_prospectivity
 
-        prospectivity, uncertainty = run.output_raster("PROSPECTIVITY"), run.output_raster("UNCERTAINTY")
-        files = {name: path for name in ("MODEL", "SELECTION") if (path := run.output_file(name))}
+        maps, files = run.output_rasters(*STYLES), run.output_files("MODEL", "SELECTION", "REPORT")
         selection = map_prospectivity(
             run.rasters("INPUTS"),
             run.features("OCCURRENCES"),
-            prospectivity,
-            uncertainty,
+            maps["PROSPECTIVITY"],
+            maps["UNCERTAINTY"],
             model=files.get("MODEL"),
             selection=files.get("SELECTION"),
+            report=files.get("REPORT"),
+            applicability=maps.get("APPLICABILITY"),
+            attribution=maps.get("ATTRIBUTION"),
+            provenance=run.provenance(),
             assembly=steps.assembly(run),
             labelling=steps.labelling(run),
             searching=steps.searching(run),
@@ -55,4 +59,4 @@ class MapProspectivity(GeoSelectAlgorithm):
             seed=run.integer("SEED"),
             progress=run.progress,
         )
-        return {**styled_maps(run, prospectivity, uncertainty), **files, **steps.search_values(selection)}
+        return {**styled_maps(run, maps), **files, **steps.search_values(selection)}

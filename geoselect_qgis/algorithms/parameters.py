@@ -117,7 +117,12 @@ def raster_output(title: str, name: str = "OUTPUT", optional: bool = False, by_d
 
 
 def maps() -> list[Parameter]:
-    return [raster_output("Prospectivity", "PROSPECTIVITY"), raster_output("Uncertainty", "UNCERTAINTY")]
+    return [
+        raster_output("Prospectivity", "PROSPECTIVITY"),
+        raster_output("Uncertainty", "UNCERTAINTY"),
+        raster_output("Applicability", "APPLICABILITY", optional=True),
+        raster_output("Attribution", "ATTRIBUTION", optional=True),
+    ]
 
 
 def file_output(name: str, title: str, file_filter: str, optional: bool = False) -> Parameter:

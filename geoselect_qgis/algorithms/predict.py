@@ -8,14 +8,23 @@ from .run import Run
 
 MAPS_HELP = (
     "Prospectivity is the ensemble's mean score, from 0 to 1. It ranks ground, and is not the chance of a deposit. "
-    "Uncertainty is the standard deviation among the members."
+    "Uncertainty is the standard deviation among the members. Applicability is 1 where the evidence is like the "
+    "training ground's, and falls where it is not. Attribution has a band for each group: how far it raises the score."
 )
 
 
-def styled_maps(run: Run, prospectivity: str, uncertainty: str) -> dict[str, Any]:
-    run.style(uncertainty, styling.uncertainty)
-    run.style(prospectivity, styling.prospectivity, on_top=True)
-    return {"PROSPECTIVITY": prospectivity, "UNCERTAINTY": uncertainty}
+STYLES = {
+    "ATTRIBUTION": styling.attribution,
+    "APPLICABILITY": styling.applicability,
+    "UNCERTAINTY": styling.uncertainty,
+    "PROSPECTIVITY": styling.prospectivity,
+}
+
+
+def styled_maps(run: Run, maps: dict[str, str]) -> dict[str, Any]:
+    for name, path in maps.items():
+        run.style(path, STYLES[name], on_top=name == "PROSPECTIVITY")
+    return maps
 
 
 class Predict(GeoSelectAlgorithm):
@@ -35,6 +44,14 @@ class Predict(GeoSelectAlgorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ..workflows.predict import predict
 
-        prospectivity, uncertainty = run.output_raster("PROSPECTIVITY"), run.output_raster("UNCERTAINTY")
-        predict(run.raster("STACK"), run.input_file("MODEL"), prospectivity, uncertainty, run.progress)
-        return styled_maps(run, prospectivity, uncertainty)
+        maps = run.output_rasters(*STYLES)
+        predict(
+            run.raster("STACK"),
+            run.input_file("MODEL"),
+            maps["PROSPECTIVITY"],
+            maps["UNCERTAINTY"],
+            run.progress,
+            applicability=maps.get("APPLICABILITY"),
+            attribution=maps.get("ATTRIBUTION"),
+        )
+        return styled_maps(run, maps)

@@ -35,20 +35,23 @@ class SearchAlgorithm(GeoSelectAlgorithm):
             *self.strategy_parameters(),
             *steps.training_parameters(advanced=False),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER),
+            parameters.report(),
             *steps.search_outputs(),
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ..workflows.search import search
 
-        output = run.output_file("SELECTION")
+        files = run.output_files("SELECTION", "REPORT")
         selection = search(
             run.raster("STACK"),
             run.raster("LABELS"),
-            output,
+            files["SELECTION"],
             steps.searching(run, self.strategy(run)),
             steps.training(run),
             run.integer("SEED"),
             run.progress,
+            report=files.get("REPORT"),
+            provenance=run.provenance(),
         )
-        return {"SELECTION": output, **steps.search_values(selection)}
+        return {**files, **steps.search_values(selection)}

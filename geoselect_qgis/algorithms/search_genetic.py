@@ -1,7 +1,5 @@
 from typing import TYPE_CHECKING
 
-from qgis.core import QgsProcessingParameterMatrix
-
 from . import parameters
 from .run import Run
 from .search import HOLDOUT_HELP, SearchAlgorithm
@@ -21,9 +19,7 @@ class SearchGenetic(SearchAlgorithm):
     )
 
     def strategy_parameters(self) -> list[parameters.Parameter]:
-        costs = QgsProcessingParameterMatrix("COSTS", "Survey costs", 1, False, ["Group", "Cost"], optional=True)
         return [
-            parameters.described(costs, "In any one currency, for every group. Otherwise each layer costs one."),
             parameters.whole_number("POPULATION", "Population", 24, 4, 500, "Subsets in each generation."),
             parameters.whole_number("GENERATIONS", "Generations", 20, 1, 1000, "How long the subsets evolve."),
         ]

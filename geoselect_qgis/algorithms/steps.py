@@ -24,10 +24,12 @@ from .run import Run
 if TYPE_CHECKING:
     from ..engine.search.strategy import Strategy
     from ..engine.selection import Selection
+    from ..engine.workers import Cluster
     from ..workflows.settings import Assembly, Labelling, Searching, Training
 
 ANY_VECTOR = [Qgis.ProcessingSourceType.Vector]  # tables with columns of coordinates too
 RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)"}
+TLS_FILES = {"TLS_CA": "TLS certificate authority", "TLS_CERT": "TLS certificate", "TLS_KEY": "TLS key"}
 METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
 
 
@@ -143,15 +145,20 @@ def training(run: Run) -> "Training":
 
 def searching_parameters(advanced: bool) -> list[Parameter]:
     single = QgsProcessingParameterBoolean("SINGLE_LAYERS", "Choose single layers instead of groups", False)
+    costs = QgsProcessingParameterMatrix("COSTS", "Survey costs", 1, False, ["Group", "Cost"], optional=True)
     names = "Groups or layers, separated by commas. Patterns such as mag* work."
     return [
         choice("METRIC", "Metric", METRICS, "What the search maximises. The holdout is always an AUC.", advanced),
         described(single, "Each layer then has its own network, so this takes longer.", advanced),
+        described(
+            costs, "In any one currency, for every group. The report gives the best set for each budget.", advanced
+        ),
         text("FORCE_IN", "Always use", names, advanced),
         text("FORCE_OUT", "Never use", names, advanced),
         whole_number("MAX_FITS", "Budget in fits", None, 1, 10**7, "For the search. Fewer folds are then held out."),
         amount("MAX_MINUTES", "Budget in minutes", "For the search. One fold is held out, however long that takes."),
         journal_parameter(),
+        *cluster_parameters(),
     ]
 
 
@@ -182,7 +189,26 @@ def searching(run: Run, strategy: "Strategy | None" = None) -> "Searching":
         run.optional_integer("MAX_FITS"),
         run.optional_number("MAX_MINUTES") or None,
         journal(run),
+        cluster(run),
     )
+
+
+def cluster_parameters() -> list[Parameter]:
+    files = [
+        described(
+            QgsProcessingParameterFile(name, title, optional=True, fileFilter="All files (*)"),
+            "For a tls:// address.",
+            True,
+        )
+        for name, title in TLS_FILES.items()
+    ]
+    return [text("SCHEDULER", "Dask scheduler", "Such as tcp://host:8786. The fits then run on its workers."), *files]
+
+
+def cluster(run: Run) -> "Cluster | None":
+    from ..engine.workers import Cluster
+
+    return Cluster(run.text("SCHEDULER"), *map(run.input_file, TLS_FILES)) if run.text("SCHEDULER") else None
 
 
 def search_outputs() -> list[Parameter]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from qgis.core import (
     Qgis,
@@ -20,11 +21,14 @@ from qgis.core import (
     QgsRasterRenderer,
     QgsRasterShader,
     QgsSingleBandPseudoColorRenderer,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QColor
 
 from ..files.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
 from ..report.colours import (
+    APPLICABILITY_COLOURS,
+    ATTRIBUTION_COLOURS,
     CLASS_COLOURS,
     FOLD_COLOURS,
     LAYER_COLOURS,
@@ -42,6 +46,18 @@ def prospectivity(layer: QgsRasterLayer) -> QgsRasterRenderer:
 
 def uncertainty(layer: QgsRasterLayer) -> QgsRasterRenderer:
     return _ramp(layer, UNCERTAINTY_COLOURS)
+
+
+def applicability(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    """Clear where the evidence is familiar, so that it can lie over the map."""
+    return _gradient(layer, APPLICABILITY_COLOURS, 1)
+
+
+def attribution(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    from ..files.rasters import Raster
+
+    reach = max(map(abs, Raster(layer.source()).quantiles([0.005, 0.995], all_bands=True))) or 1
+    return _gradient(layer, {share * reach: each for share, each in ATTRIBUTION_COLOURS.items()}, 1)
 
 
 def first_layer(layer: QgsRasterLayer) -> QgsRasterRenderer:
@@ -103,6 +119,10 @@ def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]], level: i
     stops = dict(zip(values, colours.values(), strict=True))  # ties leave the highest share
     if len(stops) == 1:
         stops = {values[0]: next(iter(colours.values())), values[0] + 1: stops[values[0]]}
+    return _gradient(layer, stops, level or 1)
+
+
+def _gradient(layer: QgsRasterLayer, stops: dict[float, tuple[str, str]], band: int) -> QgsRasterRenderer:
     low, high = min(stops), max(stops)
     gradient = [QgsGradientStop((value - low) / (high - low), QColor(colour)) for value, (colour, _) in stops.items()]
     ramp = QgsGradientColorRamp(gradient[0].color, gradient[-1].color, False, gradient[1:-1])
@@ -118,14 +138,14 @@ def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]], level: i
     function.setLegendSettings(legend)
     shader = QgsRasterShader(low, high)
     shader.setRasterShaderFunction(function)
-    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), level or 1, shader)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
     renderer.setClassificationMin(low)
     renderer.setClassificationMax(high)
     return renderer
 
 
 class _Restyle(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Callable[[Any], None]) -> None:
         super().__init__()
         self._style = style
         _ALIVE.add(self)
@@ -133,7 +153,7 @@ class _Restyle(QgsProcessingLayerPostProcessorInterface):
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
-        layer.setRenderer(self._style(layer))
+        self._style(layer)
         layer.triggerRepaint()
         _ALIVE.discard(self)
 
@@ -148,9 +168,31 @@ def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback
     options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
     with gdal.quiet_errors():  # QGIS first tries a style of its own, and complains of a level that is all air
         layer = QgsRasterLayer(path, Path(path).stem, "gdal", options)
-    layer.setRenderer(style(layer))
-    message, saved = layer.saveNamedStyle(str(Path(path).with_suffix(".qml")))
-    if not saved:
-        feedback.pushWarning(f"The style of '{Path(path).name}' was not saved: {message}")
+    _keep(path, layer, lambda each: each.setRenderer(style(each)), context, feedback)
+
+
+def apply_vector_style(
+    destination: str,
+    style: Callable[[QgsVectorLayer], None],
+    context: QgsProcessingContext,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    on_disk = Path(destination).is_file()
+    layer = QgsVectorLayer(destination, "", "ogr", QgsVectorLayer.LayerOptions(False)) if on_disk else None
+    _keep(destination, layer, style, context, feedback)
+
+
+def _keep(
+    path: str,
+    layer: QgsMapLayer | None,
+    style: Callable[[Any], None],
+    context: QgsProcessingContext,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    if layer is not None:
+        style(layer)
+        message, saved = layer.saveNamedStyle(str(Path(path).with_suffix(".qml")))
+        if not saved:
+            feedback.pushWarning(f"The style of '{Path(path).name}' was not saved: {message}")
     if context.willLoadLayerOnCompletion(path):
         context.layerToLoadOnCompletionDetails(path).setPostProcessor(_Restyle(style))

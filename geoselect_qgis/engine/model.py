@@ -12,6 +12,7 @@ from .arrays import Floats, Mask, windows
 from .cell_models import CellModels
 from .cnn.recipe import Recipe, Weights, networks_of
 from .evidence import Layer, group_members
+from .familiarity import Familiarity
 from .patches import REACH
 from .progress import SILENT, Progress
 from .scaling import Scaling
@@ -42,6 +43,7 @@ class Model:
     blend: Blend
     patch_metres: tuple[float, float]
     seed: int
+    familiarity: Familiarity | None = None
 
 
 def network_spans(recipe: Recipe, layers: Sequence[Layer]) -> list[slice]:
@@ -76,6 +78,25 @@ class Predictor:
                 maps[2:, rows, columns] = np.mean(parts, 1)
         return maps
 
+    def attribution(self, values: Floats, progress: Progress) -> Floats:
+        """(group, row, column): how far the members' mean logit falls when the group's layers are taken away."""
+        shape, groups = (values.shape[1] - 2 * REACH, values.shape[2] - 2 * REACH), group_members(self._model.layers)
+        maps, weights = np.empty((len(groups), *shape), np.float32), np.array(self._model.blend.weights)[:, None, None]
+        for (rows, columns), _ in progress.each(windows(shape, *TILE[self._device.type])):
+            tile = values[:, rows.start : rows.stop + 2 * REACH, columns.start : columns.stop + 2 * REACH]
+            known = np.asarray(~np.isnan(tile[:, REACH:-REACH, REACH:-REACH]).all(0))
+            whole = self._cell_logits(tile[:, REACH:-REACH, REACH:-REACH], known)
+            for index, members in enumerate(groups.values()):
+                without = tile.copy()
+                without[members] = np.nan
+                if self._model.recipe.per_group:  # the networks add up, so a group's part is its own network's
+                    networks = self._logits(tile, slice(index, index + 1))[0]
+                else:
+                    networks = self._logits(tile)[0] - self._logits(without)[0]
+                cells = np.subtract(whole, self._cell_logits(without[:, REACH:-REACH, REACH:-REACH], known))
+                maps[index, rows, columns] = (weights * np.mean([networks.cpu().numpy(), *cells], 1)).sum(0)
+        return maps
+
     def _cell_logits(self, values: Floats, known: Mask) -> Floats:
         """(part, member, row, column), for the forest and the logistic model."""
         logits = np.zeros((2, len(self._model.members), *known.shape), np.float32)
@@ -89,12 +110,12 @@ class Predictor:
                 part[:, known] = score(table)
         return logits
 
-    def _logits(self, tile: Floats) -> tuple[torch.Tensor, Mask]:
+    def _logits(self, tile: Floats, which: slice = slice(None)) -> tuple[torch.Tensor, Mask]:
         """(member, row, column), and where any layer has a value. A network abstains where none of its own has."""
         centre = tile[:, REACH:-REACH, REACH:-REACH]
         total = torch.zeros((len(self._model.members), *centre.shape[1:]), device=self._device)
         any_known = np.zeros(centre.shape[1:], bool)
-        for span, networks in self._networks:
+        for span, networks in self._networks[which]:
             known = ~np.isnan(centre[span.start])
             if not known.all():
                 known = ~np.isnan(centre[span]).all(0)

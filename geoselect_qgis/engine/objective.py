@@ -1,5 +1,7 @@
 """Scores subsets of groups for a search, without any sight of its holdout."""
 
+from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +24,7 @@ class MapObjective:
 
     def __init__(self, trainer: Trainer, holdout: int | None, metric: str, repeats: int) -> None:
         self.trainer, self.metric, self._repeats = trainer, metric, repeats
+        self._prepared = Counter[Choice]()
         self._random = generator(trainer.seed, "objective", holdout)
         labels, hidden = trainer.labels, () if holdout is None else (holdout,)
         self.withheld = {fold: labels.withheld(fold, *hidden) for fold in labels.search_folds(holdout)}
@@ -54,6 +57,14 @@ class MapObjective:
             )
             for fold, withheld in self.withheld.items()
         }
+
+    def prepare(self, batch: Sequence[Choice], progress: Progress) -> None:
+        """Where each score is a fit, train a whole batch's at once, so that a cluster is kept busy."""
+        withheld, wanted = next(iter(self.withheld.values())), []
+        for choice in batch:
+            wanted.append((Draw(withheld, self._prepared[choice]), self.subset(choice)))
+            self._prepared[choice] += 1
+        self.trainer.train_each(wanted, progress)
 
     def __call__(self, choice: Choice, repeat: int, progress: Progress) -> float:
         if self.trainer.recipe.per_group:

@@ -34,6 +34,28 @@ class Holdout:
 
 
 @dataclass(frozen=True)
+class GroupValue:
+    group: str
+    alone: Estimate  # its AUC
+    lost: Estimate  # from the AUC of everything, without it
+    stand_ins: Subset  # groups that give nearly all that it gives
+    lost_with_stand_ins: Estimate
+
+
+@dataclass(frozen=True)
+class BestForBudget:
+    cost: float
+    groups: Subset
+    auc: Estimate  # of choosing within this budget, on folds that the choice did not see
+
+
+@dataclass(frozen=True)
+class SurveyValue:
+    groups: tuple[GroupValue, ...]  # the most valuable first
+    budgets: tuple[BestForBudget, ...]  # the cheapest first, where costs were given
+
+
+@dataclass(frozen=True)
 class Selection:
     groups: Subset
     candidates: Subset
@@ -52,6 +74,7 @@ class Selection:
     front: tuple[SubsetScore, ...]  # those that nothing cheaper beats, the cheapest first
     subsets: tuple[SubsetScore, ...]  # best first; these scores chose the winner, so they flatter it
     history: tuple[float, ...]  # every score, in order
+    value: SurveyValue | None = None  # with the fast recipe
 
     @property
     def holdout_auc(self) -> float:

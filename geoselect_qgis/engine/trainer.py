@@ -1,7 +1,8 @@
 """Trains each network once, in batches that suit the device, and remembers it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -16,11 +17,13 @@ from .evidence import Evidence, Subset
 from .fits import Draw, Fit, FitKey, read_fits, record_fits
 from .journal import Journal
 from .labels import Folds, Labels
+from .map_jobs import TrainingData
 from .model import NETWORKS_ONLY, Blend, Model
 from .probes import FoldProbes
-from .progress import Progress
+from .progress import SILENT, Progress
 from .sampling import Sampler
 from .scaling import Scaling
+from .workers import HERE, Workers
 
 NETWORKS_AT_ONCE = 8  # side by side, each also multiplies the others' layers by zero
 PROBES_AT_ONCE = {"cpu": 64, "cuda": 2048}
@@ -31,6 +34,7 @@ class Trainer:
         self.evidence, self.labels, self.recipe, self.seed, self.device = evidence, labels, recipe, seed, device
         self.fits: dict[FitKey, Fit] = {}
         self.count = self.resumed = 0
+        self.workers: Workers = HERE
         self._journal: Journal | None = None
         self._cell_models: dict[FitKey, Weights] = {}
         self._samplers: dict[Folds, Sampler] = {}
@@ -86,15 +90,44 @@ class Trainer:
                 draw for draw in draws if not all(self._has(draw, groups, keep_weights) for groups in block)
             ]:
                 work.append((block, missing))
-        for (block, missing), part in progress.each(work):
-            self._train_block(block, missing, keep_weights, part)
+        self._run(work, keep_weights, progress)
+
+    def train_each(self, wanted: Iterable[FitKey], progress: Progress) -> None:
+        """Networks that each read a whole subset, and are wanted only for their scores."""
+        self._run([([groups], [draw]) for draw, groups in wanted if (draw, groups) not in self.fits], False, progress)
+
+    def _run(self, work: Sequence[tuple[list[Subset], list[Draw]]], keep_weights: bool, progress: Progress) -> None:
+        if self.workers is HERE:
+            for (networks, draws), part in progress.each(work):
+                for fits in self.trained(networks, draws, keep_weights, part):
+                    self._keep(fits)
+            return
+        # Draws that withhold the same folds share their scaled layers, so they travel together.
+        tasks = [
+            (networks, list(together), keep_weights)
+            for networks, draws in work
+            for _, together in groupby(draws, lambda draw: draw.withheld if self.recipe.per_group else draw)
+        ]
+        for _, fits in self.workers.map(_train_on_a_worker, self._data, tasks, progress):
+            self._keep(fits)
+
+    @cached_property
+    def _data(self) -> TrainingData:
+        return TrainingData(self.evidence, self.labels, self.recipe.name, self.recipe.epochs, self.seed)
+
+    def _keep(self, fits: dict[FitKey, Fit]) -> None:
+        self.fits |= fits
+        self.count += len(fits)
+        if self._journal:
+            record_fits(self._journal, fits)
 
     def _has(self, draw: Draw, groups: Subset, with_weights: bool) -> bool:
         return (draw, groups) in self.fits and bool(self.fits[draw, groups].weights or not with_weights)
 
-    def _train_block(
+    def trained(
         self, networks: Sequence[Subset], draws: Sequence[Draw], keep_weights: bool, progress: Progress
-    ) -> None:
+    ) -> Iterator[dict[FitKey, Fit]]:
+        """A batch at a time, on this machine."""
         groups = tuple(group for network in networks for group in network)
         cubes: dict[Folds, Cube] = {}
         done = 0
@@ -107,7 +140,7 @@ class Trainer:
                 for withheld in {draw.withheld for draw in batch} - set(cubes):
                     scaling = self.scaling(withheld)
                     cubes[withheld] = Cube.of(self.evidence, groups, scaling, self.device, part.part(0, 0), dtype)
-                self._train_batch(networks, batch, cubes, keep_weights, part)
+                yield self._train_batch(networks, batch, cubes, keep_weights, part)
                 done += len(batch)
             except torch.cuda.OutOfMemoryError:
                 cubes, self.jobs_at_once = {}, max(1, len(batch) // 2)
@@ -130,7 +163,7 @@ class Trainer:
         cubes: dict[Folds, Cube],
         keep_weights: bool,
         progress: Progress,
-    ) -> None:
+    ) -> dict[FitKey, Fit]:
         jobs = [Job(cubes[draw.withheld], self._sampler(draw.withheld), self.seed, tuple(draw)) for draw in draws]
         trained, fits = self.recipe.train(jobs, progress.part(0, 0.9)), {}
         for (draw, job, weights), part in progress.part(0.9, 1).each(list(zip(draws, jobs, trained, strict=True))):
@@ -138,10 +171,7 @@ class Trainer:
             for index, groups in enumerate(networks):
                 kept = weights[index] if keep_weights else {}
                 fits[draw, groups] = Fit(kept, {fold: logits[fold][index] for fold in logits})
-        self.fits |= fits
-        self.count += len(fits)
-        if self._journal:
-            record_fits(self._journal, fits)
+        return fits
 
     def _probe(self, cube: Cube, weights: Sequence[Weights], fold: int, progress: Progress) -> Floats:
         cells, loaded = self.probes[fold].cells, self.recipe.load([weights], self.device)
@@ -149,3 +179,7 @@ class Trainer:
         logits = torch.cat([loaded.on_patches(cube.patches(each)) for each, _ in progress.each(batches)], 1)
         known = cube.known[:, cells[:, 0], cells[:, 1]]
         return logits.cpu().numpy() * (known if self.recipe.per_group else known.any(0))
+
+
+def _train_on_a_worker(data: TrainingData, task: tuple[list[Subset], list[Draw], bool]) -> dict[FitKey, Fit]:
+    return {key: fit for fits in data.trainer.trained(*task, SILENT) for key, fit in fits.items()}

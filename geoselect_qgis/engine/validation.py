@@ -1,6 +1,6 @@
 """Nested spatial validation: the whole procedure is repeated without each fold, and then scored on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from .progress import Progress
 from .recommendation import recommend
 from .search.strategy import Choice, Space, Strategy, Trials, best_first, pareto_front, run_search
 from .selection import RIVALS, Holdout, Selection, SubsetScore
+from .survey_value import survey_value
 from .trainer import Trainer
 from .verdict import Judge
+from .workers import HERE
 
 
 @dataclass(frozen=True)
@@ -46,15 +48,25 @@ class NestedSearch:
     members: int = 5
     budget: Budget = field(default_factory=Budget)
     single_layers: bool = False
+    priced: bool = False
+    held_out: Floats = field(init=False)  # while each fold was hidden: the score, its spread, and all layers' score
 
     def run(self, progress: Progress) -> Selection:
         self.strategy.budget(self.space.free().candidates)  # refuses before any training
         if not self.trainer.labels.nests:
             progress.warn("The occurrences form too few separate camps to test a selection on, so everything is kept.")
+        self.held_out = np.full((3, *self.trainer.labels.folds.shape), np.nan, np.float32)
         run = self._with_shared_fits if self.trainer.recipe.per_group else self._with_a_fit_for_each_score
         final, scored = run(progress.part(0, 0.98))
         blend = learn_blend(self.trainer, final.groups, None, progress.part(0.98, 1))
-        return self._summary(final, scored, dict(zip(PARTS, blend.shares, strict=True)))
+        selection = self._summary(final, scored, dict(zip(PARTS, blend.shares, strict=True)))
+        if not self.trainer.recipe.per_group:
+            return selection
+        # A best set for a budget needs the fits for a search beside every fold.
+        priced = self.priced and self.trainer.labels.nests and len(scored) == len(self.trainer.labels.fold_numbers)
+        repeats = max(REPEATS, self.strategy.repeats)
+        value = survey_value(self.trainer, self.space, final.values, priced, repeats, progress.part(1, 1))
+        return replace(selection, value=value)
 
     def _with_shared_fits(self, progress: Progress) -> tuple[_Searched, list[_Scored]]:
         """Train every group's networks first. A network that lacks two folds serves the searches beside both."""
@@ -104,8 +116,16 @@ class NestedSearch:
     def _search(self, holdout: int | None, progress: Progress, reserve: int = 0) -> _Searched:
         objective = MapObjective(self.trainer, holdout, self.metric, max(REPEATS, self.strategy.repeats))
         random = generator(self.trainer.seed, "search", holdout)
+        # A budget is checked before each fit, which a whole batch at once would overrun.
+        at_once = self.trainer.workers is not HERE and not (self.trainer.recipe.per_group or self.budget.limited)
         trials = run_search(
-            self.strategy, self.space, objective, random, progress, lambda: bool(reserve) and not self._allows(reserve)
+            self.strategy,
+            self.space,
+            objective,
+            random,
+            progress,
+            lambda: bool(reserve) and not self._allows(reserve),
+            objective.prepare if at_once else None,
         )
         values = self.strategy.values(trials, self.space.candidates)
         if not self.trainer.labels.nests:
@@ -124,7 +144,10 @@ class NestedSearch:
             blend = learn_blend(trainer, groups, fold, part.part(0, 0.3))
             model = trainer.model(groups, labels.withheld(fold), self.members, part.part(0.3, 0.5), blend)
             predictor = Predictor(model, trainer.device, with_parts=groups == evidence.groups)
-            mean, _, *parts = predictor(evidence.with_halo(evidence.indices(groups), window), part.part(0.5, 1))
+            mean, spread, *parts = predictor(evidence.with_halo(evidence.indices(groups), window), part.part(0.5, 1))
+            for band, values, its_groups in ((0, mean, subset), (1, spread, subset), (2, mean, evidence.groups)):
+                if groups == its_groups:
+                    self.held_out[band][ground] = values[ground[window]]
             ranks[groups] = [percentiles(each[rows, columns], each[ground[window]]) for each in (mean, *parts)]
         by_method = dict(zip(RIVALS, ranks[evidence.groups], strict=True))
         return _Scored(fold, subset, sites, by_method | {"selected": ranks[subset][0]})

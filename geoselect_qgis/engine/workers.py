@@ -1,6 +1,8 @@
 """Where independent fits run: here, one after another, unless a search is given a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from .progress import Progress
@@ -26,3 +28,22 @@ class Here:
 
 
 HERE = Here()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    scheduler: str  # a Dask scheduler's address
+    tls_ca: str = ""
+    tls_cert: str = ""
+    tls_key: str = ""
+
+
+@contextmanager
+def workers_of(cluster: Cluster | None) -> Iterator[Workers]:
+    if cluster is None:
+        yield HERE
+        return
+    from .dask_workers import connected
+
+    with connected(cluster) as workers:
+        yield workers

@@ -25,6 +25,9 @@ class Archive:
     def __init__(self, entries: Mapping[str, np.ndarray], document: dict[str, Any]) -> None:
         self._entries, self.document = entries, document
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._entries
+
     def array(self, key: str, *shape: int, gaps: bool = False) -> Floats:
         """Of the given shape, if there is one, in which -1 is any length."""
         values = self._entries[key]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from osgeo import gdal, osr
 
-from ..engine.arrays import Floats
+from ..engine.arrays import Floats, Window
 from .gdal_errors import failing_as
 
 CELL_TOLERANCE = 0.01  # of a cell: exports round their extents, and still mean the same grid
@@ -74,6 +74,12 @@ class Grid:
     def scaled(self, scale: tuple[float, float], shape: tuple[int, int]) -> "Grid":
         factors = (1, scale[1], scale[0]) * 2
         return Grid(tuple(a * b for a, b in zip(self.transform, factors, strict=True)), shape, self.crs)
+
+    def cropped(self, window: Window) -> "Grid":
+        rows, columns = window
+        x, y = self.to_map(np.array([[rows.start, columns.start]]))[0].tolist()
+        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        return Grid((x, *self.transform[1:3], y, *self.transform[4:]), shape, self.crs)
 
     def offset_of(self, other: "Grid") -> tuple[int, int] | None:
         """The cell of this grid at which `other` starts, if their cells coincide."""

@@ -13,6 +13,7 @@ from ..engine.patches import working_scale
 from ..engine.progress import Progress
 from ..engine.resampling import Scale
 from .documents import header, parse, reading
+from .grid import Grid
 from .rasters import Raster, RasterLike, RasterWriter
 from .stack import Stack
 from .staging import FilePath
@@ -51,6 +52,11 @@ def write_labels(
 
 def scale_of(patch_metres: tuple[float, float], stack: Stack) -> Scale:
     return working_scale(patch_metres, stack.ground.cell_metres())
+
+
+def working_grid(stack: Stack, labels: Labels) -> Grid:
+    """Where the labels' cells lie."""
+    return stack.grid.scaled(scale_of(labels.rule.patch, stack), stack.grid.shape).cropped(labels.window)
 
 
 def read_labels(source: RasterLike, stack: Stack, progress: Progress) -> Labels:

@@ -11,6 +11,7 @@ from ..engine.arrays import Floats
 from ..engine.cell_models import check_cell_models
 from ..engine.cnn.recipes import RECIPES
 from ..engine.evidence import Layer, group_members
+from ..engine.familiarity import Familiarity
 from ..engine.model import PARTS, Blend, Model, network_spans
 from ..engine.patches import PATCH_CELLS
 from ..engine.scaling import Scaling
@@ -36,6 +37,8 @@ def write_model(path: FilePath, model: Model) -> None:
             arrays[f"network{index}.{name}"] = np.stack([member[index][name] for member in model.members])
     for index, member in enumerate(model.cell_models):
         arrays |= {f"cells{index}.{name}": array for name, array in member.items()}
+    if model.familiarity:
+        arrays |= {"reference": model.familiarity.reference, "reaches": model.familiarity.reaches}
     write_archive(path, "model", document, arrays)
 
 
@@ -73,4 +76,9 @@ def read_model(path: FilePath) -> Model:
         if weights.shape != (len(PARTS),) or not np.isfinite(weights).all():
             raise ValueError("blend")
         blend = Blend(tuple(shares.tolist()), tuple(weights.tolist()))
-        return Model(recipe, layers, scaling, members, cell_models, blend, (north_south, east_west), document["seed"])
+        familiarity = None
+        if "reference" in archive:
+            reaches = array("reaches", len(group_members(layers)))
+            familiarity = Familiarity(archive.array("reference", len(layers), -1, gaps=True), reaches)
+        patch = (north_south, east_west)
+        return Model(recipe, layers, scaling, members, cell_models, blend, patch, document["seed"], familiarity)

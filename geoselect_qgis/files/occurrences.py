@@ -36,9 +36,7 @@ def _places(part: Part, grid: Grid) -> Floats:
     if (low >= high).any():
         return outline[:1]
     if part.dimension == 2:
-        x, y = grid.to_map(low[None])[0]
-        shape = (int(high[0] - low[0]), int(high[1] - low[1]))
-        window = Grid((x, *grid.transform[1:3], y, *grid.transform[4:]), shape, grid.crs)
+        window = grid.cropped((slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1]))))
         covered = np.argwhere(burn([part], [1], window, SILENT))
         if len(covered):
             return covered + low + 0.5

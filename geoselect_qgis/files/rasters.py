@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
-from ..engine.arrays import Floats, Mask, Window, windows
+from ..engine.arrays import Floats, Ints, Mask, Window, windows
 from ..engine.errors import InputError
 from ..engine.evidence import Layer
+from ..engine.progress import Progress
 from ..engine.resampling import Scale, scaled_shape
 from .gdal_errors import failing_as
 from .geosoft import is_geosoft, open_geosoft
@@ -93,6 +94,16 @@ class Raster:
                 self._blank_missing(index, layer, box)
             # GDAL would keep blocks up to a share of the machine's memory, and that limit is QGIS's to set.
             self._dataset.FlushCache()
+        return values
+
+    def values_at(self, rows: Ints, columns: Ints, progress: Progress) -> Floats:
+        """Of the first band, in full precision."""
+        values = np.full(len(rows), np.nan)
+        for (down, across), _ in progress.each(self.windows(1)):
+            here = (rows >= down.start) & (rows < down.stop) & (columns >= across.start) & (columns < across.stop)
+            if here.any():
+                block = self.read([0], (down, across), np.float64)[0]
+                values[here] = block[rows[here] - down.start, columns[here] - across.start]
         return values
 
     def quantiles(self, shares: Sequence[float], all_bands: bool = False) -> list[float]:

@@ -35,7 +35,7 @@ class Part:
 
 def parts_on(features: Features, grid: Grid, progress: Progress) -> list[Part]:
     parts = parts_in(features, grid.crs, progress)
-    if spatial_reference(grid.crs).IsGeographic():
+    if grid.crs and spatial_reference(grid.crs).IsGeographic():
         _wrap_longitudes(parts, grid)
     return parts
 
@@ -100,9 +100,16 @@ def _simple_parts(geometry: ogr.Geometry, feature: int, densify: float) -> Itera
 
 
 def burn(
-    parts: Sequence[Part], values: Sequence[int], grid: Grid, progress: Progress, data_type: int = gdal.GDT_Int32
+    parts: Sequence[Part],
+    values: Sequence[int],
+    grid: Grid,
+    progress: Progress,
+    data_type: int = gdal.GDT_Int32,
+    touched: bool = False,
 ) -> np.ndarray:
-    """The value of the last polygon over each cell's centre, and zero where there is none."""
+    """The value of the last polygon over each cell's centre, or `touched` any part of it, and zero where there is
+    none.
+    """
     with failing_as("The polygons cannot be drawn on the grid"):
         canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, data_type)
         canvas.SetGeoTransform(grid.transform)
@@ -119,7 +126,7 @@ def burn(
                 layer.CreateFeature(feature)
         if repaired:
             progress.info(f"Repaired {repaired} invalid polygon{'s' * (repaired > 1)}.")
-        gdal.RasterizeLayer(canvas, [1], layer, options=["ATTRIBUTE=value"])
+        gdal.RasterizeLayer(canvas, [1], layer, options=["ATTRIBUTE=value", f"ALL_TOUCHED={touched}"])
         return canvas.ReadAsArray()
 
 
@@ -130,8 +137,22 @@ def _polygon(part: Part) -> ogr.Geometry:
     return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, ogr.wkbPolygon, len(rings)) + body)
 
 
-def area_mask(features: Features, grid: Grid, progress: Progress) -> Mask:
+def area_mask(features: Features, grid: Grid, progress: Progress, touched: bool = False) -> Mask:
     parts = [part for part in parts_on(features, grid, progress) if part.dimension == 2]
     if not parts:
         raise InputError(f"'{features.name}' has no polygons, and an area needs at least one.")
-    return burn(parts, [1] * len(parts), grid, progress, gdal.GDT_Byte) > 0
+    return burn(parts, [1] * len(parts), grid, progress, gdal.GDT_Byte, touched) > 0
+
+
+def outlines(cells: Mask, grid: Grid) -> bytes:
+    """As the WKB of one multipolygon."""
+    with failing_as("The targets cannot be outlined"):
+        canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, gdal.GDT_Byte)
+        canvas.SetGeoTransform(grid.transform)
+        canvas.WriteArray(cells.astype(np.uint8))
+        dataset, joined = ogr.GetDriverByName("Memory").CreateDataSource(""), ogr.Geometry(ogr.wkbMultiPolygon)
+        layer = dataset.CreateLayer("outlines")
+        gdal.Polygonize(canvas.GetRasterBand(1), canvas.GetRasterBand(1), layer, -1)
+        for feature in layer:
+            joined.AddGeometry(feature.GetGeometryRef())
+        return bytes(joined.ExportToIsoWkb())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..engine.errors import InputError
 from ..engine.evidence import Layer, group_members
-from ..engine.search.strategy import Choice, Space
+from ..engine.search.strategy import Costs, Space
 from ..files.stack import Stack, group_name, matches
 from .settings import Searching
 
@@ -34,12 +34,7 @@ def candidates_of(stack: Stack, searching: Searching) -> Candidates:
     if len(members) > MOST_CANDIDATES:
         raise InputError(f"'{stack.name}' has {len(members)} candidates, over the limit of {MOST_CANDIDATES}.")
     prices = _prices(stack, kept, searching.costs)
-
-    def cost(choice: Choice) -> float:
-        """A survey is paid for once, however many of its layers are used."""
-        chosen = [layer for index in choice for layer in members[index]]
-        return sum(prices[group] for group in sorted({layer.group for layer in chosen})) if prices else len(chosen)
-
+    cost = Costs(tuple(tuple(layer.group for layer in group) for group in members), prices)
     always = tuple(index for index, group in enumerate(members) if forced.intersection(group))
     return Candidates(layers, Space(len(members), cost, always))
 

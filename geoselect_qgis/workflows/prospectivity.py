@@ -5,21 +5,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..engine.journal import discarding
 from ..engine.patches import PATCH_CELLS
 from ..engine.progress import SILENT, Progress
 from ..engine.selection import Selection
+from ..files.labels import working_grid
 from ..files.layers import FeaturesLike, as_features
-from ..files.model import write_model
-from ..files.rasters import RasterLike, RasterSource, require_geotiff
+from ..files.rasters import Raster, RasterLike, RasterSource, require_geotiff
 from ..files.selection import write_selection
 from ..files.stack import Stack
-from ..files.staging import FilePath, staged
+from ..files.staging import FilePath, staged_where_given
+from ..report.maps import Picture
+from ..report.page import Provenance
+from ..report.prospectivity import write_map_report
 from .assemble import assemble_stack, is_stack, keeps_its_grid
 from .label import label_occurrences
-from .predict import write_maps
+from .predict import HOLDOUT_ITEM, write_maps
 from .search import searched
 from .settings import Assembly, Labelling, Searching, Training
-from .train import final_model
 
 
 def map_prospectivity(
@@ -30,27 +33,30 @@ def map_prospectivity(
     *,
     model: FilePath | None = None,
     selection: FilePath | None = None,
+    report: FilePath | None = None,
+    applicability: FilePath | None = None,
+    attribution: FilePath | None = None,
     assembly: Assembly = Assembly(),
     labelling: Labelling = Labelling(),
     searching: Searching = Searching(),
     training: Training = Training(),
     seed: int = 0,
+    provenance: Provenance = Provenance(),
     progress: Progress = SILENT,
 ) -> Selection:
     """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored."""
-    require_geotiff(prospectivity, uncertainty)
+    maps = (prospectivity, uncertainty, applicability, attribution)
+    require_geotiff(*filter(None, maps))
     deposits = as_features(occurrences)
     if assembly.cell_size and keeps_its_grid(inputs, assembly):
         # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
         labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
         assembly = replace(assembly, cell_size=None)
-    outputs = [path for path in (prospectivity, uncertainty, model, selection) if path is not None]
     protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical, assembly.grid) if raster]
     with (
-        staged(*outputs, inputs=protected) as paths,
-        tempfile.TemporaryDirectory(dir=paths[0].parent, ignore_cleanup_errors=True) as scratch,
+        staged_where_given(*maps, model, selection, report, inputs=protected) as paths,
+        tempfile.TemporaryDirectory(dir=paths[prospectivity].parent, ignore_cleanup_errors=True) as scratch,
     ):
-        staging = dict(zip(outputs, paths, strict=True))
         if is_stack(inputs, assembly):
             source = RasterSource.of(inputs[0])
         else:
@@ -58,14 +64,20 @@ def map_prospectivity(
             assemble_stack(inputs, source.path, assembly, progress.part(0, 0.06))
         labels = Path(scratch, "labels.tif")
         label_occurrences(source, deposits, labels, labelling, seed, progress.part(0.06, 0.1))
-        stack = Stack(source)
-        with searched(stack, labels, searching, training, seed, progress.part(0.1, 0.86)) as (found, trainer):
-            trained = final_model(trainer, found.groups, training.members, progress.part(0.86, 0.93))
-            found = replace(found, fits=trainer.count)
-            write_maps(stack, trained, paths[0], paths[1], progress.part(0.93, 1))
-            if model is not None:
-                write_model(staging[model], trained)
-            if selection is not None:
-                write_selection(staging[selection], found)
+        stack, trained = Stack(source), paths[model] if model else Path(scratch, "model.gsmodel")
+        found, loaded = searched(stack, labels, searching, training, seed, trained, progress.part(0.1, 0.93))
+        with discarding(found.journal):
+            metadata = {HOLDOUT_ITEM: str(found.selection.auc)}
+            write_maps(
+                stack, trained, [paths[each] if each else None for each in maps], metadata, progress.part(0.93, 1)
+            )
+            if selection:
+                write_selection(paths[selection], found.selection)
+            if report:
+                pictures = [
+                    Picture.of(Raster(paths[prospectivity]), "Prospectivity"),
+                    Picture.of(Raster(paths[uncertainty]), "Uncertainty", "uncertainty"),
+                ]
+                write_map_report(paths[report], found, loaded, working_grid(stack, loaded), pictures, provenance)
         del stack  # Windows cannot remove an open file
-    return found
+    return found.selection

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..engine.search.adaptive import Adaptive
 from ..engine.search.strategy import Strategy
+from ..engine.workers import Cluster
 from ..files.layers import FeaturesLike
 from ..files.rasters import RasterLike
 from ..files.staging import FilePath
@@ -47,3 +48,4 @@ class Searching:
     max_fits: int | None = None
     max_minutes: float | None = None
     journal: FilePath | None = None  # the folder in which finished fits are kept until the run succeeds
+    cluster: Cluster | None = None  # a Dask scheduler, over whose workers the fits are spread

@@ -12,6 +12,7 @@ from ..engine.spectral.prediction import VolumeModel, predict_cells
 from ..engine.spectral.procedure import SpectralSettings
 from ..engine.spectral.validation import search_features
 from ..engine.volumes import Volume
+from ..engine.workers import Cluster
 from ..files.headings import Placing
 from ..files.layers import FeaturesLike, as_features
 from ..files.rasters import require_geotiff
@@ -35,6 +36,7 @@ def search_spectral(
     target: str = "automatic",
     settings: SpectralSettings = SpectralSettings(),
     journal: FilePath | None = None,
+    cluster: Cluster | None = None,
     seed: int = 0,
     provenance: Provenance = Provenance(),
     progress: Progress = SILENT,
@@ -43,7 +45,9 @@ def search_spectral(
     source = read_feature_set(features)
     composites = composites_of(as_features(samples, Placing(metric=True)), source, field, hole_field, target, progress)
     with staged_where_given(model, selection, report, inputs=[features]) as paths:
-        result = search_features(source, composites, field, settings, seed, str(journal or ""), progress.part(0, 0.95))
+        result = search_features(
+            source, composites, field, settings, seed, str(journal or ""), cluster, progress.part(0, 0.95)
+        )
         *lines, verdict = result.findings.in_words()
         for line in lines:
             progress.info(line)

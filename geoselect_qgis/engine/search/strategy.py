@@ -16,6 +16,18 @@ Objective = Callable[[Choice, int, Progress], float]  # given how often that cho
 
 
 @dataclass(frozen=True)
+class Costs:
+    """Without prices, each layer costs one. A survey is paid for once, however many of its layers are used."""
+
+    surveys: tuple[tuple[str, ...], ...]  # of each candidate's layers
+    prices: dict[str, float]
+
+    def __call__(self, choice: Choice) -> float:
+        chosen = [survey for index in choice for survey in self.surveys[index]]
+        return sum(self.prices[survey] for survey in sorted(set(chosen))) if self.prices else len(chosen)
+
+
+@dataclass(frozen=True)
 class Space:
     """What may be chosen."""
 

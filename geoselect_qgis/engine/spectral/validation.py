@@ -7,10 +7,11 @@ import numpy as np
 from ..arrays import Floats, Ints, generator
 from ..budget import announcing_time_left
 from ..journal import Journal
+from ..portable import portable
 from ..progress import Progress
 from ..search.strategy import pareto_front
 from ..verdict import BETTER, UNDECIDED, WORSE, Comparison, Estimate
-from ..workers import HERE, Workers
+from ..workers import Cluster, Workers, workers_of
 from .baselines import kriging, nearest_neighbour
 from .features import FeatureSet
 from .findings import Findings, FrontPoint
@@ -51,6 +52,7 @@ def rival_guesses(
     }
 
 
+@portable("sklearn", "pymoo", "pywt")
 def search_features(
     source: FeatureSet,
     composites: Composites,
@@ -58,8 +60,22 @@ def search_features(
     settings: SpectralSettings,
     seed: int,
     journal_folder: str,
+    cluster: Cluster | None,
     progress: Progress,
-    workers: Workers = HERE,
+) -> SpectralResult:
+    with workers_of(cluster) as workers:
+        return _search(source, composites, field, settings, seed, journal_folder, workers, progress)
+
+
+def _search(
+    source: FeatureSet,
+    composites: Composites,
+    field: str,
+    settings: SpectralSettings,
+    seed: int,
+    journal_folder: str,
+    workers: Workers,
+    progress: Progress,
 ) -> SpectralResult:
     splitter, features = Splitter(composites, settings.split == "holes", seed), source.transform.features()
     outer, table = (

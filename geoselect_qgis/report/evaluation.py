@@ -1,0 +1,29 @@
+"""The report on any map's score against occurrences."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..engine.arrays import Floats
+from ..engine.evaluation import Curves
+from .curves import add_curves
+from .maps import Picture, maps
+from .page import Page, Provenance
+
+
+def write_evaluation_report(
+    path: Path,
+    name: str,
+    verdict: Sequence[str],
+    curves: Curves,
+    picture: Picture,
+    deposits: Floats,
+    provenance: Provenance,
+) -> None:
+    page = Page(f"How well {name} ranks the occurrences")
+    page.verdict("doubtful", verdict)
+    page.figure(
+        maps([picture], deposits), "The map, coloured by its ranking of the ground. Circles are the occurrences."
+    )
+    page.heading("Curves")
+    add_curves(page, {"This map": curves})
+    page.write(path, provenance, {})

@@ -1,0 +1,155 @@
+"""The report of a search for evidence, and of the map that it led to."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..engine.arrays import Floats
+from ..engine.evaluation import Curves, Standing
+from ..engine.labels import NEGATIVE, UNLABELLED, Labels
+from ..engine.map_jobs import Searched
+from ..engine.metrics import percentiles
+from ..engine.selection import RIVALS, Selection
+from ..engine.verdict import BETTER, UNDECIDED, WORSE
+from ..files.grid import Grid
+from .colours import FOLD_COLOURS
+from .curves import add_curves
+from .figures import BLUE, GREY, ORANGE, label, panels
+from .maps import Picture, maps
+from .page import Interval, Page, Provenance
+from .survey_value import add_survey_value
+
+MOST_SUBSETS = 10
+
+
+def write_map_report(
+    path: Path, found: Searched, labels: Labels, grid: Grid, delivered: Sequence[Picture], provenance: Provenance
+) -> None:
+    """`grid` is that of the labels. `delivered` holds the prospectivity and its uncertainty, if they were made."""
+    selection, page = found.selection, Page("Prospectivity" if delivered else "Which evidence helps")
+    curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[2], labels)}
+    deposits = grid.to_map(labels.sites.positions)
+    page.verdict(*_verdict(selection, curves["Selected"]))
+    if delivered:
+        page.figure(
+            maps(delivered, deposits),
+            "The delivered maps. Circles are the known deposits, which these were trained on, so a good match here "
+            "proves nothing. Prospectivity ranks ground, and is not the chance of a deposit.",
+        )
+    add_survey_value(page, selection)
+    page.heading("On ground that it never saw")
+    page.text(
+        f"The area was cut into folds, and {len(selection.holdouts)} were hidden in turn, each with a gap around it. "
+        f"The "
+        "whole search and training were repeated without that ground, and then scored on it. AUC is the chance that a "
+        "hidden deposit outranks a random place: 0.5 is a guess, and 1 is perfect."
+    )
+    rows = [("This procedure", selection.auc, Interval(selection.auc, 0.3, 1, 0.5), "")]
+    for name, rival in selection.rivals.items():
+        rows.append(
+            (RIVALS[name].capitalize(), rival.auc, Interval(rival.auc, 0.3, 1, 0.5), rival.verdict.capitalize())
+        )
+    page.table(["Method", "AUC, with its 95 % interval", "The line is a guess", "This procedure is"], rows)
+    add_curves(page, curves)
+    hidden = [
+        Picture(name, _by_fold(found.held_out[band], labels), grid) for name, band in zip(curves, (0, 2), strict=True)
+    ]
+    page.figure(
+        maps(hidden, deposits),
+        "Selected against all layers. Each fold is drawn as it was predicted while hidden, and ranked within itself.",
+    )
+    folds = np.where(labels.gaps(), len(FOLD_COLOURS) + 1, np.where(labels.folds == UNLABELLED, np.nan, labels.folds))
+    page.figure(
+        maps([Picture("Folds", folds, grid, "folds")], deposits),
+        "The folds. A gap is scored with its own fold, and is not trained on while the next is hidden.",
+    )
+    page.table(
+        ["Fold", "Deposits", "Chosen without it", "AUC", "With all layers"],
+        [
+            (h.fold, f"{h.occurrences:.0f}", ", ".join(h.groups), f"{h.auc:.3f}", f"{h.auc_all:.3f}")
+            for h in selection.holdouts
+        ],
+    )
+    page.heading("The search")
+    page.figure(
+        _search(selection),
+        "The search's own scores. They chose the winner, so they flatter it, and are not to be quoted.",
+    )
+    page.table(
+        ["Best subsets", f"Mean {selection.metric}", "Spread", "Scores"],
+        [
+            (", ".join(each.groups), f"{each.mean:.3f}", f"{each.spread:.3f}", each.repeats)
+            for each in selection.subsets[:MOST_SUBSETS]
+        ],
+    )
+    derived = {
+        "Patch and buffer": f"{labels.rule.patch[0]:,.0f} m and {labels.rule.buffer:,.0f} m",
+        "Search": f"{selection.strategy}, with the {selection.recipe} recipe, seed {selection.seed} and "
+        "{selection.fits:,} networks",
+        "Blend": ", ".join(f"{part} {share:.0%}" for part, share in selection.shares.items()),
+    }
+    page.write(path, provenance, derived)
+
+
+def _verdict(selection: Selection, curves: Curves) -> tuple[str, list[str]]:
+    auc, count, forest = selection.auc, sum(each.occurrences for each in selection.holdouts), selection.rivals["forest"]
+    tone = "bad" if auc.low <= 0.5 else "doubtful" if auc.low < 0.7 else "good"
+    held = curves.against_all.captured(0.1)
+    headline = f"On ground that it never saw, the best 10% of the map held {held:.0%} of the deposits."
+    if tone == "bad":
+        headline = "On ground that it never saw, this map cannot be told from a guess. Do not act on it alone."
+    dropped = [group for group in selection.candidates if group not in selection.groups]
+    chosen = f"It uses {_listed(selection.groups)}" + (
+        f", and leaves out {_listed(dropped)}." if dropped else ": all the evidence."
+    )
+    words = {BETTER: "better than", WORSE: "worse than", UNDECIDED: "about as well as"}
+    against = f"It did {words[forest.verdict]} a random forest ({forest.auc.value:.2f})"
+    against += f", and {words[selection.verdict]} keeping every layer ({selection.holdout_auc_all:.2f})."
+    sure = f"Its AUC there was {auc.value:.2f}, where a guess gets 0.5. With {count:.0f} deposits to test on, "
+    sure += f"the true figure is likely between {auc.low:.2f} and {auc.high:.2f}."
+    return tone, [headline, chosen, sure, against]
+
+
+def _listed(names: Sequence[str]) -> str:
+    names = [*names[:12], f"{len(names) - 12} more"] if len(names) > 13 else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _by_fold(scores: Floats, labels: Labels) -> Floats:
+    ranks = np.full(scores.shape, np.nan, np.float32)
+    for fold in labels.fold_numbers:
+        if (own := (labels.folds == fold) & ~np.isnan(scores)).any():
+            ranks[own] = percentiles(scores[own], scores[own][:: own.sum() // 5000 + 1])
+    return ranks
+
+
+def _curves(scores: Floats, labels: Labels) -> Curves:
+    """Each deposit is ranked within its own fold, as in the holdout's AUC."""
+    against_all, against_barren, own_scores = [], [], []
+    for fold in labels.fold_numbers:
+        if (ground := (labels.folds == fold) & ~np.isnan(scores)).any():
+            sites = labels.sites.where(ground[labels.sites.cells])
+            own_scores.append(own := scores[sites.cells])
+            against_all.append(Standing.among(own, sites.shares, [scores[ground]]))
+            against_barren.append(Standing.among(own, sites.shares, [scores[ground & (labels.classes == NEGATIVE)]]))
+    sample = scores[~np.isnan(scores)][:: scores.size // 100_000 + 1]
+    return Curves(Standing.joined(against_all), Standing.joined(against_barren), np.concatenate(own_scores), sample)
+
+
+def _search(selection: Selection) -> Figure:
+    figure, (subsets, steps) = panels(1, 2, 3.2)
+    sizes, means = np.array([(len(each.groups), each.mean) for each in selection.subsets]).T
+    chosen, sizes = (
+        [each.groups == selection.groups for each in selection.subsets],
+        sizes + np.linspace(-0.2, 0.2, len(sizes)),
+    )
+    subsets.plot(sizes, means, ".", color=BLUE, alpha=0.5)
+    subsets.plot(sizes[chosen], means[chosen], "*", color=ORANGE, markersize=14)
+    subsets.xaxis.get_major_locator().set_params(integer=True)
+    label(subsets, "Scores by subset; a star is the selection", "Candidates in the subset", f"Mean {selection.metric}")
+    steps.plot(selection.history, ".", color=GREY, markersize=3)
+    steps.plot(np.maximum.accumulate(selection.history), color=BLUE)
+    label(steps, "Progress, and the best so far", "Subsets scored", selection.metric)
+    return figure

@@ -1,0 +1,95 @@
+"""Any prospectivity raster, scored against occurrences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.arrays import Floats
+from ..engine.errors import InputError
+from ..engine.evaluation import Curves, Standing
+from ..engine.labels import Sites
+from ..engine.patches import PATCH_CELLS
+from ..engine.progress import SILENT, Progress
+from ..engine.verdict import Estimate, Judge
+from ..files.layers import FeaturesLike, as_features
+from ..files.occurrences import sites_on
+from ..files.rasters import Raster, RasterLike
+from ..files.staging import FilePath, staged_where_given
+from ..report.curves import TOP_SHARES
+from ..report.evaluation import write_evaluation_report
+from ..report.maps import Picture
+from ..report.page import Provenance
+from .predict import HOLDOUT_ITEM
+
+CAMPS_ACROSS = 40  # occurrences nearer than this share of the map's side are not separate evidence
+SAMPLE = 200_000
+IN_SAMPLE = "If this map was made from these occurrences, the score is in-sample: it will be lower on new ground."
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    auc: Estimate
+    occurrences: float
+    captured: dict[float, float]  # the share of them in each best share of the area
+    caution: str
+
+
+def evaluate_map(
+    prospectivity: RasterLike,
+    occurrences: FeaturesLike,
+    report: FilePath | None = None,
+    provenance: Provenance = Provenance(),
+    progress: Progress = SILENT,
+) -> Evaluation:
+    """Each occurrence counts once, against every valid cell of the first band. Higher values are the better ground."""
+    deposits = as_features(occurrences)
+    raster = Raster(prospectivity, deposits.crs, needs_crs=False)
+    with staged_where_given(report, inputs=[raster.source.path]) as paths:
+        sites, owners = sites_on(deposits, raster.grid, progress.part(0, 0.1))
+        scores = raster.values_at(*sites.cells, progress.part(0.1, 0.3))
+        known = ~np.isnan(scores)
+        if not known.any():
+            raise InputError(
+                f"No occurrence of '{deposits.name}' lies on a valid cell of '{raster.name}', so check the CRS of both."
+            )
+        if left_out := len(deposits.shapes) - len(set(owners[known].tolist())):
+            progress.warn(
+                f"{left_out} of {len(deposits.shapes)} occurrences are not on a valid cell, and are left out."
+            )
+        sites, scores, sample, cells = sites.where(known), scores[known], list[Floats](), 0
+
+        def ground() -> Iterator[Floats]:
+            nonlocal cells
+            for window, _ in progress.part(0.3, 0.9).each(raster.windows(1)):
+                values = raster.read([0], window, np.float64).ravel()
+                values = values[~np.isnan(values)]
+                sample.append(values[:: raster.grid.cells // SAMPLE + 1].copy())
+                cells += len(values)
+                yield values
+
+        standing = Standing.among(scores, sites.shares, ground())
+        spread = sites.positions * CAMPS_ACROSS * PATCH_CELLS / np.sqrt(raster.grid.cells)
+        auc = Judge([Sites(spread, sites.shares, sites.weights)]).estimate(standing.ranks)
+        caution = IN_SAMPLE
+        if honest := raster.metadata.get(HOLDOUT_ITEM):
+            caution += f" On ground that it had not seen, GeoSelect measured {honest}, and that is the figure to quote."
+        found = Evaluation(auc, sites.count(), {share: standing.captured(share) for share in TOP_SHARES}, caution)
+        tops = ", ".join(f"{share:.0%} in the best {area:.0%}" for area, share in found.captured.items())
+        lines = [
+            f"AUC from {found.occurrences:.0f} occurrences, with its 95 % interval: {auc}. Chance is 0.5.",
+            f"Of the occurrences, there are {tops} of the area.",
+        ]
+        for line in lines:
+            progress.info(line)
+        progress.warn(caution)
+        if report:
+            own = scores[np.unique(np.floor(sites.positions), axis=0, return_index=True)[1]]
+            among_own, barren = Standing.among(scores, sites.shares, [own]), max(1, cells - len(own))
+            above, tied = (
+                (getattr(standing, n) * cells - getattr(among_own, n) * len(own)) / barren for n in ("above", "tied")
+            )
+            curves = Curves(standing, Standing(above, tied, sites.shares), scores, np.concatenate(sample))
+            picture, places = Picture.of(raster), raster.grid.to_map(sites.positions)
+            write_evaluation_report(paths[report], raster.name, [*lines, caution], curves, picture, places, provenance)
+    return found
