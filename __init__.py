@@ -1,1 +1,1 @@
-from .geoselect_qgis.plugin import classFactory as classFactory
+from .geoselect_qgis import classFactory as classFactory

@@ -19,6 +19,8 @@ import tomllib
 import venv
 from pathlib import Path
 
+from geoselect_qgis.hosting.packages import GEOH5PY, TORCH_VERSION
+
 ROOT = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("GEOSELECT_DEV_HOME") or Path.home() / ".cache" / "geoselect").resolve()
 WINDOWS = os.name == "nt"
@@ -26,8 +28,7 @@ WINDOWS = os.name == "nt"
 # QGIS is compiled against these, so pip must find them in place and leave them alone.
 # Unbounded, the solver may take an old sqlite whose library overwrites the one that GDAL needs.
 CONDA_PACKAGES = ["python=3.11", "qgis=3.44", "gdal", "numpy", "scipy", "matplotlib-base", "pip", "sqlite>=3.45"]
-TORCH = "torch==2.13.0"
-GEOH5PY = "geoh5py==0.12.2"  # it asks for numpy 1.26 and works with 2, so it comes without its requirements
+TORCH = f"torch=={TORCH_VERSION}"
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 PREFIX = HOME / ("env-" + hashlib.sha256(repr(CONDA_PACKAGES).encode()).hexdigest()[:8])
 PYTHON = PREFIX / ("python.exe" if WINDOWS else "bin/python")

@@ -22,7 +22,3 @@ class GeoSelectPlugin:
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider("geoselect")
             self._provider = None
-
-
-def classFactory(iface: object) -> GeoSelectPlugin:
-    return GeoSelectPlugin()

@@ -6,6 +6,7 @@ from qgis.PyQt.QtGui import QIcon
 from . import __version__
 from .algorithms.assemble_stack import AssembleStack
 from .algorithms.base import ICON
+from .algorithms.check_environment import CheckEnvironment
 from .algorithms.define_study_area import DefineStudyArea
 from .algorithms.desurvey_drillholes import DesurveyDrillholes
 from .algorithms.distance_to_features import DistanceToFeatures
@@ -26,6 +27,7 @@ from .algorithms.search_bandit import SearchBandit
 from .algorithms.search_exhaustive import SearchExhaustive
 from .algorithms.search_genetic import SearchGenetic
 from .algorithms.search_spectral import SearchSpectral
+from .algorithms.setup_environment import SetupEnvironment
 from .algorithms.spectral_features import SpectralFeatures
 from .algorithms.spectral_layers import SpectralLayers
 from .algorithms.train_model import TrainModel
@@ -55,6 +57,8 @@ ALGORITHMS = (
     SpectralLayers,
     InvertMagnetics,
     InvertDcIp,
+    CheckEnvironment,
+    SetupEnvironment,
 )
 
 

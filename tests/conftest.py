@@ -22,7 +22,7 @@ def shared():
 
 @pytest.fixture(scope="session")
 def provider(qgis_app, qgis_processing):
-    from geoselect_qgis.plugin import classFactory
+    from geoselect_qgis import classFactory
 
     plugin = classFactory(None)
     plugin.initProcessing()

@@ -1,5 +1,4 @@
 import ast
-import configparser
 import subprocess
 import sys
 import tomllib
@@ -9,13 +8,15 @@ from pathlib import Path
 import pytest
 
 import geoselect_qgis
+from geoselect_qgis.hosting.packages import GEOH5PY, PACKAGES
 
 PACKAGE = Path(geoselect_qgis.__file__).parent
 ABOVE = {"plugin", "provider", "algorithms", "qgis"}
 FORBIDDEN = {
-    "engine": ABOVE | {"workflows", "files", "report", "osgeo"},
+    "engine": ABOVE | {"workflows", "files", "report", "hosting", "osgeo"},
     "files": ABOVE | {"workflows"},
     "report": ABOVE | {"workflows"},
+    "hosting": ABOVE | {"workflows", "report", "osgeo"},
     "workflows": ABOVE,
     "algorithms": {"plugin", "provider"},
 }
@@ -47,11 +48,12 @@ def test_loading_the_provider_imports_nothing_heavy():
     assert loaded - sys.stdlib_module_names <= {"geoselect_qgis", "qgis", "PyQt5", "PyQt6"}
 
 
-def test_one_version():
-    metadata = configparser.ConfigParser()
-    metadata.read(PACKAGE.parent / "metadata.txt", encoding="utf-8")
+def test_set_up_installs_what_the_project_declares():
     project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    assert metadata["general"]["version"] == project["version"] == geoselect_qgis.__version__
+    declared = {"core": project["dependencies"], **project["optional-dependencies"]}
+    assert {(part, each) for part in declared for each in declared[part]} | {("geoh5", GEOH5PY)} == {
+        (package.part, package.requirement) for package in PACKAGES
+    }
 
 
 def test_every_algorithm_explains_itself_and_runs_in_the_background(provider):

@@ -1,7 +1,6 @@
 """What every algorithm shares: its identity, its progress, and errors as one sentence."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from qgis.core import (
@@ -13,7 +12,10 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
+from .. import HOME
 from ..engine.errors import CancelledError, InputError
+from ..hosting.packages import BY_MODULE
+from .hosting import WHAT_TO_CLICK, hosted
 from .layers import gather_layers, is_plain_file
 from .parameters import Parameter
 from .request import as_asked
@@ -22,26 +24,15 @@ from .run import Run
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-ICON = Path(__file__).resolve().parents[2] / "resources" / "icon.svg"
-PIP_NAMES = {
-    "torch": "torch",
-    "scipy": "scipy",
-    "sklearn": "scikit-learn",
-    "pymoo": "pymoo",
-    "simpeg": "simpeg",
-    "psutil": "psutil",
-    "pywt": "PyWavelets",
-    "discretize": "discretize",
-    "geoh5py": "geoh5py",
-    "matplotlib": "matplotlib",
-}
-LEARNING = ("scipy.spatial", "torch", "scipy.stats", "sklearn.ensemble")
+ICON = HOME / "resources" / "icon.svg"
+LEARNING: tuple[str, ...] = ("torch", "sklearn")
 SECTIONS = {
     "evidence": "Evidence",
     "maps": "Prospectivity maps",
     "steps": "Prospectivity, step by step",
     "volumes": "Volumes and drillholes",
     "inversion": "Inversion",
+    "setup": "Set-up",
 }
 
 
@@ -52,7 +43,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     title: ClassVar[str]
     section: ClassVar[str] = "steps"
     keywords: ClassVar[str] = ""
-    slow_imports: ClassVar[tuple[str, ...]] = ()  # loaded one at a time, so that Cancel need not wait for them all
+    needs: ClassVar[tuple[str, ...]] = ()  # the modules that its engine imports
     help_paragraphs: "ClassVar[Sequence[str]]"
 
     def declare(self) -> "Sequence[Parameter]":
@@ -131,9 +122,12 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         earlier = context.layersToLoadOnCompletion()
         try:
             run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs, self._request)
-            for module, _ in run.progress.part(0, 0).each(self.slow_imports):
-                import_module(module)
-            return self.execute(run)
+            if self.section == "setup":
+                return self.execute(run)
+            with hosted([*self.needs, *["distributed"] * run.given("SCHEDULER")], run.progress):
+                if run.given("REPORT"):
+                    import_module("matplotlib.figure")  # now, and not after all the work
+                return self.execute(run)
         except InputError as error:
             message = str(error)
         except CancelledError:
@@ -141,10 +135,10 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         except MemoryError:
             message = "Memory ran out, so use larger cells or fewer layers."
         except ModuleNotFoundError as error:
-            package = PIP_NAMES.get((error.name or "").partition(".")[0])
+            package = BY_MODULE.get((error.name or "").partition(".")[0])
             if package is None:
                 raise
-            message = f"'{self.title}' needs the package {package}, so install it into QGIS's Python."
+            message = f"'{self.title}' needs the package {package.name}. {WHAT_TO_CLICK}"
         # Otherwise Processing would load an old file at the output path as if this run had made it.
         context.setLayersToLoadOnCompletion(earlier)
         raise QgsProcessingException(message)

@@ -12,6 +12,7 @@ class InvertDcIp(GeoSelectAlgorithm):
     title = "Invert DC and IP"
     section = "inversion"
     keywords = "3d,resistivity,chargeability,induced polarization,simpeg,ubc"
+    needs = ("simpeg", "psutil")
     help_paragraphs = (
         "Turns DC readings into a volume of resistivity in ohm-metres, and IP readings into one of chargeability in "
         "their own units. The files are in UBC's 3D layouts, with any mix of poles and dipoles.",

@@ -19,6 +19,7 @@ class InvertMagnetics(GeoSelectAlgorithm):
     title = "Invert magnetics"
     section = "inversion"
     keywords = "3d,susceptibility,tmi,simpeg,ubc,cooperative"
+    needs = ("simpeg", "psutil")
     help_paragraphs = (
         "Turns total-field anomalies into a volume of susceptibility, with depth weighting and no negative values. It "
         "takes a UBC observation file, points, or a grid with its flight height. Dense readings are thinned.",

@@ -11,7 +11,7 @@ class MapProspectivity(GeoSelectAlgorithm):
     id_name = "mapprospectivity"
     title = "Map prospectivity"
     section = "maps"
-    slow_imports = LEARNING
+    needs = LEARNING
     keywords = "cnn,deposits,targets,feature selection,uncertainty"
     help_paragraphs = (
         "Makes prospectivity and uncertainty maps from survey rasters and known deposits. It aligns the rasters, finds "

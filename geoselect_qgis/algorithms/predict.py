@@ -30,7 +30,7 @@ def styled_maps(run: Run, maps: dict[str, str]) -> dict[str, Any]:
 class Predict(GeoSelectAlgorithm):
     id_name = "predict"
     title = "Predict"
-    slow_imports = LEARNING
+    needs = LEARNING
     keywords = "map,apply,uncertainty"
     help_paragraphs = (
         "Maps a stack of any size with a trained model. Bands are matched by name, in any order.",

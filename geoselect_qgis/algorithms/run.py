@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..files.features import Features
     from ..files.headings import Placing
     from ..files.rasters import RasterSource
-    from ..report.page import Provenance
+    from ..report.provenance import Provenance
 
 STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
 
@@ -143,7 +143,7 @@ class Run:
         return {Path(path).resolve() for path in self.request.sources}
 
     def provenance(self) -> "Provenance":
-        from ..report.page import Provenance
+        from ..report.provenance import Provenance
 
         return Provenance(self.request.settings, self.request.command, {"QGIS": Qgis.version()})
 

@@ -18,7 +18,7 @@ HOLDOUT_HELP = (
 
 
 class SearchAlgorithm(GeoSelectAlgorithm):
-    slow_imports = LEARNING
+    needs = LEARNING
     keywords = "feature selection,evidence,subset"
 
     def strategy_parameters(self) -> list[parameters.Parameter]:

@@ -1,6 +1,7 @@
 from typing import TYPE_CHECKING
 
 from . import parameters
+from .base import LEARNING
 from .run import Run
 from .search import HOLDOUT_HELP, SearchAlgorithm
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 class SearchGenetic(SearchAlgorithm):
     id_name = "searchgenetic"
     title = "Search evidence (genetic, against cost)"
+    needs = (*LEARNING, "pymoo")
     help_paragraphs = (
         "Trades the score against the number of layers, or against what the surveys cost, with NSGA-II.",
         "The log and the selection file list the Pareto front: the subsets that nothing cheaper beats. The one "

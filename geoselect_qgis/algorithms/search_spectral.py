@@ -22,6 +22,7 @@ class SearchSpectral(GeoSelectAlgorithm):
     title = "Search spectral features"
     section = "volumes"
     keywords = "3d,grade,rock type,lithology,nsga,genetic,drillholes,feature selection"
+    needs = ("sklearn", "pymoo")
     help_paragraphs = (
         "Learns a grade or rock type from drillhole samples, with the few features that help. A genetic search trades "
         "error against the number of features, around a small network.",

@@ -10,6 +10,7 @@ class SpectralFeatures(GeoSelectAlgorithm):
     title = "Spectral features"
     section = "volumes"
     keywords = "3d,wavelet,ica,cwt,edges"
+    needs = ("sklearn",)
     help_paragraphs = (
         "Turns volumes of physical properties into candidate features for 'Search spectral features'. It separates "
         "the properties by independent component analysis, takes each level's wavelet response at several scales and "

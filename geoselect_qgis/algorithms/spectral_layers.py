@@ -10,6 +10,7 @@ class SpectralLayers(GeoSelectAlgorithm):
     title = "Spectral layers"
     section = "evidence"
     keywords = "wavelet,ica,cwt,edges,lineaments"
+    needs = ("sklearn",)
     help_paragraphs = (
         "Makes wavelet features of survey rasters, as a stack for the map searches. It holds the rasters themselves, "
         "their independent components, the strength of each one's edges, and directional features at each scale.",

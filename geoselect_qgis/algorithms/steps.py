@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
     Qgis,
-    QgsApplication,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
     QgsProcessingParameterBoolean,
@@ -18,6 +17,7 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
 )
 
+from .hosting import home
 from .parameters import Parameter, amount, choice, described, fields, input_rasters, polygons, seed, text, whole_number
 from .run import Run
 
@@ -170,7 +170,7 @@ def journal_parameter() -> Parameter:
 
 
 def journal(run: Run) -> Path:
-    return Path(run.input_file("JOURNAL") or Path(QgsApplication.qgisSettingsDirPath(), "geoselect", "journals"))
+    return Path(run.input_file("JOURNAL") or home() / "journals")
 
 
 def searching(run: Run, strategy: "Strategy | None" = None) -> "Searching":

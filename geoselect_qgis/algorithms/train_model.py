@@ -10,7 +10,7 @@ from .run import Run
 class TrainModel(GeoSelectAlgorithm):
     id_name = "trainmodel"
     title = "Train model"
-    slow_imports = LEARNING
+    needs = LEARNING
     keywords = "cnn,neural network,ensemble"
     help_paragraphs = (
         "Trains an ensemble of convolutional networks on the selected groups, or on every layer without a selection.",

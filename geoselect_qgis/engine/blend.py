@@ -55,8 +55,8 @@ def learn_blend(trainer: Trainer, subset: Subset, holdout: int | None, progress:
         )
         for mix in MIXES
     ]
-    random = generator(trainer.seed, "blend", holdout)
-    shares = MIXES[resampled_winners(ranks, view.sites.shares, camps(view.sites), random)].mean(0)
+    rng = generator(trainer.seed, "blend", holdout)
+    shares = MIXES[resampled_winners(ranks, view.sites.shares, camps(view.sites), rng)].mean(0)
     shares[shares < LEAST_SHARE] = 0
     shares /= shares.sum()
     weights = shares / spreads * (shares * spreads).sum()

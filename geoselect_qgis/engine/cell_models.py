@@ -16,13 +16,13 @@ ORDINARY = 6000  # cells
 SUREST = 0.98
 
 
-def draw_cells(sampler: Sampler, random: np.random.Generator) -> Ints:
+def draw_cells(sampler: Sampler, rng: np.random.Generator) -> Ints:
     """Rows and columns of SAMPLES cells, half positive and then half negative, and then of ordinary ground."""
-    positives = sampler.near_sites(SAMPLES // 2, SITE_SPREAD, random, reweigh_camps=True)
-    return np.concatenate([positives, sampler.negatives(SAMPLES // 2, random), sampler.anywhere(ORDINARY, random)]).T
+    positives = sampler.near_sites(SAMPLES // 2, SITE_SPREAD, rng, reweigh_camps=True)
+    return np.concatenate([positives, sampler.negatives(SAMPLES // 2, rng), sampler.anywhere(ORDINARY, rng)]).T
 
 
-def fit_cell_models(standardised: Floats, random: np.random.Generator) -> Weights:
+def fit_cell_models(standardised: Floats, rng: np.random.Generator) -> Weights:
     """From (layer, cell), for cells from `draw_cells`."""
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.linear_model import LogisticRegression
@@ -31,10 +31,10 @@ def fit_cell_models(standardised: Floats, random: np.random.Generator) -> Weight
     for layer, ordinary in zip(samples, standardised[:, SAMPLES:], strict=True):
         # Gaps take values from ordinary ground, or the forest would learn where a survey was flown.
         missing, known = np.isnan(layer), ordinary[~np.isnan(ordinary)]
-        layer[missing] = random.choice(known, missing.sum()) if len(known) else 0
+        layer[missing] = rng.choice(known, missing.sum()) if len(known) else 0
         layer *= bool(len(known))
     table = np.ascontiguousarray(samples.T)
-    forest = RandomForestClassifier(TREES, min_samples_leaf=LEAF, random_state=int(random.integers(2**31)))
+    forest = RandomForestClassifier(TREES, min_samples_leaf=LEAF, random_state=int(rng.integers(2**31)))
     trees = Forest.of(forest.fit(table, positive), lambda votes: votes[:, 0, 1] / votes[:, 0].sum(1))
     linear = LogisticRegression(C=LINEAR_STRENGTH, max_iter=1000).fit(table.clip(-LINEAR_LIMIT, LINEAR_LIMIT), positive)
     arrays = {"nodes": trees.nodes, "sizes": trees.sizes, "linear": np.r_[linear.coef_[0], linear.intercept_]}

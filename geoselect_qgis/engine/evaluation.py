@@ -7,6 +7,8 @@ import numpy as np
 
 from .arrays import Floats
 
+TOP_SHARES = (0.01, 0.05, 0.1)  # of the area
+
 
 @dataclass(frozen=True)
 class Standing:

@@ -22,13 +22,13 @@ class Familiarity:
 
     @classmethod
     def learn(
-        cls, values: Sequence[Floats], layers: Sequence[Layer], ground: Mask, sites: Mask, random: np.random.Generator
+        cls, values: Sequence[Floats], layers: Sequence[Layer], ground: Mask, sites: Mask, rng: np.random.Generator
     ) -> "Familiarity":
         cells, deposits = (
             np.flatnonzero(ground),
-            random.permutation(np.flatnonzero(ground & sites))[: REFERENCE_CELLS // 2],
+            rng.permutation(np.flatnonzero(ground & sites))[: REFERENCE_CELLS // 2],
         )
-        drawn = random.choice(cells, min(len(cells), REFERENCE_CELLS + PROBE_CELLS), replace=False)
+        drawn = rng.choice(cells, min(len(cells), REFERENCE_CELLS + PROBE_CELLS), replace=False)
         ordinary, probes = np.split(drawn, [len(drawn) * REFERENCE_CELLS // (REFERENCE_CELLS + PROBE_CELLS)])
         extremes = [
             cells[pick(own)] for own in (layer.take(cells) for layer in values) if not np.isnan(own).all()

@@ -65,13 +65,13 @@ class _Cutter:
     ground: Mask
     gap: tuple[float, float]  # in stack cells
     jitter: float
-    random: np.random.Generator
+    rng: np.random.Generator
 
     def divide(self, block: Window, sites: Sites, count: int) -> list[Window]:
         """Halve `block` again and again. Fewer blocks come back where no cut leaves enough on both sides."""
         if count == 1:
             return [block]
-        first_count = int(self.random.choice([count // 2, count - count // 2]))
+        first_count = int(self.rng.choice([count // 2, count - count // 2]))
         cost, axis, cut = min(self._best_cut(block, axis, sites, first_count, count) for axis in range(2))
         if np.isinf(cost):
             return [block]
@@ -94,7 +94,7 @@ class _Cutter:
         lengths = [(side.stop - side.start) / width for side, width in zip(block, self.gap, strict=True)]
         cost += 0.15 * np.log(max(lengths) / lengths[axis])
         knots = np.linspace(0, len(cost), 12)
-        cost += np.interp(np.arange(len(cost)), knots, self.random.uniform(0, self.jitter, len(knots)))
+        cost += np.interp(np.arange(len(cost)), knots, self.rng.uniform(0, self.jitter, len(knots)))
         per_fold = np.minimum(before / first_count, (total - before) / (count - first_count))
         cost[per_fold < LEAST_PER_FOLD - 1e-6] = np.inf
         return float(cost.min()), axis, part.start + int(cost.argmin()) + 1

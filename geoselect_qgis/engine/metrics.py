@@ -30,13 +30,11 @@ def clustered_error(values: Floats, weights: Floats, clusters: Ints) -> float:
     return math.sqrt(np.square(residuals).sum() * count / (count - 1)) / float(weights.sum())
 
 
-def resampled_winners(
-    contenders: Sequence[Floats], weights: Floats, clusters: Ints, random: np.random.Generator
-) -> Ints:
+def resampled_winners(contenders: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator) -> Ints:
     """Which contender has the highest weighted mean, in each of many Bayesian bootstraps of the clusters."""
     totals = [np.bincount(clusters, values * weights) for values in contenders]
     # einsum, because a matrix product would wake BLAS threads that then spin against torch's.
-    return np.einsum("rc,sc->rs", random.exponential(size=(RESAMPLES, clusters.max() + 1)), totals).argmax(1)
+    return np.einsum("rc,sc->rs", rng.exponential(size=(RESAMPLES, clusters.max() + 1)), totals).argmax(1)
 
 
 def reward(positives: Floats, negatives: Floats, threshold: float = 0.5) -> float:

@@ -31,12 +31,12 @@ class Probes:
 class FoldProbes:
     def __init__(self, labels: Labels, fold: int, seed: int) -> None:
         self._labels, self._fold = labels, fold
-        ground, random = labels.scored_ground(fold), generator(seed, "probes", fold)
+        ground, rng = labels.scored_ground(fold), generator(seed, "probes", fold)
         self._sites = labels.sites.where(ground[labels.sites.cells])
 
         def draw(mask: Mask, count: int) -> Ints:
             cells = np.flatnonzero(mask)
-            drawn = random.choice(cells, min(count, len(cells)), replace=False)
+            drawn = rng.choice(cells, min(count, len(cells)), replace=False)
             return cells_at(np.sort(drawn), mask.shape)
 
         # These negatives keep both classes in view, however much of the fold a holdout's gap takes.

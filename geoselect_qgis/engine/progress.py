@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from .errors import CancelledError
 
@@ -14,6 +14,7 @@ Event = tuple[Literal["progress"], float] | tuple[Literal["info", "warning"], st
 class Progress:
     """A stretch of the progress bar. The callback returns False to cancel."""
 
+    stays_behind: ClassVar[bool] = True  # when the engine runs in another interpreter
     callback: Callable[[Event], bool] = lambda event: True
     start: float = 0.0
     end: float = 1.0

@@ -38,8 +38,8 @@ def recommend(values: dict[Choice, float], objective: MapObjective, space: Space
 
 
 def _stable_groups(contenders: list[Choice], objective: MapObjective) -> Choice:
-    ranks, random = [objective.site_ranks(choice) for choice in contenders], generator(objective.trainer.seed, "stable")
-    winners = resampled_winners(ranks, objective.sites.shares, camps(objective.sites), random)
+    ranks, rng = [objective.site_ranks(choice) for choice in contenders], generator(objective.trainer.seed, "stable")
+    winners = resampled_winners(ranks, objective.sites.shares, camps(objective.sites), rng)
     wins = np.bincount([group for winner in winners for group in contenders[winner]])
     return tuple(np.flatnonzero(wins >= min(STABLE_SHARE * len(winners), wins.max())).tolist())
 

@@ -38,27 +38,27 @@ class Sampler:
     def _cells(self) -> dict[int, Ints]:
         return {label: np.flatnonzero(self.ground & (self.labels.classes == label)) for label in (POSITIVE, NEGATIVE)}
 
-    def anywhere(self, count: int, random: np.random.Generator) -> Ints:
+    def anywhere(self, count: int, rng: np.random.Generator) -> Ints:
         cells = np.flatnonzero(self.ground)
-        return cells_at(np.sort(random.choice(cells, count)), self.ground.shape)
+        return cells_at(np.sort(rng.choice(cells, count)), self.ground.shape)
 
-    def positives(self, count: int, random: np.random.Generator) -> Ints:
+    def positives(self, count: int, rng: np.random.Generator) -> Ints:
         """Any positive cell, by the weight of the occurrence nearest to it."""
         cells = cells_at(self._cells[POSITIVE], self.ground.shape)
         weights = self.sites.weights[KDTree(self.sites.positions).query(cells + 0.5)[1]]
-        return random.choice(cells, count, p=weights / weights.sum())
+        return rng.choice(cells, count, p=weights / weights.sum())
 
-    def negatives(self, count: int, random: np.random.Generator) -> Ints:
+    def negatives(self, count: int, rng: np.random.Generator) -> Ints:
         """Ground with no known deposit, and up to a third from barren holes, each drawn as often as a deposit."""
-        cells = cells_at(random.choice(self._cells[NEGATIVE], count), self.ground.shape)
+        cells = cells_at(rng.choice(self._cells[NEGATIVE], count), self.ground.shape)
         barren = self.labels.barren
         holes = np.column_stack(barren.where(self.ground[barren.cells]).cells)
         if len(holes):
-            drilled = random.random(count) < min(1 / 3, len(holes) / self.sites.count())
-            cells[drilled] = random.choice(holes, drilled.sum())
+            drilled = rng.random(count) < min(1 / 3, len(holes) / self.sites.count())
+            cells[drilled] = rng.choice(holes, drilled.sum())
         return cells
 
-    def near_sites(self, count: int, spread: float, random: np.random.Generator, reweigh_camps: bool = False) -> Ints:
+    def near_sites(self, count: int, spread: float, rng: np.random.Generator, reweigh_camps: bool = False) -> Ints:
         """Positive cells, most of them within `spread` cells of an occurrence.
 
         Reweighing is a Bayesian bootstrap, so that an ensemble's spread shows what hangs on a few camps.
@@ -66,9 +66,9 @@ class Sampler:
         weights = self._site_weights
         if reweigh_camps:
             camp = camps(self.sites)
-            weights = weights * random.exponential(size=camp.max() + 1)[camp]
-        centres = np.column_stack(self.sites.cells)[random.choice(len(weights), count, p=weights / weights.sum())]
-        cells = (centres + random.normal(0, spread, (count, 2)).round().astype(int)).clip(
+            weights = weights * rng.exponential(size=camp.max() + 1)[camp]
+        centres = np.column_stack(self.sites.cells)[rng.choice(len(weights), count, p=weights / weights.sum())]
+        cells = (centres + rng.normal(0, spread, (count, 2)).round().astype(int)).clip(
             0, np.subtract(self.ground.shape, 1)
         )
         rows, columns = cells.T

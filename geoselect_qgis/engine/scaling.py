@@ -21,9 +21,9 @@ class Scaling:
     gains: Floats
 
     @classmethod
-    def learn(cls, evidence: Evidence, ground: Mask, random: np.random.Generator) -> "Scaling":
+    def learn(cls, evidence: Evidence, ground: Mask, rng: np.random.Generator) -> "Scaling":
         cells = np.flatnonzero(ground)
-        cells = np.sort(random.choice(cells, min(len(cells), SAMPLE_CELLS), replace=False))
+        cells = np.sort(rng.choice(cells, min(len(cells), SAMPLE_CELLS), replace=False))
         centres, gains = np.array([_centre_and_gain(layer.take(cells)) for layer in evidence.values], np.float32).T
         return cls(centres, gains)
 

@@ -54,21 +54,21 @@ PAPER_SIZE = Plan(PAPER_GROUPS, {"geochemistry": "blob", "vtem": "ring"}, (880, 
 
 def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
     """Every layer is smooth noise. Planted ones also carry a signal around each deposit."""
-    random = generator(seed, "synthetic")
-    places = random.uniform(0, plan.shape, (plan.camps or plan.deposits, 2))
+    rng = generator(seed, "synthetic")
+    places = rng.uniform(0, plan.shape, (plan.camps or plan.deposits, 2))
     if plan.camps:
-        places = places[random.integers(plan.camps, size=plan.deposits)] + random.normal(0, 5, (plan.deposits, 2))
+        places = places[rng.integers(plan.camps, size=plan.deposits)] + rng.normal(0, 5, (plan.deposits, 2))
     deposits = (places % plan.shape).astype(int)
     layers = [Layer(f"{group}_{number + 1}", group) for group, count in plan.groups.items() for number in range(count)]
     values = np.empty((len(layers), *plan.shape), np.float32)
     for layer, target in zip(layers, values, strict=True):
         signal = plan.planted.get(layer.group) if layer.name == f"{layer.group}_1" else None
-        smoothing = 1.5 if signal else random.uniform(1.5, 10)
-        spectrum = fft.rfft2(random.standard_normal(plan.shape, np.float32))
+        smoothing = 1.5 if signal else rng.uniform(1.5, 10)
+        spectrum = fft.rfft2(rng.standard_normal(plan.shape, np.float32))
         noise = fft.irfft2(ndimage.fourier_gaussian(spectrum, smoothing, plan.shape[1]), plan.shape)
         target[:] = noise / noise.std()
         if signal:
-            target += plan.strength * _stamps(SIGNALS[signal], deposits, plan.shape, random)
+            target += plan.strength * _stamps(SIGNALS[signal], deposits, plan.shape, rng)
     return SyntheticRegion(Evidence(values, tuple(layers)), deposits)
 
 
@@ -86,11 +86,11 @@ def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | 
 
 
 def _stamps(
-    signal: Callable[[Floats, Floats], Floats], deposits: Ints, shape: tuple[int, int], random: np.random.Generator
+    signal: Callable[[Floats, Floats], Floats], deposits: Ints, shape: tuple[int, int], rng: np.random.Generator
 ) -> Floats:
     canvas = np.zeros(np.add(shape, 2 * STAMP))
     south, east = np.indices((2 * STAMP + 1,) * 2) - STAMP
-    for (row, column), bearing in zip(deposits, random.uniform(0, 2 * np.pi, len(deposits)), strict=True):
+    for (row, column), bearing in zip(deposits, rng.uniform(0, 2 * np.pi, len(deposits)), strict=True):
         along, across = (
             south * np.cos(bearing) + east * np.sin(bearing),
             east * np.cos(bearing) - south * np.sin(bearing),

@@ -44,13 +44,13 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
 
     Each property is a blurred, noisy view of that geology.
     """
-    random, (across, down) = generator(seed, "deposit"), plan.cell
+    rng, (across, down) = generator(seed, "deposit"), plan.cell
     steps = zip((TOP, NORTH, WEST), (-down, -across, across), plan.shape, strict=True)
     mesh = Mesh(*(start + step * np.arange(count + 1) for start, step, count in steps))
 
     def smooth(metres: float) -> Floats:
         widths = metres / np.array([down, across, across])
-        field = ndimage.gaussian_filter(random.standard_normal(plan.shape, np.float32), widths, mode="wrap")
+        field = ndimage.gaussian_filter(rng.standard_normal(plan.shape, np.float32), widths, mode="wrap")
         return (field - field.mean()) / field.std()
 
     ground = TOP - 2.2 * down + 0.8 * down * smooth(2 * plan.body)[0].clip(-2.5, 2.5)
@@ -71,23 +71,23 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
     grade = grade * np.exp(0.15 * smooth(0.25 * plan.body)) if plan.related else np.exp(0.6 * smooth(0.5 * plan.body))
     for volume in (*properties.values(), grade, rock):
         volume[middles(mesh.z)[:, None, None] > ground] = np.nan
-    return Deposit(mesh, ground, properties, grade, rock, *_drilled(mesh, ground, grade, plan, random))
+    return Deposit(mesh, ground, properties, grade, rock, *_drilled(mesh, ground, grade, plan, rng))
 
 
 def _drilled(
-    mesh: Mesh, ground: Floats, grade: Floats, plan: DepositPlan, random: np.random.Generator
+    mesh: Mesh, ground: Floats, grade: Floats, plan: DepositPlan, rng: np.random.Generator
 ) -> tuple[Floats, Ints, Floats, Floats, Floats]:
-    x, y = (edges[0] + (edges[-1] - edges[0]) * random.uniform(0.1, 0.9, plan.holes) for edges in (mesh.x, mesh.y))
+    x, y = (edges[0] + (edges[-1] - edges[0]) * rng.uniform(0.1, 0.9, plan.holes) for edges in (mesh.x, mesh.y))
     columns = mesh.cells_at(np.column_stack([x, y, np.full(plan.holes, TOP)]))
     tops, length = np.column_stack([x, y, ground.ravel()[columns]]), 0.85 * (TOP - mesh.z[-1])
-    dips, azimuths = random.uniform(60, 90, plan.holes).round(), random.uniform(0, 360, plan.holes).round()
+    dips, azimuths = rng.uniform(60, 90, plan.holes).round(), rng.uniform(0, 360, plan.holes).round()
     along = np.arange(INTERVAL / 2, length, INTERVAL)
     holes, depths = np.repeat(np.arange(plan.holes), len(along)), np.tile(along, plan.holes)
     places = tops[holes] + depths[:, None] * directions(dips, azimuths)[holes]
     cells = mesh.cells_at(places)
     assays = np.where(cells < 0, np.nan, grade.ravel()[cells])
     assays, kept = (
-        (assays + plan.noise * np.nanstd(grade) * random.normal(size=len(assays))).clip(min=0.005),
+        (assays + plan.noise * np.nanstd(grade) * rng.normal(size=len(assays))).clip(min=0.005),
         ~np.isnan(assays),
     )
     collars = np.column_stack([tops, dips, azimuths, np.full(plan.holes, length)])

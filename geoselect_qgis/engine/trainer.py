@@ -51,8 +51,8 @@ class Trainer:
 
     def scaling(self, withheld: Folds) -> Scaling:
         if withheld not in self._scalings:
-            ground, random = self._sampler(withheld).ground, generator(self.seed, "scaling", withheld)
-            self._scalings[withheld] = Scaling.learn(self.evidence, ground, random)
+            ground, rng = self._sampler(withheld).ground, generator(self.seed, "scaling", withheld)
+            self._scalings[withheld] = Scaling.learn(self.evidence, ground, rng)
         return self._scalings[withheld]
 
     def _sampler(self, withheld: Folds) -> Sampler:
@@ -65,10 +65,10 @@ class Trainer:
 
     def cell_models(self, subset: Subset, draw: Draw) -> Weights:
         if (draw, subset) not in self._cell_models:
-            indices, random = self.evidence.indices(subset), generator(self.seed, "cell models", tuple(draw))
-            values = self.values_at(indices, *draw_cells(self._sampler(draw.withheld), random))
+            indices, rng = self.evidence.indices(subset), generator(self.seed, "cell models", tuple(draw))
+            values = self.values_at(indices, *draw_cells(self._sampler(draw.withheld), rng))
             samples = self.scaling(draw.withheld).of(indices).standardised(values)
-            self._cell_models[draw, subset] = fit_cell_models(samples, random)
+            self._cell_models[draw, subset] = fit_cell_models(samples, rng)
         return self._cell_models[draw, subset]
 
     def model(

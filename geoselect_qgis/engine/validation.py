@@ -115,14 +115,14 @@ class NestedSearch:
 
     def _search(self, holdout: int | None, progress: Progress, reserve: int = 0) -> _Searched:
         objective = MapObjective(self.trainer, holdout, self.metric, max(REPEATS, self.strategy.repeats))
-        random = generator(self.trainer.seed, "search", holdout)
+        rng = generator(self.trainer.seed, "search", holdout)
         # A budget is checked before each fit, which a whole batch at once would overrun.
         at_once = self.trainer.workers is not HERE and not (self.trainer.recipe.per_group or self.budget.limited)
         trials = run_search(
             self.strategy,
             self.space,
             objective,
-            random,
+            rng,
             progress,
             lambda: bool(reserve) and not self._allows(reserve),
             objective.prepare if at_once else None,

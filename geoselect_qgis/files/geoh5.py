@@ -9,11 +9,13 @@ import numpy as np
 from ..engine.arrays import Floats
 from ..engine.blocks import from_blocks, turned
 from ..engine.errors import InputError, reported_as
+from ..engine.portable import portable
 from ..engine.volumes import Mesh, Volume
 
 NO_INTEGER = -(2**31) + 1  # and below
 
 
+@portable("geoh5py")
 def read_geoh5(path: Path, wanted: str) -> Volume:
     """`wanted` is a property's name, or its object's and its own with a slash between."""
     from geoh5py import Workspace
@@ -76,6 +78,7 @@ def _octree(name: str, model: Any, values: Floats) -> Volume:
     return replace(volume, classes={0: ""}).onto(Mesh(volume.mesh.z, y[::-1], x))  # as codes, so that values are copied
 
 
+@portable("geoh5py")
 def write_geoh5(path: Path, volume: Volume) -> None:
     from geoh5py import Workspace
     from geoh5py.objects import BlockModel

@@ -9,11 +9,13 @@ import numpy as np
 
 from ..engine.arrays import Floats
 from ..engine.errors import InputError, reported_as
+from ..engine.portable import portable
 from ..engine.tensor_meshes import from_cell_order, from_tensor_mesh, to_cell_order, to_tensor_mesh
 from ..engine.volumes import Mesh, Volume, require_room
 from .number_lines import FORTRAN_EXPONENT, plain_text
 
 
+@portable("discretize")
 def read_mesh(path: Path) -> Mesh:
     import discretize
 
@@ -38,6 +40,7 @@ def read_mesh(path: Path) -> Mesh:
         return from_tensor_mesh(discretize.TensorMesh.read_UBC("mesh", folder))
 
 
+@portable("discretize")
 def read_ubc(model: Path, mesh_path: Path) -> Volume:
     mesh, words = read_mesh(mesh_path), FORTRAN_EXPONENT.sub("e", plain_text(model)).split()
     if len(words) != mesh.cells:
@@ -52,6 +55,7 @@ def read_ubc(model: Path, mesh_path: Path) -> Volume:
         return Volume(model.stem, mesh, from_cell_order(values, mesh).astype(np.float32))
 
 
+@portable("discretize")
 def write_ubc(model: Path, mesh_path: Path, volume: Volume) -> float:
     """Returns the value that marks air."""
     air = -100.0 if np.nanmin(volume.values, initial=0) > -50 else -99999.0

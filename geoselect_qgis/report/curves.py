@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..engine.evaluation import Curves
+from ..engine.evaluation import TOP_SHARES, Curves
 from .figures import BLUE, GREY, ORANGE, label, panels
 from .page import Page
 
-TOP_SHARES = (0.01, 0.05, 0.1)
 AREAS = np.r_[0, np.geomspace(0.001, 0.05, 30), np.linspace(0.055, 1, 120)]
 
 

@@ -7,7 +7,8 @@ from ..engine.arrays import Floats
 from ..engine.evaluation import Curves
 from .curves import add_curves
 from .maps import Picture, maps
-from .page import Page, Provenance
+from .page import Page
+from .provenance import Provenance
 
 
 def write_evaluation_report(

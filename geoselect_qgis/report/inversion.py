@@ -10,7 +10,8 @@ from scipy import ndimage
 from ..engine.inversion.dcip import half_space
 from ..engine.inversion.results import Inverted
 from .figures import BLUE, GREY, as_map, colour_bar, label, panels
-from .page import Page, Provenance
+from .page import Page
+from .provenance import Provenance
 from .slices import slices
 
 WELL_SEEN = 0.02

@@ -2,11 +2,9 @@
 
 import base64
 import io
-import platform
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
-from importlib import metadata
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -14,6 +12,8 @@ from matplotlib.figure import Figure
 from .. import __version__
 from ..engine.errors import reported_as
 from ..engine.verdict import Estimate
+from ..hosting import packages
+from .provenance import Provenance
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
@@ -32,16 +32,6 @@ svg{display:block}
 @page{margin:16mm}
 @media print{body{margin:0;max-width:none;font-size:11pt}figure,tr,.verdict{break-inside:avoid}h2{break-after:avoid}}
 """
-LIBRARIES = ("numpy", "scipy", "torch", "scikit-learn", "pymoo", "PyWavelets", "simpeg", "discretize")
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """How a run was asked for."""
-
-    settings: Mapping[str, str] = field(default_factory=dict)
-    command: str = ""
-    versions: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -63,13 +53,6 @@ class Interval:
             f'<path d="M{low:.1f} 11H{high:.1f}" stroke="#8db3d6" stroke-width="5"/>'
             f'<circle cx="{value:.1f}" cy="11" r="4" fill="#1f5c99"/></svg>'
         )
-
-
-def library_versions() -> dict[str, str]:
-    installed = {each.name.casefold(): each.version for name in LIBRARIES for each in metadata.distributions(name=name)}
-    return {"Python": platform.python_version()} | {
-        name: installed[name.casefold()] for name in LIBRARIES if name.casefold() in installed
-    }
 
 
 class Page:
@@ -104,7 +87,7 @@ class Page:
     def write(self, path: Path, provenance: Provenance, derived: Mapping[str, object]) -> None:
         """Ends the page with how to repeat the run. `derived` holds the settings that the run worked out."""
         self.heading("Inputs and settings")
-        versions = {"GeoSelect": __version__, **library_versions(), **provenance.versions}
+        versions = {"GeoSelect": __version__, **packages.versions(), **provenance.versions}
         listed = ", ".join(f"{name} {version}" for name, version in versions.items())
         self.table(["Setting", "Value"], [*provenance.settings.items(), *derived.items(), ("Versions", listed)])
         if provenance.command:

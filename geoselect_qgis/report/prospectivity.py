@@ -18,7 +18,8 @@ from .colours import FOLD_COLOURS
 from .curves import add_curves
 from .figures import BLUE, GREY, ORANGE, label, panels
 from .maps import Picture, maps
-from .page import Interval, Page, Provenance
+from .page import Interval, Page
+from .provenance import Provenance
 from .survey_value import add_survey_value
 
 MOST_SUBSETS = 10

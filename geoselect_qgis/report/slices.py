@@ -47,7 +47,9 @@ def slices(
             marks = {"s": 16, "cmap": colours, "norm": scale, "edgecolors": "black", "linewidths": 0.5, "zorder": 3}
             axes[name].scatter(near[:, first], near[:, second], c=near[:, 3], **marks)
         axes[name].set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
-        as_map(axes[name], title)
+        stretch = 1 if name == "plan" else max(1, int(0.4 * np.ptp(across) / np.ptp(up)))
+        as_map(axes[name], title + f", heights × {stretch}" * (stretch > 1))
+        axes[name].set_aspect(stretch)
     axes["plan"].axhline(at[1], color=GREY, linewidth=0.8, linestyle="--")
     axes["plan"].axvline(at[0], color=GREY, linewidth=0.8, linestyle="--")
     bar = colour_bar(figure, image, list(axes.values()), volume.name)

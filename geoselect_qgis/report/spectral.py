@@ -12,7 +12,8 @@ from ..engine.spectral.validation import SpectralResult
 from ..engine.verdict import BETTER
 from ..engine.volumes import Volume
 from .figures import BLUE, GREY, ORANGE, colour_bar, label, panels, plain
-from .page import Interval, Page, Provenance
+from .page import Interval, Page
+from .provenance import Provenance
 from .slices import slices
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine.arrays import Floats
 from ..engine.errors import InputError
-from ..engine.evaluation import Curves, Standing
+from ..engine.evaluation import TOP_SHARES, Curves, Standing
 from ..engine.labels import Sites
 from ..engine.patches import PATCH_CELLS
 from ..engine.progress import SILENT, Progress
@@ -16,10 +16,7 @@ from ..files.layers import FeaturesLike, as_features
 from ..files.occurrences import sites_on
 from ..files.rasters import Raster, RasterLike
 from ..files.staging import FilePath, staged_where_given
-from ..report.curves import TOP_SHARES
-from ..report.evaluation import write_evaluation_report
-from ..report.maps import Picture
-from ..report.page import Provenance
+from ..report.provenance import Provenance
 from .predict import HOLDOUT_ITEM
 
 CAMPS_ACROSS = 40  # occurrences nearer than this share of the map's side are not separate evidence
@@ -84,6 +81,9 @@ def evaluate_map(
             progress.info(line)
         progress.warn(caution)
         if report:
+            from ..report.evaluation import write_evaluation_report
+            from ..report.maps import Picture
+
             own = scores[np.unique(np.floor(sites.positions), axis=0, return_index=True)[1]]
             among_own, barren = Standing.among(scores, sites.shares, [own]), max(1, cells - len(own))
             above, tied = (

@@ -21,8 +21,7 @@ from ..files.staging import FilePath, staged_where_given
 from ..files.topography import read_topography
 from ..files.ubc import read_mesh
 from ..files.volumes import flat_crs, read_volume, write_volume
-from ..report.inversion import write_inversion_report
-from ..report.page import Provenance
+from ..report.provenance import Provenance
 from .volumes import require_same_crs
 
 
@@ -74,6 +73,8 @@ def invert_magnetics(
         result = invert_readings(survey, earth, topography, structure, settings, progress.part(0, 0.97))
         _deliver([result], [(output, result.volume), (sensitivity, result.sensitivity)], paths, crs, progress)
         if report:
+            from ..report.inversion import write_inversion_report
+
             write_inversion_report(paths[report], [result], provenance)
     return result
 
@@ -111,6 +112,8 @@ def invert_dc_ip(
         ]
         _deliver(results, volumes, paths, crs, progress)
         if report:
+            from ..report.inversion import write_inversion_report
+
             write_inversion_report(paths[report], results, provenance)
     return results
 

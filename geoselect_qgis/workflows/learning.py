@@ -80,8 +80,8 @@ def _write_final(trainer: "Trainer", subset: Subset, members: int, path: Path, p
     sites = np.zeros(labels.folds.shape, bool)
     sites[labels.sites.cells] = True
     values = [trainer.evidence.values[index] for index in trainer.evidence.indices(subset)]
-    ground, random = labels.training_ground(labels.withheld()), generator(trainer.seed, "familiarity")
-    write_model(path, replace(model, familiarity=Familiarity.learn(values, model.layers, ground, sites, random)))
+    ground, rng = labels.training_ground(labels.withheld()), generator(trainer.seed, "familiarity")
+    write_model(path, replace(model, familiarity=Familiarity.learn(values, model.layers, ground, sites, rng)))
 
 
 @dataclass(frozen=True)

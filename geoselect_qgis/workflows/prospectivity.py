@@ -15,9 +15,7 @@ from ..files.rasters import Raster, RasterLike, RasterSource, require_geotiff
 from ..files.selection import write_selection
 from ..files.stack import Stack
 from ..files.staging import FilePath, staged_where_given
-from ..report.maps import Picture
-from ..report.page import Provenance
-from ..report.prospectivity import write_map_report
+from ..report.provenance import Provenance
 from .assemble import assemble_stack, is_stack, keeps_its_grid
 from .label import label_occurrences
 from .predict import HOLDOUT_ITEM, write_maps
@@ -74,6 +72,9 @@ def map_prospectivity(
             if selection:
                 write_selection(paths[selection], found.selection)
             if report:
+                from ..report.maps import Picture
+                from ..report.prospectivity import write_map_report
+
                 pictures = [
                     Picture.of(Raster(paths[prospectivity]), "Prospectivity"),
                     Picture.of(Raster(paths[uncertainty]), "Uncertainty", "uncertainty"),

@@ -14,8 +14,7 @@ from ..files.rasters import RasterLike, RasterSource
 from ..files.selection import write_selection
 from ..files.stack import Stack
 from ..files.staging import FilePath, staged_where_given
-from ..report.page import Provenance
-from ..report.prospectivity import write_map_report
+from ..report.provenance import Provenance
 from .candidates import candidates_of
 from .learning import search_and_train
 from .settings import Searching, Training
@@ -40,6 +39,8 @@ def search(
         with discarding(found.journal):
             write_selection(paths[output], found.selection)
             if report:
+                from ..report.prospectivity import write_map_report
+
                 write_map_report(paths[report], found, loaded, working_grid(opened, loaded), [], provenance)
     return found.selection
 

@@ -95,7 +95,7 @@ def _write_layers(
 ) -> tuple[Layer, ...]:
     require_few_enough(len(stack.layers), wavelets)
     bands, cell, tiles = stack.bands(stack.layers), stack.ground.cell_metres(), windows(stack.grid.shape, TILE, TILE)
-    random, known = generator(seed, "feature sample"), []
+    rng, known = generator(seed, "feature sample"), []
     for tile, _ in progress.part(0, 0.05).each(tiles):
         values = stack.read(bands, tile).reshape(len(bands), -1)
         known.append(values[:, :: stack.grid.cells // (20 * SAMPLE) + 1].copy())
@@ -114,7 +114,7 @@ def _write_layers(
         return whole[inner[0], inner[1]].reshape(-1, *whole.shape[2:])
 
     drawn = [
-        cells[(random.random(len(cells)) < share) & ~np.isnan(cells[:, :, 0]).any(1)]
+        cells[(rng.random(len(cells)) < share) & ~np.isnan(cells[:, :, 0]).any(1)]
         for cells in (summaries(tile) for tile, _ in progress.part(0.05, 0.35).each(tiles))
     ]
     transform = learn_transform(

@@ -19,8 +19,7 @@ from ..files.rasters import require_geotiff
 from ..files.spectral import read_feature_set, read_volume_model, write_findings, write_volume_model
 from ..files.staging import FilePath, staged, staged_where_given
 from ..files.volumes import write_volume
-from ..report.page import Provenance
-from ..report.spectral import write_spectral_report
+from ..report.provenance import Provenance
 from .composites import composites_of
 
 
@@ -57,6 +56,8 @@ def search_spectral(
             if selection:
                 write_findings(paths[selection], result.findings)
             if report:
+                from ..report.spectral import write_spectral_report
+
                 prediction, uncertainty = _volumes(result.model, source, False, progress.part(0.95, 1))
                 write_spectral_report(paths[report], result, composites, prediction, uncertainty, provenance)
     return result.findings

@@ -111,12 +111,12 @@ def write_electrical(path: Path, survey: Survey) -> Path:
 def write_surveys(folder: Path, deposit: Deposit, seed: int) -> dict[str, Path]:
     """The readings of the deposit's magnetic, DC and IP surveys, and its topography."""
     truth = {name: Volume(name, deposit.mesh, values) for name, values in deposit.properties.items()}
-    cell, random = min(deposit.mesh.cell_size), generator(seed, "readings")
-    dc, ip = electrical_readings(truth["resistivity"], truth["chargeability"], 4 * cell, 4 * cell, random)
+    cell, rng = min(deposit.mesh.cell_size), generator(seed, "readings")
+    dc, ip = electrical_readings(truth["resistivity"], truth["chargeability"], 4 * cell, 4 * cell, rng)
     np.savetxt(folder / "topography.xyz", topography_of(truth["resistivity"]), "%.10g")
     return {
         "magnetics": write_magnetic(
-            folder / "magnetics.obs", magnetic_readings(truth["susceptibility"], 1.6 * cell, 40, random)
+            folder / "magnetics.obs", magnetic_readings(truth["susceptibility"], 1.6 * cell, 40, rng)
         ),
         "dc": write_electrical(folder / "dc.obs", dc),
         "ip": write_electrical(folder / "ip.obs", ip),

@@ -71,18 +71,18 @@ class FastRecipe:
 
 
 def _initial(job: Job, group: str, layers: int) -> Weights:
-    random, shapes = job.random("weights", group), weight_shapes(layers)
+    rng, shapes = job.random("weights", group), weight_shapes(layers)
     spreads = {"mix": 0.3 * layers**-0.25, "texture": 0.6, "hidden": shapes["hidden"][1] ** -0.5, "output": 0.1}
-    weights: Weights = {name: random.normal(0, spreads.get(name, 0), shape) for name, shape in shapes.items()}
+    weights: Weights = {name: rng.normal(0, spreads.get(name, 0), shape) for name, shape in shapes.items()}
     weights["texture"] -= weights["texture"].mean((1, 2), keepdims=True)
     return weights
 
 
 def _draw_cells(job: Job, steps: int) -> Ints:
     """(step, cell, 2), with the positives first in each step. Every step meets fresh negatives."""
-    random, count = job.random("cells"), steps * BATCH // 2
-    positives = job.sampler.near_sites(count, SITE_SPREAD, random, reweigh_camps=True)
-    negatives = job.sampler.negatives(count, random)
+    rng, count = job.random("cells"), steps * BATCH // 2
+    positives = job.sampler.near_sites(count, SITE_SPREAD, rng, reweigh_camps=True)
+    negatives = job.sampler.negatives(count, rng)
     return np.concatenate([cells.reshape(steps, -1, 2) for cells in (positives, negatives)], 1)
 
 

@@ -77,20 +77,18 @@ class PaperRecipe:
         return [[self._train(job, part)] for job, part in progress.each(jobs)]
 
     def _train(self, job: Job, progress: Progress) -> Weights:
-        random, device = job.random(tuple(job.cube.sizes)), job.cube.values.device
+        rng, device = job.random(tuple(job.cube.sizes)), job.cube.values.device
         shapes = self.shapes(job.cube.values.shape[2])
         bounds = {name: math.prod(shapes[name.removesuffix("_bias")][1:]) ** -0.5 for name in shapes}
-        initial = {name: random.uniform(-1, 1, shapes[name]) * bounds[name] for name in shapes}
+        initial = {name: rng.uniform(-1, 1, shapes[name]) * bounds[name] for name in shapes}
         (tensors,) = self.load([[initial]], device).each
         optimiser = torch.optim.Adam([tensor.requires_grad_() for tensor in tensors.values()], RATE)
-        cells = np.concatenate(
-            [job.sampler.positives(SAMPLES // 2, random), job.sampler.negatives(SAMPLES // 2, random)]
-        )
+        cells = np.concatenate([job.sampler.positives(SAMPLES // 2, rng), job.sampler.negatives(SAMPLES // 2, rng)])
         corners, positive = job.cube.corners(cells), (torch.arange(SAMPLES, device=device) < SAMPLES // 2).float()
         with torch.enable_grad(), exact(device):
             for _, epoch in progress.each(range(self.epochs)):
-                order = torch.from_numpy(random.permutation(SAMPLES)).to(device)
-                kept = torch.from_numpy(random.random((SAMPLES, DENSE, 1, 1)) > DROPOUT).to(device) / (1 - DROPOUT)
+                order = torch.from_numpy(rng.permutation(SAMPLES)).to(device)
+                kept = torch.from_numpy(rng.random((SAMPLES, DENSE, 1, 1)) > DROPOUT).to(device) / (1 - DROPOUT)
                 for batch, _ in epoch.each(order.split(BATCH)):
                     logits = _logits(tensors, _image(job.cube.patches(corners[batch])), False, kept[batch]).flatten()
                     optimiser.zero_grad()

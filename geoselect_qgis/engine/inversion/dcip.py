@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from ..air import above_ground, ground_at
 from ..arrays import Floats, Ints, Mask
 from ..errors import InputError
+from ..portable import portable
 from ..progress import Progress
 from ..volumes import Mesh
 from .meshes import Layout, Meshing, nice, require_inside, surface_of
@@ -56,6 +57,7 @@ def numbered(survey: Survey) -> tuple[Floats, Ints]:
     return places[first], arrays
 
 
+@portable("simpeg")
 def invert_voltages(
     dc: Survey,
     ip: Survey | None,

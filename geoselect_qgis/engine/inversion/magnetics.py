@@ -10,6 +10,7 @@ from ..air import above_ground, ground_at
 from ..arrays import Floats, Mask
 from ..desurvey import directions
 from ..errors import InputError
+from ..portable import portable
 from ..progress import Progress
 from ..tensor_meshes import to_cell_order, to_tensor_mesh
 from ..volumes import Mesh, Volume
@@ -55,6 +56,7 @@ def magnetic_matrix(mesh: Mesh, rock: Mask, places: Floats, field: InducingField
     return matrix
 
 
+@portable("simpeg")
 def invert_readings(
     survey: Survey,
     field: InducingField,

@@ -19,7 +19,7 @@ def topography_of(volume: Volume) -> Floats:
     return np.column_stack([columns, surface_of(volume.mesh, ~np.isnan(volume.values), columns)])
 
 
-def magnetic_readings(truth: Volume, spacing: float, height: float, random: np.random.Generator) -> Survey:
+def magnetic_readings(truth: Volume, spacing: float, height: float, rng: np.random.Generator) -> Survey:
     mesh, rock = truth.mesh, ~np.isnan(truth.values)
     axes = (np.arange(edges.min() + 1 - spacing, edges.max() + 2 * spacing, spacing) for edges in (mesh.x, mesh.y))
     plan = np.stack(np.meshgrid(*axes), -1).reshape(-1, 2)
@@ -29,11 +29,11 @@ def magnetic_readings(truth: Volume, spacing: float, height: float, random: np.r
     parts = np.array_split(places, len(places) // 300 + 1)
     values = np.concatenate([magnetic_matrix(mesh, sources, part, FIELD, SILENT) @ strengths for part in parts])
     errors = 0.02 * np.abs(values) + span(values) / 100
-    return Survey("magnetics", places, values + errors * random.normal(size=len(values)), errors)
+    return Survey("magnetics", places, values + errors * rng.normal(size=len(values)), errors)
 
 
 def electrical_readings(
-    resistivity: Volume, chargeability: Volume, dipole: float, line_spacing: float, random: np.random.Generator
+    resistivity: Volume, chargeability: Volume, dipole: float, line_spacing: float, rng: np.random.Generator
 ) -> tuple[Survey, Survey]:
     """Pole-dipole lines that run east. IP, in mV/V, comes from two DC models and not from the inversion's Jacobian."""
     from .potentials import Potentials
@@ -61,7 +61,7 @@ def electrical_readings(
     ratios = 1000 * (charged - plain) / charged
     surveys = (("dc", plain, 0.05 * np.abs(plain)), ("ip", ratios, 0.03 * np.abs(ratios) + span(ratios) / 50))
     dc, ip = (
-        Survey(name, electrodes[arrays], values + errors * random.normal(size=len(values)), errors)
+        Survey(name, electrodes[arrays], values + errors * rng.normal(size=len(values)), errors)
         for name, values, errors in surveys
     )
     return dc, ip

@@ -65,7 +65,7 @@ class Adaptive(Strategy):
     def values(self, trials: Trials, candidates: int) -> dict[Choice, float]:
         return dict(zip(trials.scores, _Belief(trials, candidates).of(list(trials.scores))[0].tolist(), strict=True))
 
-    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+    def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
         trials, budget, count = Trials(), self.budget(space.candidates), space.candidates
 
         def ask(batch: Sequence[Choice]) -> Proposals:

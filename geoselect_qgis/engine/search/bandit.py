@@ -18,10 +18,10 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 }
 
 
-def random_choice(candidates: int, random: np.random.Generator) -> Choice:
+def random_choice(candidates: int, rng: np.random.Generator) -> Choice:
     """Every non-empty subset is equally likely."""
     while True:
-        if choice := tuple(np.flatnonzero(random.random(candidates) < 0.5).tolist()):
+        if choice := tuple(np.flatnonzero(rng.random(candidates) < 0.5).tolist()):
             return choice
 
 
@@ -35,15 +35,15 @@ class Bandit(Strategy):
     def budget(self, candidates: int) -> int:
         return self.steps or max(50, min(1000, 4 * (2**candidates - 1)))
 
-    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+    def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
         steps, pulls, values = self.budget(space.candidates), Counter[Choice](), dict[Choice, float]()
         for step in range(steps):
-            if random.random() < SCHEDULES[self.schedule](step / steps):
-                arm = random_choice(space.candidates, random)
+            if rng.random() < SCHEDULES[self.schedule](step / steps):
+                arm = random_choice(space.candidates, rng)
             else:
                 highest = max(values.values())
                 best = [choice for choice, value in values.items() if value == highest]
-                arm = best[random.integers(len(best))]
+                arm = best[rng.integers(len(best))]
             (score,) = yield [arm]
             pulls[arm] += 1
             values[arm] = values.get(arm, 0) + (score - values.get(arm, 0)) / pulls[arm]

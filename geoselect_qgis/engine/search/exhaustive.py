@@ -28,5 +28,5 @@ class Exhaustive(Strategy):
             )
         return (2**candidates - 1) * self.repeats
 
-    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+    def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
         yield all_choices(space.candidates) * self.repeats

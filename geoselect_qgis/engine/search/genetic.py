@@ -25,7 +25,7 @@ class Genetic(Strategy):
     def budget(self, candidates: int) -> int:
         return self.repeats * min(2**candidates - 1, 2 * candidates + self.population * self.generations)
 
-    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+    def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
         from pymoo.algorithms.moo.nsga2 import NSGA2
         from pymoo.core.problem import Problem
         from pymoo.operators.crossover.ux import UniformCrossover
@@ -41,7 +41,7 @@ class Genetic(Strategy):
             yield from ask(all_choices(count))
             return
         if self.halves:
-            first = random.random((self.population, count)) < 0.5
+            first = rng.random((self.population, count)) < 0.5
         else:
             # Random halves of many candidates are all poor and dear, so start from the best few and from sparse draws.
             if not space.promising:
@@ -50,11 +50,11 @@ class Genetic(Strategy):
             largest = min(count, FIRST_LARGEST) if space.promising else count
             sizes = np.unique(np.geomspace(1, largest, self.population // 2).round())
             densities = np.geomspace(1 / count, 0.7 * largest / count, self.population - len(sizes))[:, None]
-            first = np.vstack([rank < sizes[:, None], random.random((len(densities), count)) < densities])
+            first = np.vstack([rank < sizes[:, None], rng.random((len(densities), count)) < densities])
         mixing, flipping = UniformCrossover(prob=self.crossover), BitflipMutation(self.mutation, self.flips)
         algorithm = NSGA2(self.population, first, crossover=mixing, mutation=flipping)
         problem = Problem(n_var=count, n_obj=2, n_ieq_constr=1, xl=0, xu=1, vtype=bool)
-        algorithm.setup(problem, termination=("n_gen", self.generations), seed=int(random.integers(2**31)))
+        algorithm.setup(problem, termination=("n_gen", self.generations), seed=int(rng.integers(2**31)))
         while algorithm.has_next() and (offspring := algorithm.ask()) is not None:
             choices = [tuple(np.flatnonzero(genes).tolist()) for genes in offspring.get("X")]
             yield from ask(choices)

@@ -96,7 +96,7 @@ class Strategy(Protocol):
     def budget(self, candidates: int) -> int:
         """The most scores that it will ask for. Raises InputError if it cannot search so many candidates."""
 
-    def propose(self, space: Space, random: np.random.Generator) -> Proposals:
+    def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
         """Yield batches of choices, and be sent their scores."""
 
     def values(self, trials: Trials, candidates: int) -> dict[Choice, float]:
@@ -108,7 +108,7 @@ def run_search(
     strategy: Strategy,
     space: Space,
     objective: Objective,
-    random: np.random.Generator,
+    rng: np.random.Generator,
     progress: Progress,
     spent: Callable[[], bool] = lambda: False,
     prepare: Callable[[Sequence[Choice], Progress], None] | None = None,
@@ -135,7 +135,7 @@ def run_search(
         return True
 
     if scored(alone) and free.candidates:
-        proposals = strategy.propose(free, random)
+        proposals = strategy.propose(free, rng)
         batch = next(proposals)
         with suppress(StopIteration):
             while scored(batch):

@@ -14,7 +14,7 @@ def nearest_neighbour(places: Floats, targets: Floats, wanted: Floats) -> Floats
     return targets[KDTree(places).query(wanted)[1]]
 
 
-def kriging(places: Floats, targets: Floats, wanted: Floats, random: np.random.Generator) -> Floats:
+def kriging(places: Floats, targets: Floats, wanted: Floats, rng: np.random.Generator) -> Floats:
     """With an exponential variogram, a nugget and a range along each axis, all by maximum likelihood.
 
     Rock types are kriged as indicators.
@@ -22,7 +22,7 @@ def kriging(places: Floats, targets: Floats, wanted: Floats, random: np.random.G
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
     centre, size = places.mean(0), np.ptp(places, axis=0).max()
-    places, wanted, order = (places - centre) / size, (wanted - centre) / size, random.permutation(len(places))
+    places, wanted, order = (places - centre) / size, (wanted - centre) / size, rng.permutation(len(places))
     mean, spread = targets.mean(0), np.sqrt(targets.var(0).mean()) or 1
     structure = kernels.ConstantKernel(0.7, (1e-3, 30)) * kernels.Matern([0.2] * 3, (3e-3, 10), nu=0.5)
     unknown_mean = kernels.ConstantKernel(1, "fixed")

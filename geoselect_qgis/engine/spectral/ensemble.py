@@ -48,7 +48,7 @@ class Networks:
         targets: Floats,
         decay: float,
         steps: int,
-        random: np.random.Generator,
+        rng: np.random.Generator,
         gpu: str,
         weights: Sequence[Ints | slice] = (slice(None),),
     ) -> "Networks":
@@ -56,7 +56,7 @@ class Networks:
         chosen = table[:, list(columns)]
         inputs, outputs = Standardiser.learn(chosen), Standardiser.learn(targets, together=True)
         x, y = inputs(chosen), outputs(targets)
-        members = tuple(fit_network(x[rows], y[rows], decay * len(x[rows]), steps, random, gpu) for rows in weights)
+        members = tuple(fit_network(x[rows], y[rows], decay * len(x[rows]), steps, rng, gpu) for rows in weights)
         return cls(np.array(columns), inputs, outputs, members)
 
     def each(self, chosen: Floats) -> Floats:
@@ -72,7 +72,7 @@ class Trees:
 
     @classmethod
     def fit(
-        cls, table: Floats, columns: Sequence[int], targets: Floats, random: np.random.Generator, trees: int = TREES
+        cls, table: Floats, columns: Sequence[int], targets: Floats, rng: np.random.Generator, trees: int = TREES
     ) -> "Trees":
         from sklearn.ensemble import RandomForestRegressor
 
@@ -80,7 +80,7 @@ class Trees:
             trees,
             min_samples_leaf=max(LEAF, len(table) // 1000),
             max_features=0.7,
-            random_state=int(random.integers(2**31)),
+            random_state=int(rng.integers(2**31)),
         )
         forest.fit(table[:, list(columns)], targets if targets.shape[1] > 1 else targets[:, 0])
         return cls(np.array(columns), Forest.of(forest, lambda values: values[:, :, 0]))

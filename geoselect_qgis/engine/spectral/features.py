@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints, Mask, generator
 from ..errors import InputError
+from ..portable import portable
 from ..progress import Progress
 from ..volumes import Mesh
 from .wavelets import Wavelets
@@ -54,6 +55,7 @@ class PropertyScaling:
         return scaled
 
 
+@portable("pywt")
 def summarise(layers: Floats, scaling: PropertyScaling, wavelets: Wavelets, cell: tuple[float, float]) -> Floats:
     """From (property, row, column) to (row, column, property, 1 + scales × bases)."""
     scaled = scaling(layers)
@@ -123,6 +125,7 @@ def require_few_enough(properties: int, wavelets: Wavelets) -> None:
         raise InputError(f"These settings give {raw:,} distinct raw features, over the limit of {MOST_RAW:,}.")
 
 
+@portable("sklearn")
 def learn_transform(
     summaries: Floats,
     scaling: PropertyScaling,
@@ -211,6 +214,7 @@ def summaries_at(
     return summaries
 
 
+@portable("sklearn", "pywt")
 def learn_features(
     mesh: Mesh,
     crs: str,

@@ -145,23 +145,21 @@ class Marquardt:
 
 
 def fit_network(
-    inputs: Floats, targets: Floats, decay: float, steps: int, random: np.random.Generator, gpu: str = ""
+    inputs: Floats, targets: Floats, decay: float, steps: int, rng: np.random.Generator, gpu: str = ""
 ) -> Network:
     """From standardised float32 (sample, input) and (sample, target). `gpu` names a torch device for large systems."""
     (samples, width), count = inputs.shape, targets.shape[1]
     weights = (width + 1) * HIDDEN + (HIDDEN + 1) * count
     if count > 1 and weights > min(MOST_UNKNOWNS, max(1000, 2 * samples)):
-        return _side_by_side(
-            [fit_network(inputs, targets[:, [each]], decay, steps, random, gpu) for each in range(count)]
-        )
+        return _side_by_side([fit_network(inputs, targets[:, [each]], decay, steps, rng, gpu) for each in range(count)])
     if min(samples, weights) > MOST_UNKNOWNS:
-        drawn = random.choice(samples, MOST_UNKNOWNS, replace=False)
-        return fit_network(inputs[drawn], targets[drawn], decay * MOST_UNKNOWNS / samples, steps, random, gpu)
+        drawn = rng.choice(samples, MOST_UNKNOWNS, replace=False)
+        return fit_network(inputs[drawn], targets[drawn], decay * MOST_UNKNOWNS / samples, steps, rng, gpu)
     on = OnTorch(gpu) if gpu and min(samples, weights) >= WORTH_A_GPU else OnCpu()
     trainer = Marquardt(inputs, targets, decay, on, count == 1 and samples < 1.4 * weights)
-    hidden = random.normal(0, 0.7 / np.sqrt(width), (width + 1, HIDDEN))
-    hidden[-1] = random.normal(0, 0.7, HIDDEN)
-    best = tuple(on.send(each.astype(np.float32)) for each in (hidden, random.normal(0, 0.1, (HIDDEN + 1, count))))
+    hidden = rng.normal(0, 0.7 / np.sqrt(width), (width + 1, HIDDEN))
+    hidden[-1] = rng.normal(0, 0.7, HIDDEN)
+    best = tuple(on.send(each.astype(np.float32)) for each in (hidden, rng.normal(0, 0.1, (HIDDEN + 1, count))))
     loss, damping = trainer.start(*best), 0.02 * samples
     for _ in range(steps):
         step, before = trainer.linearised(), loss

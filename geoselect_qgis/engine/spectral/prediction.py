@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
+from ..portable import portable
 from ..progress import Progress
 from .ensemble import Ensemble
 from .features import FeatureSet, Transform, summarise
@@ -45,6 +46,7 @@ class VolumeModel:
     seed: int
 
 
+@portable("sklearn", "pywt")
 def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, progress: Progress) -> Floats:
     """(volume, level, row, column): the prediction, its uncertainty, and then if wanted each rock type's probability.
 

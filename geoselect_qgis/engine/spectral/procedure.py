@@ -144,12 +144,12 @@ class Procedure:
         return self._table.guesses(Job(("check", self.name), choice, decay, STEPS), self._splits, members)
 
     def _forest_guesses(self, choice: Choice) -> Floats:
-        table, targets, random = self._table.features, self._table.targets, self._random("forest check", choice)
+        table, targets, rng = self._table.features, self._table.targets, self._random("forest check", choice)
         return np.concatenate(
             [
-                Trees.fit(table[split.train], choice, targets[split.train], random, 40).each(
-                    table[split.test][:, choice]
-                )[0]
+                Trees.fit(table[split.train], choice, targets[split.train], rng, 40).each(table[split.test][:, choice])[
+                    0
+                ]
                 for split in self._splits
             ]
         )
@@ -200,13 +200,13 @@ class Procedure:
 
     def networks(self, choice: Choice, decay: float, members: int = MEMBERS) -> Networks:
         """Each member lacks a different eighth of the holes, so that they differ where few holes have a say."""
-        random, table = self._random("members", choice), self._table
+        rng, table = self._random("members", choice), self._table
         units = np.unique(self.splitter.units[self.rows], return_inverse=True)[1]
-        eighths = random.permutation(units.max() + 1)[units] % MEMBERS
+        eighths = rng.permutation(units.max() + 1)[units] % MEMBERS
         rows = [np.flatnonzero(eighths != member) for member in range(members)]
         self.scorer.fits += members
         return Networks.fit(
-            table.features[self.rows], choice, table.targets[self.rows], decay, STEPS, random, table.gpu, rows
+            table.features[self.rows], choice, table.targets[self.rows], decay, STEPS, rng, table.gpu, rows
         )
 
     def forest(self, choice: Choice) -> Trees:

@@ -46,13 +46,13 @@ class Table:
 
     def guesses(self, job: Job, splits: Sequence[Split], members: int = 1) -> Floats:
         """For each split's test rows in turn."""
-        random, guesses = generator(self.seed, "fit", tuple(job)), []
+        rng, guesses = generator(self.seed, "fit", tuple(job)), []
         columns = np.array(job.choice)
         for split in splits:
             rows = split.train[:: -(-len(split.train) // SEARCH_SAMPLES)]
             table, every = self.features[np.ix_(rows, columns)], [slice(None)] * members
             networks = Networks.fit(
-                table, range(len(job.choice)), self.targets[rows], job.decay, job.steps, random, self.gpu, every
+                table, range(len(job.choice)), self.targets[rows], job.decay, job.steps, rng, self.gpu, every
             )
             guesses.append(networks.each(self.features[np.ix_(split.test, columns)]).mean(0))
         return np.concatenate(guesses)

@@ -1,0 +1,1 @@
+"""Where the engine runs: its packages, a private environment for them, and another interpreter."""

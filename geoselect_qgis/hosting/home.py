@@ -1,0 +1,77 @@
+"""GeoSelect's folder in a QGIS profile, which remembers the interpreter that the engine runs in."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+from ..engine.errors import reported_as
+from ..files.staging import staged
+
+# What the workflows import beside GDAL, with what that needs. Nearly every QGIS has them.
+LENDABLE = frozenset(
+    [
+        "scipy",
+        "matplotlib",
+        "mpl_toolkits",
+        "contourpy",
+        "cycler",
+        "fontTools",
+        "kiwisolver",
+        "PIL",
+        "pyparsing",
+        "dateutil",
+        "packaging",
+        "six",
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    python: str = ""  # none, until one is set up or named
+    always: bool = False  # even where QGIS's own Python has the packages
+    lends: str = ""  # a private environment's site-packages, with the Python version that it was built for
+    built_for: str = ""
+
+
+def read_choice(home: Path) -> Choice:
+    if named := os.environ.get("GEOSELECT_PYTHON"):
+        return Choice(named, always=True)
+    with suppress(OSError, ValueError, TypeError):
+        return Choice(**json.loads((home / "engine.json").read_text(encoding="utf-8")))
+    return Choice()
+
+
+def write_choice(home: Path, choice: Choice) -> None:
+    with staged(home / "engine.json") as (path,), reported_as(f"'{home}' cannot be written"):
+        path.write_text(json.dumps(asdict(choice), indent=1), encoding="utf-8")
+
+
+class _LastResort:
+    """Asked only after all of QGIS's own ways of importing have failed, so it can shadow nothing."""
+
+    folder = ""
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self.folder]) if name in LENDABLE else None
+
+
+_LAST_RESORT = _LastResort()
+
+
+def lend_what_qgis_lacks(choice: Choice) -> None:
+    from .packages import missing
+
+    if choice.built_for == sys.implementation.cache_tag:
+        _LAST_RESORT.folder = choice.lends
+        if _LAST_RESORT not in sys.meta_path and missing(["scipy", "matplotlib"]):
+            sys.meta_path.append(_LAST_RESORT)
+
+
+def is_lending() -> bool:
+    return _LAST_RESORT in sys.meta_path

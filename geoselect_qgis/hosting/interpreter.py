@@ -1,0 +1,155 @@
+"""Another Python, which runs the engine's portable functions for this one."""
+
+import os
+import queue
+import subprocess  # nosec B404
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ..engine import wire
+from ..engine.errors import InputError, reported_as
+from ..engine.portable import HOST
+from ..engine.progress import SILENT, Progress
+from .packages import missing
+
+POLL_SECONDS = 0.1
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+# This package alone is loaded from here. The folder that holds it may be QGIS's own, which must stay off the path.
+BOOTSTRAP = """
+import importlib, importlib.util, sys
+spec = importlib.util.spec_from_file_location("geoselect_qgis", sys.argv[1])
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
+importlib.import_module("geoselect_qgis.hosting.serving").serve()
+"""
+
+
+def _without_qgis() -> dict[str, str]:
+    """On Windows, QGIS's older runtime libraries on the PATH stop torch from loading."""
+    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
+    roots = [Path(variables[name]) for name in ("OSGEO4W_ROOT", "QGIS_PREFIX_PATH") if variables.get(name)]
+    if sys.platform == "win32":
+        folders = variables.get("PATH", "").split(os.pathsep)
+        variables["PATH"] = os.pathsep.join(each for each in folders if not any(map(Path(each).is_relative_to, roots)))
+    return variables
+
+
+class Interpreter:
+    """It starts on the first call. `always` says to use it even for what this interpreter could do."""
+
+    def __init__(self, python: str, always: bool, progress: Progress) -> None:
+        self._python, self._always, self._idle = python, always, progress.part(0, 0)
+        self._process: Any = None
+        self._resources, self._replies = ExitStack(), queue.SimpleQueue[Any]()
+
+    def takes(self, needs: Sequence[str]) -> bool:
+        return self._always or bool(missing(needs))
+
+    def call(self, function: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        return self._ask(wire.name_of(function), positional, named)
+
+    def _start(self) -> None:
+        self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - closed with the rest
+        command = [
+            self._python,
+            "-I",
+            "-X",
+            "utf8",
+            "-X",
+            "faulthandler",
+            "-c",
+            BOOTSTRAP,
+            str(Path(__file__).parents[1] / "__init__.py"),
+        ]
+        with reported_as(f"The engine's Python, '{self._python}', cannot be started, so run 'Set up environment'"):
+            self._process = subprocess.Popen(  # nosec B603
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=_without_qgis(),
+                creationflags=NO_WINDOW,
+            )
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        def kept_there(number: int) -> Callable[..., Any]:
+            return lambda *positional, **named: self._ask(number, positional, named)
+
+        try:
+            with suppress(EOFError, OSError, ValueError, MemoryError), self._process.stdout as replies:
+                while True:
+                    self._replies.put(wire.read(replies, kept_there))
+        finally:
+            self._replies.put(("ended",))
+
+    def _ask(self, function: str | int, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        bars: list[Progress] = []
+
+        def stand_in(value: object) -> int:
+            if not isinstance(value, Progress):
+                raise TypeError(f"A {type(value).__name__} cannot be sent to another interpreter.")
+            bars.append(value)
+            return len(bars) - 1
+
+        if self._process is None:
+            self._start()
+        with suppress(OSError):  # it has died, and the listener will say so
+            wire.write(self._process.stdin, (function, list(positional), dict(named)), stand_in)
+        while True:
+            self._idle.update(0)
+            try:
+                reply = self._replies.get(timeout=POLL_SECONDS)
+            except queue.Empty:
+                continue
+            match reply:
+                case ("event", bar, kind, content):
+                    {"progress": bars[bar].update, "info": bars[bar].info, "warning": bars[bar].warn}[kind](content)
+                case ("result", result):
+                    return result
+                case ("input", message):
+                    raise InputError(message)
+                case ("memory",):
+                    raise MemoryError
+                case ("missing", module):
+                    raise ModuleNotFoundError(f"'{self._python}' has no module {module}", name=module)
+                case _:
+                    raise InputError(self._last_words())
+
+    def _last_words(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        self._log.seek(0)
+        said, status = (
+            self._log.read().decode(errors="replace").strip().partition("Extension modules:")[0],
+            self._process.returncode,
+        )
+        cause = ", which usually means that memory ran out" if status == -9 else ""
+        return f"The engine's Python, '{self._python}', stopped with status {status}{cause}.\n{said[-3000:]}".strip()
+
+    def close(self) -> None:
+        """It holds nothing that is not safely written, so it need not be asked."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            with suppress(OSError):
+                self._process.stdin.close()
+        self._resources.close()
+
+
+@contextmanager
+def engine_in(python: str, always: bool = True, progress: Progress = SILENT) -> Iterator[None]:
+    """Within the block, this thread's workflows run their engine in that interpreter. With none, they run it here."""
+    host = Interpreter(python, always, progress) if python else None
+    token = HOST.set(host)
+    try:
+        yield
+    finally:
+        HOST.reset(token)
+        if host:
+            host.close()

@@ -1,0 +1,65 @@
+"""The other side of `interpreter`: answers calls until its caller goes away."""
+
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from ..engine import wire
+from ..engine.errors import InputError
+from ..engine.progress import Event, Progress
+
+STEP_SECONDS = 0.05  # between moves of the progress bar
+
+
+def serve() -> None:
+    # Whatever a library prints must not get among the replies.
+    replies, calls, kept = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[Any](), list[Callable[..., Any]]()
+    os.dup2(2, 1)
+
+    def keep(function: Callable[..., Any]) -> int:
+        kept.append(function)
+        return len(kept) - 1
+
+    def bar(number: int) -> Progress:
+        last = 0.0
+
+        def forward(event: Event) -> bool:
+            nonlocal last
+            if event[0] != "progress" or time.monotonic() > last + STEP_SECONDS:
+                wire.write(replies, ("event", number, *event))
+                last = time.monotonic()
+            return True
+
+        return Progress(forward)
+
+    def listen() -> None:
+        """The pipe closes however the caller ends, even if it is killed, and then so does this process."""
+        try:
+            with os.fdopen(os.dup(0), "rb") as stream:
+                while True:
+                    calls.put(wire.read(stream, bar))
+        except EOFError:
+            pass
+        except BaseException:  # noqa: BLE001 - shown by the caller
+            traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        name, positional, named = calls.get()
+        try:
+            function = kept[name] if isinstance(name, int) else wire.named(name)
+            wire.write(replies, ("result", function(*positional, **named)), keep)
+        except InputError as error:
+            wire.write(replies, ("input", str(error)))
+        except MemoryError:
+            wire.write(replies, ("memory",))
+        except ModuleNotFoundError as error:
+            wire.write(replies, ("missing", error.name or ""))
+        del positional, named

@@ -1,0 +1,1 @@
+from geoselect_qgis import classFactory as classFactory

@@ -1,0 +1,105 @@
+"""A real scheduler and two workers, on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from qgis.core import QgsProcessingException
+from support import QUICK, Log
+
+# Workers need only the engine, so for them QGIS and GDAL cannot be imported.
+DASK = [
+    sys.executable,
+    "-c",
+    "import sys; sys.modules.update(qgis=None, osgeo=None); from dask.__main__ import main; main()",
+]
+QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def cluster(request, tmp_path):
+    from distributed import Client, Security
+
+    processes, flags, files, security = [], [], {}, None
+    if getattr(request, "param", "") == "tls":
+        key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+        making = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            "/CN=test",
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        ]
+        subprocess.run(making, check=True, capture_output=True)
+        flags = ["--tls-ca-file", certificate, "--tls-cert", certificate, "--tls-key", key, "--protocol", "tls"]
+        files = {"TLS_CA": certificate, "TLS_CERT": certificate, "TLS_KEY": key}
+        security = Security(tls_ca_file=str(certificate), tls_client_cert=str(certificate), tls_client_key=str(key))
+
+    def start(*words):
+        variables = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        command = [*DASK, *words, "--scheduler-file", tmp_path / "scheduler.json", *QUIET, *flags]
+        processes.append(subprocess.Popen(command, env=variables, cwd=tmp_path, stderr=subprocess.DEVNULL))
+
+    try:
+        start("scheduler", "--port", "0")
+        for _ in range(2):
+            start("worker", "--nthreads", "1", "--no-nanny")
+        deadline = time.monotonic() + 60
+        while not ((tmp_path / "scheduler.json").exists() and (tmp_path / "scheduler.json").stat().st_size):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
+        with Client(address, security=security, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=60)
+        yield SimpleNamespace(given={"SCHEDULER": address, **files}, workers=processes[1:])
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_search_gives_the_same_selection_even_when_a_worker_is_killed(run, chain, cluster, tmp_path):
+    log, given = Log(), {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, **cluster.given}
+    log.progressChanged.connect(lambda done: done > 25 and cluster.workers[0].kill())
+    found = run("searchexhaustive", log, **given, REPEATS=2, SELECTION=tmp_path / "s.json")
+    assert cluster.workers[0].poll() is not None
+    assert log.textLog().count("MB of data to 2 workers") == log.textLog().count("MB of data") == 1
+    assert (found["SELECTED_GROUPS"], found["FITS"]) == (chain.found["SELECTED_GROUPS"], chain.found["FITS"])
+    scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (found, chain.found)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.002)
+
+
+@pytest.mark.parametrize("cluster", ["tls"], indirect=True)
+def test_a_spectral_search_runs_over_tls(run, drilled, cluster, tmp_path):
+    given, log = drilled.given | {"FIELD": "Au_gpt", "GENERATIONS": 2, "MODEL": tmp_path / "m.gsmodel"}, Log()
+    there, here = run("searchspectral", log, **given, **cluster.given), run("searchspectral", **given)
+    assert "MB of data to 2 workers" in log
+    assert there["SELECTED_FEATURES"] == here["SELECTED_FEATURES"]
+    assert there["HOLDOUT_SCORE"] == pytest.approx(here["HOLDOUT_SCORE"], abs=0.005)
+
+
+def test_a_scheduler_that_is_not_there_gets_a_sentence(run, chain, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(QgsProcessingException, match=f"No Dask scheduler answers at '{address}'"):
+            run(
+                "searchadaptive",
+                STACK=chain.stack,
+                LABELS=chain.labels,
+                SCHEDULER=address,
+                SELECTION=tmp_path / "s.json",
+            )
