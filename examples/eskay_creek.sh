@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Eskay Creek, from the files as published to a map:  python3 dev.py run bash examples/eskay_creek.sh DATA OUT
+# Eskay Creek, from the files as published to targets:  python3 dev.py run bash examples/eskay_creek.sh DATA OUT
 set -euo pipefail
 data=$1 out=$2
 geoselect() { qgis_process run "geoselect:$1" -- "${@:2}"; }
@@ -12,4 +12,7 @@ geoselect gridsamples INPUT="$data/area_ssd.shp" GROUP=geochemistry GRID="$out/g
 geoselect assemblestack INPUTS="$data/area_mag.asc" INPUTS="$data/area_grres.asc" INPUTS="$data/area_fd.asc" \
     INPUTS="$out/geology.tif" INPUTS="$out/geochemistry.tif" GRID="$out/grid.tif" OUTPUT="$out/stack.tif"
 geoselect mapprospectivity INPUTS="$out/stack.tif" OCCURRENCES="$data/vms_kuruko.shp" \
-    PROSPECTIVITY="$out/prospectivity.tif" UNCERTAINTY="$out/uncertainty.tif" SELECTION="$out/selection.json"
+    PROSPECTIVITY="$out/prospectivity.tif" UNCERTAINTY="$out/uncertainty.tif" SELECTION="$out/selection.json" \
+    ATTRIBUTION="$out/attribution.tif" APPLICABILITY="$out/applicability.tif" REPORT="$out/report.html"
+geoselect extracttargets PROSPECTIVITY="$out/prospectivity.tif" UNCERTAINTY="$out/uncertainty.tif" \
+    ATTRIBUTION="$out/attribution.tif" OCCURRENCES="$data/vms_kuruko.shp" OUTPUT="$out/targets.gpkg"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# South Australia, from vectors and tables to a map:  python3 dev.py run bash examples/south_australia.sh DATA OUT
+# South Australia, from vectors and tables to targets:  python3 dev.py run bash examples/south_australia.sh DATA OUT
 set -euo pipefail
 data=$1 out=$2
 geoselect() { qgis_process run "geoselect:$1" -- "${@:2}"; }
@@ -16,4 +16,7 @@ geoselect gridsamples INPUT="$data/geophysics_20km.csv" INPUT_CRS=EPSG:28353 \
 geoselect assemblestack INPUTS="$out/old_faults.tif" INPUTS="$out/young_faults.tif" INPUTS="$out/dykes.tif" \
     INPUTS="$out/geology.tif" INPUTS="$out/geophysics.tif" OUTPUT="$out/stack.tif"
 geoselect mapprospectivity INPUTS="$out/stack.tif" OCCURRENCES="$data/copper_occurrences.csv" \
-    PROSPECTIVITY="$out/prospectivity.tif" UNCERTAINTY="$out/uncertainty.tif" SELECTION="$out/selection.json"
+    PROSPECTIVITY="$out/prospectivity.tif" UNCERTAINTY="$out/uncertainty.tif" SELECTION="$out/selection.json" \
+    ATTRIBUTION="$out/attribution.tif" APPLICABILITY="$out/applicability.tif" REPORT="$out/report.html"
+geoselect extracttargets PROSPECTIVITY="$out/prospectivity.tif" UNCERTAINTY="$out/uncertainty.tif" \
+    ATTRIBUTION="$out/attribution.tif" OCCURRENCES="$data/copper_occurrences.csv" OUTPUT="$out/targets.gpkg"

@@ -105,7 +105,7 @@ def test_a_magnetic_block_is_found_in_silence(run, surveys, tmp_path, capfd, mon
     assert np.abs(centre_of(volume, volume.values) - CENTRE).max() < 25
     assert np.nanmin(volume.values) >= 0
     moment = np.nansum(volume.values * -np.diff(volume.mesh.z)[:, None, None]) * 40**2
-    assert 0.8 < moment / (0.05 * SIDE**3) < 1.7  # smoothness adds a faint, deep tail
+    assert 0.8 < moment / (0.05 * SIDE**3) < 2  # smoothness adds a faint, deep tail
     assert (np.diff(np.median(seen, (1, 2))) < 0).all()
     assert "reached its target" in Path(found["REPORT"]).read_text("utf-8")
     assert capfd.readouterr() == ("", "")

@@ -20,7 +20,7 @@ from .surveys import ErrorModel, InducingField, Survey, regional_trend, span, th
 
 MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
 BYTES_FOR_A_CELL = 1500
-SMOOTH_CELLS = 2.0
+SMOOTH_CELLS = 6.0
 DEPTH_POWER = 2.5  # 2 puts a buried block too high, and 3 too deep
 TRENDS = ("none", "level", "plane")
 

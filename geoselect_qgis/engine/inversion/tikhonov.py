@@ -21,7 +21,7 @@ from .surveys import Survey
 CG_STEPS = 40
 NEARLY_AS_GOOD = 1.1
 EDGE_SHARE = 0.8  # of the guide's gradients lie below the one at which smoothing is halved
-GUIDED_SMOOTHING, LEAST_SMOOTHING = 30.0, 0.003
+GUIDED_SMOOTHING, LEAST_SMOOTHING = 3.0, 0.003
 
 
 class Physics(Protocol):
@@ -168,7 +168,7 @@ def solve(
             done, min(0.95, 1 - np.log(max(now, 1)) / np.log(max(history[0], 2))), (len(history) - 1) / iterations
         )
         progress.update(done)
-        stalled = len(history) > 6 and now > max(TARGET[1], 0.97 * history[-4])
+        stalled = len(history) > 6 and min(history) > max(TARGET[1], 0.97 * history[-4])
         # With nothing to explain, no amount of smoothing brings the misfit up to one.
         empty = (
             now < TARGET[0] and misfit_of(physics.predicted(reference)) < TARGET[1]
@@ -177,7 +177,7 @@ def solve(
         )
         optimiser.stopNextIteration = TARGET[0] <= now <= TARGET[1] or stalled or empty or len(history) > iterations
         if not optimiser.stopNextIteration:
-            problem.beta *= float(np.clip(now**-1.5, 1 / 3, 3))
+            problem.beta *= float(np.clip(now ** (-1.5 if min(history) > TARGET[1] else -0.8), 1 / 3, 3))
             if not linear:
                 curvature = 2 * column_squares(physics.jacobian(model), 1 / readings.errors)
             precondition()
