@@ -42,4 +42,3 @@ for name in sys.argv[2:] or [*DEPOSITS, "shape"]:
     for title, thirds in (("all cells", parts(spreads, weights, 3)), ("at equal score", within)):
         means = np.bincount(thirds, weights * errors) / np.bincount(thirds, weights)
         print(f"  Mean error by third of uncertainty, {title}: {means.round(3)}", flush=True)
-    np.savez(folder / "held_out.npz", scores=scores, spreads=spreads, positive=positive)
