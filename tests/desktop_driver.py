@@ -28,10 +28,10 @@ def pause(milliseconds):
     loop.exec()
 
 
-def drive(algorithm, name, outputs, cancel_at=None):
+def drive(algorithm, name, outputs, cancel_at=None, parameters=None):
     before = set(PROJECT.mapLayers())
     loaded = {output: QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", PROJECT) for output in outputs}
-    dialog = processing.createAlgorithmDialog(algorithm, JOB["parameters"] | loaded)
+    dialog = processing.createAlgorithmDialog(algorithm, (parameters or JOB["parameters"]) | loaded)
     dialog.resize(1000, 760)
     dialog.show()
     pause(200)
@@ -57,13 +57,17 @@ def drive(algorithm, name, outputs, cancel_at=None):
     return report | {"layers": [[layer.name(), layer.renderer().type()] for layer in new]}
 
 
-def photograph(name):
+def add_deposits():
     deposits = PROJECT.addMapLayer(QgsVectorLayer(JOB["parameters"]["OCCURRENCES"], "Known deposits"), False)
     deposits.renderer().symbol().setSize(1.4)
     deposits.renderer().symbol().symbolLayer(0).setColor(iface.mapCanvas().canvasColor())
     PROJECT.layerTreeRoot().insertLayer(0, deposits)
-    iface.messageBar().clearWidgets()
     iface.mapCanvas().zoomToFullExtent()
+
+
+def photograph(name):
+    iface.messageBar().clearWidgets()
+    iface.mapCanvas().refresh()
     pause(1200)
     iface.mainWindow().grab().save(str(FOLDER / f"{name}.png"))
 
@@ -74,7 +78,19 @@ def main():
         iface.mainWindow().findChild(type(iface.layerTreeView().parent().parent()), "Browser").hide()
         maps = ["PROSPECTIVITY", "UNCERTAINTY"]
         report = {"main": drive("geoselect:mapprospectivity", "main", maps)}
+        add_deposits()
         photograph("canvas")
+        made = {name: PROJECT.mapLayersByName(name.title())[0].id() for name in maps}
+        made["OCCURRENCES"] = JOB["parameters"]["OCCURRENCES"]
+        report["targets"] = drive("geoselect:extracttargets", "targets", ["OUTPUT"], parameters=made)
+        targets = PROJECT.mapLayersByName("Targets")[0]
+        report["targets"]["labelled"] = targets.labelsEnabled()
+        iface.mapCanvas().setExtent(targets.extent())
+        photograph("targets-canvas")
+        if "volume" in JOB:
+            report["volume"] = drive("geoselect:importvolume", "volume", ["OUTPUT"], parameters=JOB["volume"])
+            volume = PROJECT.mapLayersByName("Volume")[0]
+            report["volume"]["levels"] = len(volume.elevationProperties().fixedRangePerBand())
         report["cancelled"] = drive("geoselect:mapprospectivity", "cancelled", maps, cancel_at=20)
         if "model" in JOB:
             model = QgsProcessingModelAlgorithm()

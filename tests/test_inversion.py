@@ -142,6 +142,20 @@ def test_other_sources_with_a_regional_trend_find_the_same_block(run, surveys, t
     assert "given an error of 2 % plus" in log
 
 
+def test_a_mesh_with_no_padding_is_given_some_so_that_a_source_beyond_it_is_fitted(run, surveys, tmp_path):
+    survey = surveys.magnetic.of(np.flatnonzero(surveys.magnetic.places[:, 0] < 1260))
+    (tmp_path / "core.msh").write_text("7 13 6\n960 1960 100\n7*40\n13*40\n6*30")
+    found = run(
+        "invertmagnetics",
+        OBSERVATIONS=write_magnetic(tmp_path / "a.mag", survey),
+        MESH=tmp_path / "core.msh",
+        OUTPUT=tmp_path / "s.tif",
+    )
+    volume = read_volume(found["OUTPUT"])
+    assert found["TARGET_REACHED"]
+    assert (volume.mesh.shape, volume.mesh.x[0], volume.mesh.z[-1]) == ((6, 13, 7), 960, -80)
+
+
 def test_thinning_keeps_every_flight_line():
     along, lines = np.meshgrid(np.arange(0.0, 5000, 5), np.arange(0.0, 2000, 200))
     kept = thinned(np.column_stack([along.ravel(), lines.ravel(), 0 * along.ravel()]), 100)
@@ -173,10 +187,10 @@ def test_an_inversion_that_stops_short_says_so_and_one_that_is_cancelled_writes_
 
 @pytest.mark.parametrize("cell", [0.001, 2])
 def test_a_job_that_cannot_fit_names_a_cell_size_that_can(run, surveys, tmp_path, cell):
-    given = {"OBSERVATIONS": surveys.obs, "HEIGHT": 20, "MAX_MEMORY": 0.29, "OUTPUT": tmp_path / "s.tif"}
+    given = {"OBSERVATIONS": surveys.obs, "HEIGHT": 20, "MAX_MEMORY": 0.44, "OUTPUT": tmp_path / "s.tif"}
     with pytest.raises(QgsProcessingException, match=r"A CELL_SIZE of \S+ would fit") as refusal:
         run("invertmagnetics", **given, CELL_SIZE=cell)
-    assert run("invertmagnetics", **given, CELL_SIZE=float(str(refusal.value).split()[-3]))["MEMORY_GB"] <= 0.29
+    assert run("invertmagnetics", **given, CELL_SIZE=float(str(refusal.value).split()[-3]))["MEMORY_GB"] <= 0.44
 
 
 def test_bad_readings_get_a_sentence(run, surveys, tmp_path):

@@ -27,7 +27,11 @@ def inputs(region):
 @pytest.fixture(scope="module")
 def desktop(inputs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("desktop")
+    (folder / "blocks.csv").write_text(
+        "X,Y,Z,v\n" + "\n".join(f"{n % 2},{n // 2 % 2},{n // 4},{n + 1}" for n in range(12))
+    )
     job = {
+        "volume": {"MODEL": str(folder / "blocks.csv")},
         "folder": str(folder),
         "parameters": inputs,
         "seconds": 240,
@@ -44,6 +48,11 @@ def test_the_dialog_runs_a_background_task_and_loads_both_maps_styled(desktop):
     assert desktop["main"]["succeeded"]
     assert desktop["main"]["task_steps"] > 20  # each was seen from the main thread, so that stayed alive
     assert desktop["main"]["layers"] == STYLED_MAPS
+
+
+def test_targets_arrive_labelled_and_a_volume_with_its_levels(desktop):
+    assert (desktop["targets"]["layers"], desktop["targets"]["labelled"]) == ([["Targets", "singleSymbol"]], True)
+    assert (desktop["volume"]["layers"], desktop["volume"]["levels"]) == ([["Volume", "singlebandpseudocolor"]], 3)
 
 
 def test_the_cancel_button_stops_the_task_and_loads_nothing(desktop):

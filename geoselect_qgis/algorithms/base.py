@@ -16,7 +16,7 @@ from .. import HOME
 from ..engine.errors import CancelledError, InputError
 from ..hosting.packages import BY_MODULE
 from .hosting import WHAT_TO_CLICK, hosted
-from .layers import gather_layers, is_plain_file
+from .layers import gather_layers
 from .parameters import Parameter
 from .request import as_asked
 from .run import Run
@@ -89,10 +89,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
         """QGIS would name only the parameter and not the layer at fault, and refuse files that we can read."""
-        layers = (parameters.get(each.name()) for each in self.parameterDefinitions() if each.type() == "layer")
-        valid, message = (
-            (False, "") if any(map(is_plain_file, layers)) else super().checkParameterValues(parameters, context)
-        )
+        valid, message = super().checkParameterValues(parameters, context)
         if valid:
             return True, ""
         try:

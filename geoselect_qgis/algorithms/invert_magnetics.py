@@ -2,8 +2,10 @@ from typing import Any
 
 from qgis.core import QgsProcessingParameterMapLayer
 
+from ..engine.errors import InputError
 from . import inversion, parameters, styling
 from .base import GeoSelectAlgorithm
+from .layers import OR_LAYER
 from .run import Run
 
 TRENDS = {"none": "None", "level": "A level", "plane": "A plane"}
@@ -29,9 +31,13 @@ class InvertMagnetics(GeoSelectAlgorithm):
     )
 
     def declare(self) -> list[parameters.Parameter]:
-        readings = QgsProcessingParameterMapLayer("OBSERVATIONS", "Magnetic readings")
+        kinds = "A UBC observation file, a table, or a file of points or a grid, in nT."
+        readings = parameters.input_file("OBSERVATIONS", "File of magnetic readings", kinds, optional=True)
+        readings.setMetadata({OR_LAYER: True})
+        loaded = QgsProcessingParameterMapLayer("LAYER", "Or a layer of them", optional=True)
         return [
-            parameters.described(readings, "A UBC observation file, a point layer or table, or a grid, in nT."),
+            readings,
+            parameters.described(loaded, "Points or a grid. A layer's filter and unsaved edits are kept."),
             *(
                 parameters.amount(name, title, "A UBC file gives its own.", lowest=-360, advanced=False)
                 for name, title in INDUCING.items()
@@ -52,10 +58,12 @@ class InvertMagnetics(GeoSelectAlgorithm):
         from ..engine.inversion.magnetics import MagneticSettings
         from ..workflows.inversion import invert_magnetics
 
+        if run.given("OBSERVATIONS") == run.given("LAYER"):
+            raise InputError("Give the magnetic readings either as a file, in OBSERVATIONS, or as a LAYER.")
         volumes, files = run.output_rasters("SENSITIVITY", "OUTPUT"), run.output_files("REPORT")
         choices = run.choice("TREND", TRENDS), run.optional_number("HEIGHT"), run.integer("MAX_ITERATIONS")
         result = invert_magnetics(
-            run.any_layer("OBSERVATIONS"),
+            run.any_layer("LAYER" if run.given("LAYER") else "OBSERVATIONS"),
             volumes["OUTPUT"],
             inversion.setting(run),
             MagneticSettings(inversion.meshing(run), inversion.errors(run), *choices),

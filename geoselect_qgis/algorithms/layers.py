@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..files.headings import Placing
 
 
+OR_LAYER = "or_layer"  # marks a file parameter to which a script may also give a layer
 PLAIN_TYPES = frozenset({str, float, int, bool})
 
 
@@ -89,19 +90,14 @@ def gather_layers(
             # One at a time, because QGIS silently drops a layer that it cannot open from a list.
             items = value if isinstance(value, list) else [value]
             gathered[name] = [fields for item in items for fields in _rasters(algorithm, name, item, context)]
-        elif definition.type() == "layer" and not _is_blank(value):
+        elif (definition.type() == "layer" or definition.metadata().get(OR_LAYER)) and not _is_blank(value):
             gathered[name] = _any_layer(algorithm, name, value, context)
     return gathered
 
 
-def is_plain_file(value: object) -> bool:
-    """One that QGIS should not try to open: it might take readings for a grid, and its drivers complain aloud."""
-    return _is_file(value, "") and not _is_file(value, RASTER_SUFFIXES + VECTOR_SUFFIXES)
-
-
 def _any_layer(algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext) -> object:
-    if is_plain_file(value):
-        return value
+    if _is_file(value, "") and not _is_file(value, RASTER_SUFFIXES + VECTOR_SUFFIXES):
+        return value  # QGIS might take readings for a grid, and its drivers complain aloud
     if _is_file(value, RASTER_SUFFIXES) or isinstance(
         algorithm.parameterAsLayer({name: value}, name, context), QgsRasterLayer
     ):

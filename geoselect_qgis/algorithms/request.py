@@ -5,9 +5,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsVariantUtils
-
-from .layers import is_plain_file
+from qgis.core import QgsMapLayer, QgsProcessingAlgorithm, QgsProcessingContext, QgsVariantUtils
 
 # A database layer's address may hold its password, and reports are passed around.
 SECRET = re.compile(r"""\b(password|pwd|token|api_?key)=('(\\.|[^'\\])*'|[^\s&;]*)|(?<=://)[^\s/@:]+:[^\s/@]+@""", re.I)
@@ -27,7 +25,7 @@ def as_asked(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], cont
         value = parameters.get(name, definition.defaultValue())
         if QgsVariantUtils.isNull(value) or (isinstance(value, str | list) and not value):
             continue
-        given = [value] if is_plain_file(value) else definition.valueAsStringList(value, context)[0]
+        given = [value.source()] if isinstance(value, QgsMapLayer) else definition.valueAsStringList(value, context)[0]
         texts = [SECRET.sub("", text) for text in given]
         if definition.type() == "matrix":
             texts = [",".join(texts)]
@@ -36,5 +34,7 @@ def as_asked(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], cont
             texts = [definition.options()[algorithm.parameterAsEnum(parameters, name, context)]]
         if texts and not definition.isDestination():
             settings[definition.description()] = ", ".join(texts)
-            sources += [text.partition("|")[0] for text in texts if definition.type() in ("source", "raster", "file")]
+            sources += [
+                text.partition("|")[0] for text in texts if definition.type() in ("source", "raster", "file", "layer")
+            ]
     return Request(settings, " \\\n    ".join(words), sources)

@@ -24,9 +24,10 @@ def add_curves(page: Page, curves: dict[str, Curves]) -> None:
     ground, thresholds = np.sort(own.ground_scores), np.quantile(own.ground_scores, 1 - AREAS[1:])
     captured = np.array([np.average(own.site_scores >= each, weights=own.against_all.shares) for each in thresholds])
     rest = np.asarray(ground.searchsorted(thresholds)) / len(ground)
-    both.plot(thresholds, 100 * captured, color=BLUE, label="Deposits at or above")
+    both.plot(thresholds, 100 * captured, color=BLUE, label="Deposits above")
     both.plot(thresholds, 100 * rest, color=GREY, label="Area below")
-    both.legend(fontsize=8, frameon=False)
+    both.legend(fontsize=8, frameon=False, loc="upper center", ncols=2, columnspacing=0.8, handlelength=1)
+    both.set_ylim(-5, 116)
     label(both, "Prediction against area", "Score", "%")
     crossing = int(np.abs(captured - rest).argmin())
     page.figure(

@@ -77,4 +77,5 @@ def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
         bar = colour_bar(figure, image, each, "")
         if ticks:
             bar.set_ticks(list(ticks), labels=list(ticks.values()))
+        each.set_anchor("C")
     return figure

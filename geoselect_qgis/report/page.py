@@ -25,7 +25,7 @@ h1,td,p,pre,li{overflow-wrap:anywhere}
 .good{border-color:#2c7a4b}.doubtful{border-color:#c98a12}.bad{border-color:#b3261e}
 table{border-collapse:collapse;margin:.7rem 0;width:100%;font-variant-numeric:tabular-nums}
 th,td{text-align:left;padding:.25rem .9rem .25rem 0;border-bottom:1px solid #e4e8ec;vertical-align:top}
-th{font-size:.85rem;color:#55606d}td:first-child{min-width:8rem}
+th{font-size:.85rem;color:#55606d}td:first-child{min-width:5rem}.short{white-space:nowrap}
 figure{margin:1rem 0}img{max-width:100%;display:block;margin:auto}figcaption{font-size:.87rem;color:#55606d}
 pre{white-space:pre-wrap;background:#f4f6f8;padding:.7rem;font-size:.82rem}
 svg{display:block}
@@ -71,7 +71,10 @@ class Page:
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         def cell(value: object) -> str:
-            return f"<td>{value.svg() if isinstance(value, Interval) else escape(str(value))}</td>"
+            if isinstance(value, Interval):
+                return f"<td>{value.svg()}</td>"
+            short = isinstance(value, Estimate) or len(str(value)) <= 16
+            return ('<td class="short">' if short else "<td>") + f"{escape(str(value))}</td>"
 
         titles = "".join(f"<th>{escape(title)}</th>" for title in header)
         body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in rows)

@@ -52,7 +52,7 @@ def write_map_report(
         rows.append(
             (RIVALS[name].capitalize(), rival.auc, Interval(rival.auc, 0.3, 1, 0.5), rival.verdict.capitalize())
         )
-    page.table(["Method", "AUC, with its 95 % interval", "The line is a guess", "This procedure is"], rows)
+    page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "This procedure is"], rows)
     add_curves(page, curves)
     hidden = [
         Picture(name, _by_fold(found.held_out[band], labels), grid) for name, band in zip(curves, (0, 2), strict=True)
@@ -76,7 +76,8 @@ def write_map_report(
     page.heading("The search")
     page.figure(
         _search(selection),
-        "The search's own scores. They chose the winner, so they flatter it, and are not to be quoted.",
+        "The search's own scores, with a star on the selection. The top ones are partly luck, so they are not to be "
+        "quoted, and evidence is dropped only where it is shown not to help.",
     )
     page.table(
         ["Best subsets", f"Mean {selection.metric}", "Spread", "Scores"],
@@ -105,8 +106,8 @@ def _verdict(selection: Selection, curves: Curves) -> tuple[str, list[str]]:
     chosen = f"It uses {_listed(selection.groups)}" + (
         f", and leaves out {_listed(dropped)}." if dropped else ": all the evidence."
     )
-    words = {BETTER: "better than", WORSE: "worse than", UNDECIDED: "about as well as"}
-    against = f"It did {words[forest.verdict]} a random forest ({forest.auc.value:.2f})"
+    words = {BETTER: "did better than", WORSE: "did worse than", UNDECIDED: "could not be told apart from"}
+    against = f"It {words[forest.verdict]} a random forest ({forest.auc.value:.2f})"
     against += f", and {words[selection.verdict]} keeping every layer ({selection.holdout_auc_all:.2f})."
     sure = f"Its AUC there was {auc.value:.2f}, where a guess gets 0.5. With {count:.0f} deposits to test on, "
     sure += f"the true figure is likely between {auc.low:.2f} and {auc.high:.2f}."
@@ -142,14 +143,11 @@ def _curves(scores: Floats, labels: Labels) -> Curves:
 def _search(selection: Selection) -> Figure:
     figure, (subsets, steps) = panels(1, 2, 3.2)
     sizes, means = np.array([(len(each.groups), each.mean) for each in selection.subsets]).T
-    chosen, sizes = (
-        [each.groups == selection.groups for each in selection.subsets],
-        sizes + np.linspace(-0.2, 0.2, len(sizes)),
-    )
+    chosen = [each.groups == selection.groups for each in selection.subsets]
     subsets.plot(sizes, means, ".", color=BLUE, alpha=0.5)
     subsets.plot(sizes[chosen], means[chosen], "*", color=ORANGE, markersize=14)
     subsets.xaxis.get_major_locator().set_params(integer=True)
-    label(subsets, "Scores by subset; a star is the selection", "Candidates in the subset", f"Mean {selection.metric}")
+    label(subsets, "Scores by subset", "Candidates in the subset", f"Mean {selection.metric}")
     steps.plot(selection.history, ".", color=GREY, markersize=3)
     steps.plot(np.maximum.accumulate(selection.history), color=BLUE)
     label(steps, "Progress, and the best so far", "Subsets scored", selection.metric)

@@ -39,7 +39,7 @@ def write_spectral_report(
     for name, rival in found.rivals.items():
         interval = Interval(rival.auc, lowest, 1, found.chance)
         rows.append((RIVALS[name].capitalize(), rival.auc, interval, rival.verdict.capitalize()))
-    page.table(["Method", f"{found.measure}, with its 95 % interval", "The line is a guess", "GeoSelect is"], rows)
+    page.table(["Method", f"{found.measure}, with its 95 % interval", "Against a guess", "GeoSelect is"], rows)
     page.figure(
         _fit_and_front(result, composites.targets[result.tested]),
         "Left: each composite as predicted while it was held out. Right: the subsets that the search scored, and the "

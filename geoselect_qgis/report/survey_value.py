@@ -16,7 +16,7 @@ def add_survey_value(page: Page, selection: Selection) -> None:
         "and is needed if the map suffers without it. A negative loss means that the map was better without."
     )
     page.table(
-        ["Survey", "Alone", "The line is a guess", "Lost without it", "Reading"],
+        ["Survey", "Alone", "Against a guess", "Lost without it", "Reading"],
         [
             (each.group, each.alone, Interval(each.alone, 0.3, 1, 0.5), each.lost, _reading(each))
             for each in selection.value.groups[:MOST_ROWS]
@@ -29,7 +29,7 @@ def add_survey_value(page: Page, selection: Selection) -> None:
             "The best set for each budget. Its AUC is that of buying by the other folds, and scoring on the hidden one."
         )
         page.table(
-            ["Budget", "Buy", "AUC", "The line is a guess"],
+            ["Budget", "Buy", "AUC", "Against a guess"],
             [
                 (f"{b.cost:,.10g}", ", ".join(b.groups), b.auc, Interval(b.auc, 0.3, 1, 0.5))
                 for b in selection.value.budgets

@@ -83,7 +83,7 @@ def invert_voltages(
         return float(narrow * middle * long * (8 * narrow * middle + stored))
 
     mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
-    rock, core = ~above_ground(mesh, topography), layout.core(mesh, designed=not settings.meshing.mesh)
+    rock, core = ~above_ground(mesh, topography), layout.core(mesh, settings.meshing.mesh)
     true_places, electrodes = electrodes[arrays], _on_the_mesh(electrodes, mesh, rock, topography)
     dc = settings.dc_errors.applied(dc, 5, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
     volumes, part = rock_volumes(mesh, rock), progress.part(0, 0.85 if ip else 1)

@@ -20,8 +20,8 @@ from .surveys import ErrorModel, InducingField, Survey, regional_trend, span, th
 
 MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
 BYTES_FOR_A_CELL = 1500
-SMOOTH_CELLS = 6.0
-DEPTH_POWER = 2.5  # 2 puts a buried block too high, and 3 too deep
+SMOOTH_CELLS = 5.0
+DEPTH_POWER = 2.0  # as a whole survey's sensitivity falls; more would fill the floor of the mesh
 TRENDS = ("none", "level", "plane")
 
 
@@ -102,7 +102,7 @@ def invert_readings(
             settings.iterations,
             progress.part(0.5, 1),
         )
-    core = layout.core(mesh, designed=not given)
+    core = layout.core(mesh, given)
     volume, sensitivity = (
         as_volume("Susceptibility", model, mesh, rock, core),
         sensitivity_volume(strengths, mesh, rock, core),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -17,7 +17,7 @@ NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
 PADDING_GROWTH, DEPTH_GROWTH = 1.5, 1.1
 MOST_RELIEF_LEVELS = 24
 MEMORY_SHARE = 0.8  # of what is free
-BASE_BYTES = 0.25e9  # SimPEG itself
+BASE_BYTES = 0.4e9  # QGIS and SimPEG themselves
 
 
 def nice(size: float) -> float:
@@ -56,11 +56,30 @@ class Layout:
         below = _growing(z[-2] - z[-1], PADDING_GROWTH, self.padding) if self.on_nodes else np.empty(0)
         return Mesh(np.r_[z, z[-1] - below], y[::-1], x)
 
-    def core(self, mesh: Mesh, designed: bool) -> Mesh:
+    def padded(self, mesh: Mesh) -> Mesh:
+        """A user's mesh is often only a core. Without cells beyond it, outside sources and currents distort it."""
+        low, high = self.places[:, :2].min(0), self.places[:, :2].max(0)
+
+        def beyond(edges: Floats, margin: float) -> Floats:
+            """Further edges past the last of these."""
+            step = edges[-1] - edges[-2]
+            further = _growing(abs(step), PADDING_GROWTH, self.padding - margin) if margin < self.padding / 2 else []
+            return edges[-1] + np.sign(step) * np.array(further)
+
+        x = np.r_[beyond(mesh.x[::-1], low[0] - mesh.x[0])[::-1], mesh.x, beyond(mesh.x, mesh.x[-1] - high[0])]
+        y = np.r_[beyond(mesh.y[::-1], mesh.y[0] - high[1])[::-1], mesh.y, beyond(mesh.y, low[1] - mesh.y[-1])]
+        return Mesh(
+            np.r_[mesh.z, beyond(mesh.z, self._lowest_ground() - mesh.z[-1] if self.on_nodes else np.inf)], y, x
+        )
+
+    def _lowest_ground(self) -> float:
+        return float(ground_at(self.topography, self.places[:: len(self.places) // 5000 + 1, :2]).min())
+
+    def core(self, mesh: Mesh, given: Mesh | None) -> Mesh:
         """What is delivered: no padding at the sides, and none of our own below."""
-        regular = mesh.regular()
-        floor = ground_at(self.topography, self.places[:: len(self.places) // 5000 + 1, :2]).min() - self.depth
-        return Mesh(mesh.z[: np.sum(mesh.z > floor) + 1], regular.y, regular.x) if designed else regular
+        if given:
+            return given.regular()
+        return replace(mesh.regular(), z=mesh.z[: np.sum(mesh.z > self._lowest_ground() - self.depth) + 1])
 
 
 def _growing(width: float, growth: float, distance: float) -> Floats:
@@ -92,7 +111,8 @@ class Meshing:
             except MemoryError:
                 return math.inf
 
-        needed = BASE_BYTES + bytes_for(self.mesh) if self.mesh else needs(cell)
+        given = self.mesh and layout.padded(self.mesh)
+        needed = BASE_BYTES + bytes_for(given) if given else needs(cell)
         if needed > limit:
             cell, width = min(self.mesh.cell_size) if self.mesh else cell, np.ptp(layout.places[:, :2], axis=0).max()
             sizes = (nice(cell * 1.15**step) for step in count())
@@ -104,7 +124,7 @@ class Meshing:
             if self.mesh or self.cell_size:
                 raise InputError(f"{shortfall} A CELL_SIZE of {cell:g}{', with no MESH,' * bool(self.mesh)} would fit.")
             progress.warn(f"{shortfall} Cells of {cell:g} are used instead.")
-        mesh = self.mesh or layout.mesh(cell)
+        mesh = given or layout.mesh(cell)
         progress.info(
             f"The mesh has {mesh.describe()}, padding included. It needs about {needed / 1e9:.2f} GB of memory."
         )
