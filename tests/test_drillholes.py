@@ -32,6 +32,7 @@ def desurvey(run, tmp_path):
     "tables",
     [
         {},
+        {"INTERVALS": TABLES["INTERVALS"].replace("Rock\n", "Rock\n,m,m,ppm,\n")},
         {"SURVEYS": "Downhole survey\n\nHole ID;Depth (m);Azimuth;Dip\n a1 ;0,0;90,0;30,0\n\nb2;0;0;90\n"},
         {"COLLARS": "Hole\tLat\tLon\tEasting\tNorthing\tRL\nA1\t1\t2\t1000\t2000\t500\nB2\t1\t2\t1100\t2000\t480\n"},
         {"SURVEYS": "BHID,AT,DIP,BRG\nA1,100,-30,90\nA1,50,-30,90\nA1,50,-30,90\n"},
@@ -58,6 +59,13 @@ def test_faulty_holes_are_reported_by_name(desurvey):
     assert "no collar, and are left out: Z9" in log
 
 
+def test_a_column_that_is_not_all_assays_loses_nothing(desurvey):
+    log, intervals = Log(), "BHID,FROM,TO,Cu,Unit\nA1,0,1,0.5,Basalt\nA1,1,2,about 2,Tuff\nA1,2,3,0.7,3\n"
+    features, _ = features_of(desurvey(log, INTERVALS=intervals))
+    assert [(each["Cu"], each["Unit"]) for each in features] == [("0.5", "Basalt"), ("about 2", "Tuff"), ("0.7", "3")]
+    assert "row 3, field 'Cu': 'about 2' is not a number" in log
+
+
 def test_a_spreadsheet_gets_no_formula(desurvey, tmp_path):
     desurvey(output="samples.csv")
     lines = (tmp_path / "samples.csv").read_text(encoding="utf-8-sig").splitlines()
@@ -74,6 +82,7 @@ def test_a_spreadsheet_gets_no_formula(desurvey, tmp_path):
         ({"SURVEYS": "BHID,AT,DIP,BRG\nA1,0,120,90\n"}, "row 2: a dip of 120"),
         ({"SURVEYS": "BHID,AT,INC,AZI\nA1,0,2,90\n"}, "measured from the vertical"),
         ({"SURVEYS": "BHID,AT,BRG\nA1,0,90\n"}, "a 'dip' column"),
+        ({"SURVEYS": "BHID,AT,DIP,BRG\nA1,0,-30,\n"}, "no depth, dip and azimuth for any hole"),
         ({"INTERVALS": "BHID,FROM,TO\nA1,9,3\n"}, "row 2, hole 'A1': FROM and TO"),
         ({"INTERVALS": "BHID,From (ft),To (ft)\nA1,1,3\n"}, "is in feet"),
         ({"INTERVALS": "BHID,FROM,TO\nA-1,1,3\n"}, "such as 'A-1', has a collar"),

@@ -98,7 +98,7 @@ def test_vtk_holds_the_cells_from_the_bottom_south_west(run, load, tmp_path):
     assert np.frombuffer(arrays["a"], "<f4")[:4].tolist() == [103, 203, 303, 113]
 
 
-@pytest.mark.parametrize("heading", ["", "Block model\n\nXC,YC,ZC,Density\n"])
+@pytest.mark.parametrize("heading", ["", "Block model\n\nXC,YC,ZC,Density\nm,m,m,g/cc\n"])
 def test_a_table_of_centres_with_uneven_levels_and_missing_blocks(run, tmp_path, heading):
     rows = [(x, y, z, x + y + z) for x in (5, 15, 25, 45) for y in (110, 130) for z in (95, 85, 72.5, 55, 32.5)]
     (tmp_path / "a.xyz").write_text(heading + "\n".join(",".join(map(str, row)) for row in reversed(rows)))

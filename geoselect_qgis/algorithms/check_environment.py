@@ -39,7 +39,11 @@ def checked(run: Run) -> dict[str, Any]:
     try:
         with engine_in(choice.python, progress=progress):
             theirs = packages.versions()
-        found = theirs if choice.always else theirs | own
+        found = (
+            theirs
+            if choice.always
+            else theirs | {name: version for name, version in own.items() if version != "present"}
+        )
         with engine_in(choice.python, choice.always, progress):
             prefix, device = packages.device() if "torch" in found else (prefix, device)
     except (InputError, OSError, ImportError) as error:

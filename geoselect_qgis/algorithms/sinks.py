@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFeature, QgsFeatureSink, QgsField, QgsFields, QgsGeometry
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFeature,
+    QgsFeatureSink,
+    QgsField,
+    QgsFields,
+    QgsGeometry,
+    QgsProcessingOutputLayerDefinition,
+)
 from qgis.PyQt.QtCore import QMetaType
 
 from ..engine.errors import InputError
@@ -22,7 +31,9 @@ def _kind(cells: Sequence[object]) -> QMetaType.Type:
 def write_features(run: Run, name: str, features: "Features", geometry: Qgis.WkbType) -> str:
     from ..files.features import inert
 
-    destination = run.algorithm.parameterAsOutputLayer(run.parameters, name, run.context)
+    # Asking QGIS for a temporary output's path would make up a second one, and have that loaded too.
+    given = run.parameters.get(name)
+    destination = str(given.sink.staticValue() if isinstance(given, QgsProcessingOutputLayerDefinition) else given)
     if Path(destination).resolve() in run.input_paths():
         raise InputError(f"'{destination}' is already an input of this run, so choose another file.")
     as_text = inert if destination.lower().endswith((".csv", ".tsv")) else str
@@ -44,4 +55,5 @@ def write_features(run: Run, name: str, features: "Features", geometry: Qgis.Wkb
         if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
             raise InputError(f"'{Path(destination).name}' cannot be written: {sink.lastError()}")
     sink.finalize()
+    del sink  # closes the file, so that it can be styled
     return str(identity)

@@ -61,10 +61,10 @@ def _anomaly_column(table: Features, error_field: str, progress: Progress) -> st
     others = [
         name
         for name in table.columns
-        if name != error_field and not names_a_coordinate(name, table.columns) and table.holds_numbers(name)
+        if name != error_field and not names_a_coordinate(name, table.columns)
         if not (column_like([name], ELEVATION) or column_like([name], BOOKKEEPING))
     ]
-    names = [name for name in others if column_like([name], ANOMALY)] or others
+    names = [name for name in others if column_like([name], ANOMALY)] or list(filter(table.holds_numbers, others))
     if len(names) != 1:
         raise InputError(
             f"Set FIELD to the anomaly's column in '{table.name}', which has {', '.join(names) or 'none'}."

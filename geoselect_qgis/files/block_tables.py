@@ -23,15 +23,19 @@ def read_block_table(path: Path, field: str) -> Volume:
     centres, size_columns = places_of(table), [column_like(table.columns, size) for size in SIZES]
     sizes = np.column_stack([table.numbers(name).values for name in size_columns]) if all(size_columns) else None
     faulty = np.isnan(centres).any(1) | (False if sizes is None else ~(sizes > 0).all(1))
-    if faulty.any() or not len(centres):
-        where = f", {table.row(int(faulty.argmax()))}" if len(centres) else ""
+    placed = ~np.isnan(centres).all(1)  # a row of units is no block
+    if (faulty := faulty & placed).any() or not placed.any():
+        where = f", {table.row(int(faulty.argmax()))}" if placed.any() else ""
         raise InputError(f"'{path.name}'{where}: a block needs a centre, and a size above zero if sizes are given.")
     name, classes = field or _only_property(table, size_columns), dict[int, str]()
     if table.holds_numbers(name):
         values = table.numbers(name).values
     else:
         classes, values = table.classes(name)
-    return replace(from_blocks(path.stem, centres, sizes, values), classes=classes)
+    return replace(
+        from_blocks(path.stem, centres[placed], None if sizes is None else sizes[placed], values[placed]),
+        classes=classes,
+    )
 
 
 def _only_property(table: Features, size_columns: list[str]) -> str:

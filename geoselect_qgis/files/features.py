@@ -10,6 +10,8 @@ from ..engine.arrays import Floats
 from ..engine.errors import InputError
 from ..engine.readings import Readings, UnreadableError, is_number, parse_readings
 
+NO_RESULT = re.compile(r"[-*?.]*|n[./]?[sadr]\.?|nss|nan|null|none|i[./]?s\.?|lnr|<\D*|bdl?|tr|#.*", re.IGNORECASE)
+
 
 def inert(text: str) -> str:
     """For a CSV file, where a spreadsheet would run text that starts like a formula."""
@@ -52,13 +54,10 @@ class Features:
         return [re.sub(r"^(\d+)\.0$", r"\1", text) for text in self.texts(name)]
 
     def holds_numbers(self, name: str) -> bool:
-        """Most cells that have a digit are numbers, and any others are few words such as NS."""
+        """Most cells are numbers, leaving aside blanks and a laboratory's words for no result."""
         cells = self.column(name)
         texts = [str(cell).strip() for cell in cells[:: len(cells) // 5000 + 1] if cell is not None]
-        numbers = sum(map(is_number, texts))
-        words = {text.casefold() for text in texts if not re.search(r"\d", text)}
-        with_digits = sum(bool(re.search(r"\d", text)) for text in texts)
-        return numbers > 0.9 * with_digits and (len(words) <= 6 or numbers > len(texts) / 2)
+        return sum(map(is_number, texts)) >= max(1, sum(not NO_RESULT.fullmatch(text) for text in texts) / 2)
 
     def classes(self, name: str) -> tuple[dict[int, str], Floats]:
         """The name of each code from 1, and each feature's code or NaN. Letter case makes no new class."""

@@ -78,7 +78,8 @@ def desurvey_drillholes(
     stations = _stations([*survey_tables, collar_table], settings, progress)
     hole_column, depth_columns = settings.column(table, "hole"), [settings.column(table, end) for end in ("from", "to")]
     names, spans = table.names(hole_column), np.column_stack([_depths(table, each, settings) for each in depth_columns])
-    if len(wrong := np.flatnonzero(~((spans[:, 0] >= 0) & (spans[:, 1] >= spans[:, 0])))):
+    filled = (np.array(names) != "") | ~np.isnan(spans).all(1)  # a row of units has neither
+    if len(wrong := np.flatnonzero(filled & ~((spans[:, 0] >= 0) & (spans[:, 1] >= spans[:, 0])))):
         raise InputError(
             f"'{table.name}', {table.row(wrong[0])}, hole '{names[wrong[0]]}': FROM and TO must be depths, FROM the "
             f"lesser."
@@ -87,6 +88,8 @@ def desurvey_drillholes(
     problems = defaultdict[str, list[str]](list)
     for (key, rows), _ in progress.part(0.2, 0.7).each(holes.items()):
         name = names[rows[0]] or "(unnamed)"
+        if not filled[rows].any():
+            continue
         if key not in tops:
             problems["These holes have no collar, and are left out"].append(name)
             continue
@@ -103,6 +106,8 @@ def desurvey_drillholes(
     if not len(kept):
         example = f", such as '{names[0]}'," if names else ""
         raise InputError(f"No hole of '{table.name}'{example} has a collar in '{collar_table.name}'.")
+    if survey_tables and not holes.keys() & stations.keys():
+        raise InputError(f"'{survey_tables[0].name}' has no depth, dip and azimuth for any hole of '{table.name}'.")
     for problem, named in problems.items():
         progress.warn(f"{problem}: {_listed(named)}.")
     spelling = {row: names[rows[0]] for rows in holes.values() for row in rows}
@@ -194,7 +199,11 @@ def _cells(table: Features, name: str, progress: Progress) -> Sequence[object]:
     """Assays as numbers, and names and codes as text."""
     if not table.holds_numbers(name) or re.search(r"(?i)samp.*(id|no|num)|date|batch|^sample$", name):
         return [text or None for text in table.names(name)]
-    readings = table.numbers(name)
+    try:
+        readings = table.numbers(name)
+    except InputError as error:
+        progress.warn(f"{error} That column is kept as text.")
+        return [text or None for text in table.texts(name)]
     assay = resolve_limits(name, readings)
     if assay.below.any() or assay.above.any() or np.isnan(assay.values).any():
         progress.info(f"{limits_note(assay, readings)}.")

@@ -63,8 +63,10 @@ class Layout:
         def beyond(edges: Floats, margin: float) -> Floats:
             """Further edges past the last of these."""
             step = edges[-1] - edges[-2]
-            further = _growing(abs(step), PADDING_GROWTH, self.padding - margin) if margin < self.padding / 2 else []
-            return edges[-1] + np.sign(step) * np.array(further)
+            further = (
+                _growing(abs(step), PADDING_GROWTH, self.padding - margin) if margin < self.padding / 2 else edges[:0]
+            )
+            return edges[-1] + np.sign(step) * further
 
         x = np.r_[beyond(mesh.x[::-1], low[0] - mesh.x[0])[::-1], mesh.x, beyond(mesh.x, mesh.x[-1] - high[0])]
         y = np.r_[beyond(mesh.y[::-1], mesh.y[0] - high[1])[::-1], mesh.y, beyond(mesh.y, low[1] - mesh.y[-1])]
