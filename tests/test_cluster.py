@@ -82,6 +82,14 @@ def test_a_search_gives_the_same_selection_even_when_a_worker_is_killed(run, cha
     assert scores[0] == pytest.approx(scores[1], abs=0.002)
 
 
+def test_the_papers_recipe_sends_its_subsets_out_in_batches(run, chain, cluster, tmp_path):
+    given = {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, "RECIPE": 1, "REPEATS": 1, "FORCE_OUT": "soil"}
+    there = run("searchexhaustive", **given, **cluster.given, SELECTION=tmp_path / "s.json", REPORT=tmp_path / "r.html")
+    subsets = json.loads(Path(there["SELECTION"]).read_text())["subsets"]
+    assert "magnetics" in there["SELECTED_GROUPS"]
+    assert (len(subsets), subsets[-1]["groups"]) == (3, ["gravity"])
+
+
 @pytest.mark.parametrize("cluster", ["tls"], indirect=True)
 def test_a_spectral_search_runs_over_tls(run, drilled, cluster, tmp_path):
     given, log = drilled.given | {"FIELD": "Au_gpt", "GENERATIONS": 2, "MODEL": tmp_path / "m.gsmodel"}, Log()

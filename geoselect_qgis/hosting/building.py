@@ -4,6 +4,7 @@ import os
 import queue
 import re
 import shutil
+import signal
 import subprocess  # nosec B404
 import sys
 import sysconfig
@@ -158,6 +159,7 @@ def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progres
             stderr=subprocess.STDOUT,
             env=variables,
             creationflags=NO_WINDOW,
+            start_new_session=True,
         )
 
     def listen() -> None:
@@ -178,6 +180,9 @@ def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progres
                     if last[-1].startswith(("Downloading", "Installing collected")) and ".metadata" not in last[-1]:
                         progress.info(last[-1][:200])
         except BaseException:
+            if sys.platform != "win32":
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # pip may have started another pip
             process.kill()
             raise
     return "\n".join([*last, f"(status {process.returncode})"]) if process.returncode else ""

@@ -5,7 +5,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -38,10 +37,10 @@ class Table:
     @cached_property
     def gpu(self) -> str:
         """Of whichever machine does the fitting."""
-        if find_spec("torch") is None:
+        try:
+            import torch
+        except (ImportError, OSError):  # on Windows, a torch that is installed may still not load inside QGIS
             return ""
-        import torch
-
         return "cuda" if torch.cuda.is_available() else ""
 
     def guesses(self, job: Job, splits: Sequence[Split], members: int = 1) -> Floats:
