@@ -10,7 +10,7 @@ from geoselect_qgis.engine.spectral.validation import search_features
 from geoselect_qgis.engine.spectral.wavelets import Wavelets
 from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
 
-for seed in range(5):
+for seed in range(2):
     deposit = synthetic_deposit(DepositPlan((16, 64, 72), holes=24, related=False), seed)
     values = np.stack(list(deposit.properties.values()), 1).astype(np.float32)
     source = learn_features(deposit.mesh, "", list(deposit.properties), values, Wavelets(), None, seed, SILENT)

@@ -10,7 +10,7 @@ from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingFeedbac
 from geoselect_qgis import classFactory  # noqa: E402
 
 stack, model, folder = sys.argv[1:]
-application = QgsApplication([], False, folder)
+application = QgsApplication([], False)
 application.initQgis()
 plugin = classFactory(None)
 plugin.initProcessing()

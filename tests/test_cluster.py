@@ -64,7 +64,7 @@ def cluster(request, tmp_path):
         address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
         with Client(address, security=security, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
-        yield SimpleNamespace(given={"SCHEDULER": address, **files}, workers=processes[1:])
+        yield SimpleNamespace(given={"SCHEDULER": address, **files}, workers=processes[1:], start=start)
     finally:
         for process in processes:
             process.kill()
@@ -80,6 +80,21 @@ def test_a_search_gives_the_same_selection_even_when_a_worker_is_killed(run, cha
     assert (found["SELECTED_GROUPS"], found["FITS"]) == (chain.found["SELECTED_GROUPS"], chain.found["FITS"])
     scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (found, chain.found)]
     assert scores[0] == pytest.approx(scores[1], abs=0.002)
+
+
+def test_a_worker_that_joins_late_is_sent_the_data_and_finishes_the_search(run, chain, cluster, tmp_path):
+    log, given = Log(), {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, **cluster.given}
+
+    def replace_the_workers(done):
+        if done > 25 and cluster.workers:
+            while cluster.workers:
+                cluster.workers.pop().kill()
+            cluster.start("worker", "--nthreads", "1", "--no-nanny")
+
+    log.progressChanged.connect(replace_the_workers)
+    found = run("searchexhaustive", log, **given, REPEATS=2, SELECTION=tmp_path / "s.json")
+    assert log.textLog().count("MB of data to 1 worker") == 1
+    assert found["HOLDOUT_AUC"] == pytest.approx(chain.found["HOLDOUT_AUC"], abs=0.002)
 
 
 def test_the_papers_recipe_sends_its_subsets_out_in_batches(run, chain, cluster, tmp_path):

@@ -166,6 +166,7 @@ def refusing_proxy(monkeypatch):
         QgsSettings().remove("proxy")
         QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
         server.shutdown()
+    (home() / "engine.json").unlink()
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
@@ -186,9 +187,11 @@ def test_a_failed_set_up_goes_through_the_proxy_and_keeps_the_earlier_choice(run
 
 def test_without_the_packages_the_plugin_loads_and_says_what_to_click(chain, tmp_path):
     driver = Path(__file__).with_name("bare_driver.py")
-    answer = subprocess.run(
-        [sys.executable, driver, chain.stack, chain.model, tmp_path], capture_output=True, text=True, check=True
+    command, variables = (
+        [sys.executable, driver, chain.stack, chain.model, tmp_path],
+        os.environ | {"QGIS_CUSTOM_CONFIG_PATH": str(tmp_path)},
     )
+    answer = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
     count, missing, message, after = answer.stdout.splitlines()
     assert int(count) == 26
     assert {"torch", "scikit-learn", "simpeg"} < set(missing.split(","))

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from .. import __version__
@@ -14,38 +14,49 @@ from .errors import InputError
 from .progress import Progress
 from .workers import Cluster, Result, Shared, Task
 
-CONNECT_SECONDS, PATIENCE_SECONDS, POLL_SECONDS = 4, 60, 0.1
-ATTEMPTS = 3
-_RECEIVED: dict[str, Any] = {}  # on a worker: the latest search's data, unpacked once
+CONNECT_SECONDS, PATIENCE_SECONDS, POLL_SECONDS = 5, 60, 0.1
+SEARCHES_KEPT, MOST_SENDS = 2, 5  # on one worker
+# On a worker: the latest searches' data. Dask's memory manager would drop scattered copies between batches.
+_RECEIVED: dict[str, Any] = {}
 
 
-def run_task(version: str, function: str, key: str, shared: bytes, task: bytes) -> bytes:
+def receive(key: str, packed: bytes) -> None:
     """Runs on a worker."""
+    _RECEIVED.pop(key, None)
+    _RECEIVED[key] = packed
+    for older in list(_RECEIVED)[:-SEARCHES_KEPT]:
+        del _RECEIVED[older]
+
+
+def run_task(version: str, function: str, key: str, task: bytes) -> bytes | str:
+    """Runs on a worker. One that lacks the data answers with its address."""
+    from distributed import get_worker
+
     if version != __version__:
         raise RuntimeError(f"it has GeoSelect {__version__}, and this machine has {version}")
-    data = _RECEIVED.get(key)
-    if data is None:
-        _RECEIVED.clear()
-        data = _RECEIVED[key] = wire.from_bytes(shared)
+    if (data := _RECEIVED.get(key)) is None:
+        return str(get_worker().address)
+    if isinstance(data, bytes):
+        data = _RECEIVED[key] = wire.from_bytes(data)
     return wire.as_bytes(wire.named(function)(data, wire.from_bytes(task)))
 
 
-def _entry() -> Callable[..., bytes]:
-    """A nested function travels as code. `run_task` would travel by a name that only a QGIS plugin has."""
+def _there(name: str) -> Callable[..., Any]:
+    """A nested function travels as code. This module's own would travel by a name that only a QGIS plugin has."""
 
-    def geoselect_fit(*arguments: Any) -> bytes:
+    def geoselect(*arguments: Any) -> Any:
         from importlib import import_module
 
-        return import_module("geoselect_qgis.engine.dask_workers").run_task(*arguments)
+        return getattr(import_module("geoselect_qgis.engine.dask_workers"), name)(*arguments)
 
-    return geoselect_fit
+    return geoselect
 
 
 class DaskWorkers:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
         self._shared: object = None
-        self._key, self._sent = "", None
+        self._key, self._sends = "", Counter[str]()
 
     def _wait_for_a_worker(self, progress: Progress) -> None:
         deadline, told = time.monotonic() + PATIENCE_SECONDS * (10 if self._shared is None else 1), False
@@ -58,30 +69,31 @@ class DaskWorkers:
             progress.update(0)
             time.sleep(POLL_SECONDS)
 
-    def _send(self, shared: object, progress: Progress) -> Any:
-        """Once. A worker that joins later copies it from another."""
-        if shared is not self._shared or self._sent is None or self._sent.status != "finished":
-            self._wait_for_a_worker(progress)
-            packed = wire.as_bytes(shared)
-            self._shared, self._key = shared, hashlib.sha256(packed).hexdigest()
-            self._sent = self._client.scatter(packed, broadcast=True, direct=False, hash=False)
-            progress.info(f"Sent {len(packed) / 1e6:,.1f} MB of data to {len(self._client.nthreads())} workers.")
-        return self._sent
+    def _send(self, shared: object, workers: list[str], progress: Progress) -> None:
+        packed = wire.as_bytes(shared)
+        if shared is not self._shared:
+            self._shared, self._key, self._sends = shared, hashlib.sha256(packed).hexdigest(), Counter()
+        self._sends.update(workers)
+        if max(self._sends.values(), default=0) > MOST_SENDS:
+            raise InputError(f"The workers of '{self._address}' keep losing the data, so run fewer searches at once.")
+        # A worker that cannot take it says why when it is given a task.
+        self._client.run(_there("receive"), self._key, packed, workers=workers, on_error="ignore")
+        progress.info(f"Sent {len(packed) / 1e6:,.1f} MB of data to {len(workers)} worker{'s' * (len(workers) > 1)}.")
 
     def map(
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
     ) -> Iterator[tuple[Task, Result]]:
-        attempts, running, done, finished = Counter[int](), dict[Any, int](), 0, threading.Event()
+        running, done, finished = dict[Any, tuple[int, Counter[str]]](), 0, threading.Event()
 
         def submit(index: int) -> None:
-            attempts[index] += 1
-            sent, task = self._send(shared, progress), wire.as_bytes(tasks[index])
-            future = self._client.submit(
-                _entry(), __version__, wire.name_of(function), self._key, sent, task, pure=False
-            )
+            given = (__version__, wire.name_of(function), self._key, wire.as_bytes(tasks[index]))
+            future = self._client.submit(_there("run_task"), *given, pure=False)
             future.add_done_callback(lambda _: finished.set())
-            running[future] = index
+            running[future] = index, self._sends.copy()
 
+        if tasks and shared is not self._shared:
+            self._wait_for_a_worker(progress)
+            self._send(shared, list(self._client.nthreads()), progress)
         for index in range(len(tasks)):
             submit(index)
         checked = time.monotonic()
@@ -91,17 +103,18 @@ class DaskWorkers:
             finished.clear()
             if self._client.status != "running":
                 raise OSError("the connection was lost")
+            # Dask itself runs a dead worker's tasks again.
             for future in [each for each in running if each.done()]:
-                index = running.pop(future)
-                if future.status == "finished":
-                    done += 1
-                    yield tasks[index], wire.from_bytes(future.result())
-                elif future.status == "error":
+                index, sends_before = running.pop(future)
+                if future.status == "error":
                     raise InputError(f"A worker of '{self._address}' failed: {future.exception()}")
-                elif attempts[index] < ATTEMPTS:  # the last worker that held the data has died
-                    submit(index)
-                else:
-                    raise InputError(f"The workers of '{self._address}' keep dying, perhaps for lack of memory.")
+                if isinstance(answer := future.result(), bytes):
+                    done += 1
+                    yield tasks[index], wire.from_bytes(answer)
+                    continue
+                if self._sends[answer] == sends_before[answer]:  # it joined late, and has not been sent it since
+                    self._send(shared, [answer], progress)
+                submit(index)
             if time.monotonic() > checked + 5:
                 self._wait_for_a_worker(progress)
                 checked = time.monotonic()
@@ -139,4 +152,5 @@ def connected(cluster: Cluster) -> Iterator[DaskWorkers]:
     except (OSError, CancelledError) as error:
         raise InputError(f"The scheduler '{address}' was lost. Run this again, and it resumes: {error}") from error
     finally:
-        client.close(timeout=CONNECT_SECONDS)
+        with suppress(OSError):  # the work is done, whether or not the scheduler answers
+            client.close(timeout=CONNECT_SECONDS)
