@@ -82,7 +82,7 @@ def chain(run, region, tmp_path_factory):
     stack = run("assemblestack", INPUTS=region.rasters, OUTPUT=folder / "stack.tif")["OUTPUT"]
     labels = run("labeloccurrences", STACK=stack, OCCURRENCES=region.deposits, OUTPUT=folder / "labels.tif")["OUTPUT"]
     given = {"STACK": stack, "LABELS": labels, **QUICK}
-    found = run("searchexhaustive", **given, REPEATS=2, SELECTION=folder / "selection.json")
+    found = run("searchexhaustive", **given, REPEATS=2, JOURNAL=folder, SELECTION=folder / "selection.json")
     model = run("trainmodel", **given, SELECTION=found["SELECTION"], MODEL=folder / "model.gsmodel")["MODEL"]
     maps = run("predict", STACK=stack, MODEL=model, PROSPECTIVITY=folder / "p.tif", UNCERTAINTY=folder / "u.tif")
     return SimpleNamespace(stack=stack, labels=labels, found=found, model=model, maps=maps)

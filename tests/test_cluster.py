@@ -64,7 +64,9 @@ def cluster(request, tmp_path):
         address = json.loads((tmp_path / "scheduler.json").read_text())["address"]
         with Client(address, security=security, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
-        yield SimpleNamespace(given={"SCHEDULER": address, **files}, workers=processes[1:], start=start)
+        # With a journal of its own, a search cannot skip its fits by resuming another test's.
+        given = {"SCHEDULER": address, "JOURNAL": tmp_path / "journal", **files}
+        yield SimpleNamespace(given=given, workers=processes[1:], start=start)
     finally:
         for process in processes:
             process.kill()

@@ -50,7 +50,7 @@ def test_plain_data_crosses_whole_and_nothing_else_does():
 
 def test_the_same_seed_gives_the_same_map_in_either_interpreter(run, chain, elsewhere, tmp_path):
     given, log = {"STACK": chain.stack, "LABELS": chain.labels, **QUICK}, Log()
-    found = run("searchexhaustive", log, **given, REPEATS=2, SELECTION=tmp_path / "s.json")
+    found = run("searchexhaustive", log, **given, REPEATS=2, JOURNAL=tmp_path, SELECTION=tmp_path / "s.json")
     model = run("trainmodel", **given, SELECTION=found["SELECTION"], MODEL=tmp_path / "m.gsmodel")["MODEL"]
     maps = run(
         "predict", STACK=chain.stack, MODEL=model, PROSPECTIVITY=tmp_path / "p.tif", UNCERTAINTY=tmp_path / "u.tif"
