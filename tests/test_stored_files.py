@@ -1,49 +1,67 @@
-"""Files that each released format wrote, from a synthetic region. Never regenerate these: add a folder instead."""
+"""Files that each release wrote, from synthetic data. Never regenerate these: add a folder instead."""
 
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from qgis.core import QgsProcessingException
 from support import QUICK, Read
 
 from geoselect_qgis.engine.synthetic_deposit import ROCKS
 from geoselect_qgis.files.volumes import read_volume
 
-STORED = Path(__file__).parent / "stored"
-FORMATS = sorted(STORED.glob("[0-9]*"))
+RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
+MAPS = ("prospectivity", "uncertainty", "applicability", "attribution")
 
 
-@pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
-def test_stored_files_still_give_their_map(run, folder, tmp_path):
-    def mapped(model):
-        maps = {"PROSPECTIVITY": tmp_path / "p.tif", "UNCERTAINTY": tmp_path / "u.tif"}
-        return Read(run("predict", STACK=tmp_path / "stack.tif", MODEL=model, **maps)["PROSPECTIVITY"]).values.ravel()
-
-    for path in folder.iterdir():  # QGIS writes statistics beside what it opens
-        (tmp_path / path.name).write_bytes(path.read_bytes())
-    stored = Read(folder / "prospectivity.tif").values.ravel()
-    np.testing.assert_allclose(mapped(tmp_path / "model.gsmodel"), stored, atol=1e-4)
-    given = {"STACK": tmp_path / "stack.tif", "LABELS": tmp_path / "labels.tif", "SELECTION": folder / "selection.json"}
-    retrained = run("trainmodel", MODEL=tmp_path / "new.gsmodel", **given, **QUICK)["MODEL"]
-    assert np.corrcoef(mapped(retrained), stored)[0, 1] > 0.8
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def stored(request, tmp_path):
+    """A copy, since QGIS writes statistics beside what it opens."""
+    return shutil.copytree(request.param, tmp_path / "stored")
 
 
-def test_a_model_without_a_sample_of_its_training_ground_says_so(run, tmp_path):
-    for name in ("stack.tif", "model.gsmodel"):
-        shutil.copy(STORED / "1" / name, tmp_path)
-    maps = {name: tmp_path / f"{name}.tif" for name in ("PROSPECTIVITY", "UNCERTAINTY", "APPLICABILITY")}
-    with pytest.raises(QgsProcessingException, match="train it again to map applicability"):
-        run("predict", STACK=tmp_path / "stack.tif", MODEL=tmp_path / "model.gsmodel", **maps)
+def mapped(run, folder, model):
+    outputs = {name.upper(): folder / f"new-{name}.tif" for name in MAPS}
+    run("predict", STACK=folder / "stack.tif", MODEL=model, **outputs)
+    return {name: Read(outputs[name.upper()]) for name in MAPS}
 
 
-@pytest.mark.parametrize("folder", sorted(STORED.glob("volumes-*")), ids=lambda folder: folder.name)
+def test_stored_models_still_give_their_maps(run, stored):
+    models = sorted((stored / "maps").glob("*.gsmodel"))
+    assert len(models) >= 2
+    for model in models:
+        for name, now in mapped(run, stored / "maps", model).items():
+            then = Read(stored / "maps" / f"{model.stem}-{name}.tif")
+            assert (now.names, now.transform) == (then.names, then.transform)
+            np.testing.assert_allclose(now.values, then.values, atol=1e-4, err_msg=f"{model.stem} {name}")
+
+
+def test_a_stored_stack_labels_and_selection_still_train_a_model(run, stored):
+    folder = stored / "maps"
+    given = {"STACK": folder / "stack.tif", "LABELS": folder / "labels.tif", "SELECTION": folder / "selection.json"}
+    model = run("trainmodel", MODEL=folder / "new.gsmodel", **given, **QUICK)["MODEL"]
+    now = mapped(run, folder, model)["prospectivity"].values
+    then = Read(folder / "fast-prospectivity.tif").values
+    assert np.corrcoef(now[~np.isnan(then)], then[~np.isnan(then)])[0, 1] > 0.8
+
+
 @pytest.mark.parametrize("field", ["grade", "rock"])
-def test_stored_features_and_models_still_give_their_volume(run, folder, field, tmp_path):
-    outputs = {"PREDICTION": tmp_path / "p.tif", "UNCERTAINTY": tmp_path / "u.tif"}
+def test_stored_features_and_models_still_give_their_volumes(run, stored, field):
+    folder = stored / "volumes"
+    outputs = {"PREDICTION": folder / "p.tif", "UNCERTAINTY": folder / "u.tif"}
     run("predictvolume", FEATURES=folder / "features.gsfeatures", MODEL=folder / f"{field}.gsmodel", **outputs)
-    now, then = read_volume(outputs["PREDICTION"]), read_volume(folder / f"{field}.tif")
-    np.testing.assert_allclose(now.values, then.values, atol=1e-3)
-    assert now.mesh.matches(then.mesh)
-    assert now.classes == then.classes == ({} if field == "grade" else ROCKS)
+    for name, path in outputs.items():
+        now = read_volume(path)
+        then = read_volume(folder / f"{field}-{name.lower()}.tif")
+        np.testing.assert_allclose(now.values, then.values, atol=1e-4)
+        assert now.mesh.matches(then.mesh)
+        assert now.classes == then.classes == (ROCKS if (field, name) == ("rock", "PREDICTION") else {})
+
+
+def test_stored_volumes_still_give_features_that_their_model_takes(run, stored):
+    folder = stored / "volumes"
+    volumes = [folder / f"{name}.tif" for name in ("susceptibility", "resistivity", "chargeability")]
+    features = run("spectralfeatures", INPUTS=volumes, COMPONENTS=2, OUTPUT=folder / "new.gsfeatures")["OUTPUT"]
+    outputs = {"PREDICTION": folder / "p.tif", "UNCERTAINTY": folder / "u.tif"}
+    run("predictvolume", FEATURES=features, MODEL=folder / "grade.gsmodel", **outputs)
+    np.testing.assert_allclose(Read(folder / "p.tif").values, Read(folder / "grade-prediction.tif").values, atol=1e-4)
