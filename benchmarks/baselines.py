@@ -9,15 +9,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from geoselect_qgis.engine.cnn.device import choose_device
-from geoselect_qgis.engine.cnn.fast import FastRecipe
+from geoselect_qgis.engine.maps.holdout import NestedSearch
+from geoselect_qgis.engine.maps.learners.networks.device import choose_device
+from geoselect_qgis.engine.maps.learners.networks.ring_training import FastRecipe
+from geoselect_qgis.engine.maps.selection.findings import Selection
+from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.search.adaptive import Adaptive
+from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
 from geoselect_qgis.engine.search.strategy import Space, Strategy
-from geoselect_qgis.engine.selection import Selection
-from geoselect_qgis.engine.synthetic import Plan, synthetic_region
-from geoselect_qgis.engine.trainer import Trainer
-from geoselect_qgis.engine.validation import NestedSearch
+from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("GEOSELECT_SHARED") or ROOT.parent / "shared")

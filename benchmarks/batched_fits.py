@@ -9,12 +9,12 @@ from itertools import combinations
 import torch
 from baselines import require
 
-from geoselect_qgis.engine.cnn.device import choose_device, describe_device
-from geoselect_qgis.engine.cnn.fast import FastRecipe
-from geoselect_qgis.engine.fits import Draw
+from geoselect_qgis.engine.maps.learners.networks.device import choose_device, describe_device
+from geoselect_qgis.engine.maps.learners.networks.ring_training import FastRecipe
+from geoselect_qgis.engine.maps.training.fits import Draw
+from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic import PAPER_SIZE, synthetic_region
-from geoselect_qgis.engine.trainer import Trainer
+from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, synthetic_region
 
 require("yardstick/paper_recipe.py")
 from paper_recipe import seconds_per_fit  # noqa: E402

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from geoselect_qgis.engine.blend import UNTESTED
-from geoselect_qgis.engine.cnn.cube import Cube
-from geoselect_qgis.engine.cnn.device import choose_device, describe_device
-from geoselect_qgis.engine.cnn.recipes import recipe_named
-from geoselect_qgis.engine.model import Predictor
+from geoselect_qgis.engine.maps.blend import UNTESTED
+from geoselect_qgis.engine.maps.learners.networks.cube import Cube
+from geoselect_qgis.engine.maps.learners.networks.device import choose_device, describe_device
+from geoselect_qgis.engine.maps.model import Predictor
+from geoselect_qgis.engine.maps.recipes.registry import recipe_named
+from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic import PAPER_SIZE, Plan, synthetic_region
-from geoselect_qgis.engine.trainer import Trainer
+from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
 
 SIDE, PATCHES, ROUNDS = 512, 3000, 7
 

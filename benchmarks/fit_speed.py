@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from baselines import require
 
-from geoselect_qgis.engine.cnn.cube import Cube
-from geoselect_qgis.engine.cnn.device import choose_device, describe_device
-from geoselect_qgis.engine.cnn.fast import FastRecipe
-from geoselect_qgis.engine.cnn.recipe import Job
-from geoselect_qgis.engine.metrics import auc
+from geoselect_qgis.engine.maps.labelling.sampling import Sampler
+from geoselect_qgis.engine.maps.learners.networks.architecture import Job
+from geoselect_qgis.engine.maps.learners.networks.cube import Cube
+from geoselect_qgis.engine.maps.learners.networks.device import choose_device, describe_device
+from geoselect_qgis.engine.maps.learners.networks.ring_training import FastRecipe
+from geoselect_qgis.engine.maps.scoring.metrics import auc
+from geoselect_qgis.engine.maps.training.scaling import Scaling
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.sampling import Sampler
-from geoselect_qgis.engine.scaling import Scaling
-from geoselect_qgis.engine.synthetic import PAPER_SIZE, Plan, synthetic_region
+from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
 
 
 def compare(plan: Plan, seed: int, with_paper: bool) -> None:

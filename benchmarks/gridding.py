@@ -8,10 +8,10 @@ import numpy as np
 from baselines import qgis_process
 from osgeo import gdal
 
-from geoselect_qgis.engine.evidence import Layer
-from geoselect_qgis.engine.gridding import NEIGHBOURS
-from geoselect_qgis.files.grid import Grid
-from geoselect_qgis.files.rasters import RasterWriter
+from geoselect_qgis.engine.evidence.gridding import NEIGHBOURS
+from geoselect_qgis.engine.evidence.layers import Layer
+from geoselect_qgis.files.rasters.grid import Grid
+from geoselect_qgis.files.rasters.raster import RasterWriter
 from geoselect_qgis.workflows.samples import Gridding, grid_samples
 from geoselect_qgis.workflows.synthetic import synthetic_grid
 

@@ -8,10 +8,10 @@ from geoselect_qgis.engine.arrays import generator
 from geoselect_qgis.engine.inversion.dcip import ElectricalSettings, invert_voltages
 from geoselect_qgis.engine.inversion.magnetics import MagneticSettings, invert_readings
 from geoselect_qgis.engine.inversion.meshes import Meshing
-from geoselect_qgis.engine.inversion.synthetic import FIELD, electrical_readings, magnetic_readings, topography_of
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.volumes import Volume
+from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings, topography_of
+from geoselect_qgis.engine.volumes.meshes import Volume
 
 PLAN, SEEDS = DepositPlan((14, 32, 32), (25, 20), body=180), range(4)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from baselines import qgis_process, require
 
-from geoselect_qgis.files.volumes import read_volume
+from geoselect_qgis.files.volumes.geotiff import read_volume
 from geoselect_qgis.workflows.volumes import import_volume
 
 

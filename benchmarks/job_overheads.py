@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 from baselines import qgis_process
 
-from geoselect_qgis.engine.synthetic import PAPER_SIZE, synthetic_region
-from geoselect_qgis.files.rasters import Raster
+from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, synthetic_region
+from geoselect_qgis.files.rasters.raster import Raster
 from geoselect_qgis.workflows import prospectivity
 from geoselect_qgis.workflows.synthetic import write_region
 

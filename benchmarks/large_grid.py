@@ -8,8 +8,8 @@ from baselines import qgis_process
 from osgeo import gdal
 
 from geoselect_qgis.engine.arrays import windows
-from geoselect_qgis.engine.synthetic import Plan, synthetic_region
-from geoselect_qgis.files.rasters import RasterWriter
+from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.files.rasters.raster import RasterWriter
 from geoselect_qgis.workflows.label import label_occurrences
 from geoselect_qgis.workflows.synthetic import synthetic_grid, write_points, write_stack
 from geoselect_qgis.workflows.train import train_model

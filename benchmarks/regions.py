@@ -11,10 +11,10 @@ from pathlib import Path
 from baselines import ROOT, require
 
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic import Plan, synthetic_region
-from geoselect_qgis.files.layers import read_features
-from geoselect_qgis.files.occurrences import sites_on
-from geoselect_qgis.files.stack import Stack
+from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.files.rasters.stack import Stack
+from geoselect_qgis.files.vectors.layers import read_features
+from geoselect_qgis.files.vectors.occurrences import sites_on
 from geoselect_qgis.workflows.synthetic import synthetic_grid, write_points, write_stack
 
 DEPOSITS = {

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from regions import DEPOSITS, prepare
 
-from geoselect_qgis.engine.objective import MapObjective
+from geoselect_qgis.engine.maps.selection.objective import MapObjective
 from geoselect_qgis.engine.progress import SILENT, Progress
-from geoselect_qgis.engine.search.adaptive import Adaptive
-from geoselect_qgis.engine.search.bandit import Bandit
-from geoselect_qgis.engine.search.exhaustive import all_choices
+from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
+from geoselect_qgis.engine.search.strategies.bandit import Bandit
+from geoselect_qgis.engine.search.strategies.exhaustive import all_choices
 from geoselect_qgis.engine.search.strategy import Choice, Space, Strategy, best_first, run_search
-from geoselect_qgis.files.stack import Stack
+from geoselect_qgis.files.rasters.stack import Stack
 from geoselect_qgis.workflows.assemble import assemble_stack
 from geoselect_qgis.workflows.label import label_occurrences
 from geoselect_qgis.workflows.settings import Assembly, Training

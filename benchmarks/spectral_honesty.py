@@ -3,12 +3,12 @@
 import numpy as np
 
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.spectral.features import learn_features
-from geoselect_qgis.engine.spectral.procedure import SpectralSettings
-from geoselect_qgis.engine.spectral.samples import composite
-from geoselect_qgis.engine.spectral.validation import search_features
-from geoselect_qgis.engine.spectral.wavelets import Wavelets
-from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.volumes.estimation.composites import composite
+from geoselect_qgis.engine.volumes.estimation.holdout import search_features
+from geoselect_qgis.engine.volumes.estimation.procedure import SpectralSettings
+from geoselect_qgis.engine.volumes.spectral.features import learn_features
+from geoselect_qgis.engine.volumes.spectral.wavelets import Wavelets
 
 for seed in range(2):
     deposit = synthetic_deposit(DepositPlan((16, 64, 72), holes=24, related=False), seed)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from baselines import qgis_process, require
 
-from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
 from geoselect_qgis.workflows.synthetic import write_deposit
 
 PAPER_SIZE = DepositPlan((62, 90, 110), (25, 10), holes=19)  # 613,800 cells, and about 1,000 composites

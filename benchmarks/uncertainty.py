@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from regions import DEPOSITS, prepare
 
-from geoselect_qgis.engine.labels import NEGATIVE, POSITIVE
+from geoselect_qgis.engine.maps.labelling.labels import NEGATIVE, POSITIVE
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.files.stack import Stack
+from geoselect_qgis.files.rasters.stack import Stack
 from geoselect_qgis.workflows.label import label_occurrences
 from geoselect_qgis.workflows.search import searched
 from geoselect_qgis.workflows.settings import Searching, Training

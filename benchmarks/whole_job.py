@@ -5,7 +5,7 @@ from pathlib import Path
 
 from baselines import qgis_process, require
 
-from geoselect_qgis.engine.synthetic import PAPER_SIZE, synthetic_region
+from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, synthetic_region
 from geoselect_qgis.workflows.synthetic import write_region
 
 require("yardstick/paper_recipe.py")

@@ -12,14 +12,14 @@ from command_line import run
 from sklearn.metrics import r2_score
 
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.spectral.findings import RIVALS
-from geoselect_qgis.engine.spectral.procedure import Procedure, SpectralSettings
-from geoselect_qgis.engine.spectral.samples import Splitter, composite
-from geoselect_qgis.engine.spectral.scores import Scorer, Table
-from geoselect_qgis.engine.spectral.validation import rival_guesses
-from geoselect_qgis.engine.synthetic_deposit import Deposit, DepositPlan, synthetic_deposit
-from geoselect_qgis.files.spectral import read_feature_set
-from geoselect_qgis.files.volumes import read_volume
+from geoselect_qgis.engine.synthetic.deposits import Deposit, DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.volumes.estimation.composites import Splitter, composite
+from geoselect_qgis.engine.volumes.estimation.findings import RIVALS
+from geoselect_qgis.engine.volumes.estimation.holdout import rival_guesses
+from geoselect_qgis.engine.volumes.estimation.objective import Scorer, Table
+from geoselect_qgis.engine.volumes.estimation.procedure import Procedure, SpectralSettings
+from geoselect_qgis.files.formats.spectral import read_feature_set
+from geoselect_qgis.files.volumes.geotiff import read_volume
 from geoselect_qgis.workflows.synthetic import write_deposit
 
 CRS = "EPSG:32610"

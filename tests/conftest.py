@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from geoselect_qgis.engine.synthetic import Plan, synthetic_region
-from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 DEPOSIT = DepositPlan((14, 40, 44), holes=20)

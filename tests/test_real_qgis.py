@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from support import QUICK
 
-from geoselect_qgis.engine.synthetic_deposit import DepositPlan, synthetic_deposit
-from geoselect_qgis.files.volumes import read_volume
+from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.files.volumes.geotiff import read_volume
 from geoselect_qgis.workflows.synthetic import write_deposit, write_surveys
 
 HERE = Path(__file__).parent

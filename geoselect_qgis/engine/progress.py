@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import ClassVar, Literal, TypeVar
 
 from .errors import CancelledError
@@ -34,6 +35,16 @@ class Progress:
 
     def part(self, start: float, end: float) -> "Progress":
         return Progress(self.callback, self._at(start), self._at(end))
+
+    def stages(self, **weights: float) -> dict[str, "Progress"]:
+        """Consecutive stretches by name, each as long as its share of the weights."""
+        ends = [0, *accumulate(weights.values())]
+        return {name: self.part(ends[i] / ends[-1], ends[i + 1] / ends[-1]) for i, name in enumerate(weights)}
+
+    @property
+    def still(self) -> "Progress":
+        """For a step that must heed Cancel, and is too short or too open-ended to move the bar."""
+        return self.part(0, 0)
 
     def each(self, items: Collection[Item]) -> Iterator[tuple[Item, "Progress"]]:
         """Give each item an equal stretch, moving the bar and checking for cancel between them."""

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..engine import wire
 from ..engine.errors import InputError, reported_as
-from ..engine.portable import HOST
+from ..engine.execution import serialization
+from ..engine.execution.portable import HOST
 from ..engine.progress import SILENT, Progress
 from .packages import missing
 
@@ -51,7 +51,7 @@ class Interpreter:
         return self._always or bool(missing(needs))
 
     def call(self, function: Callable[..., Any], positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        return self._ask(wire.name_of(function), positional, named)
+        return self._ask(serialization.name_of(function), positional, named)
 
     def _start(self) -> None:
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - closed with the rest
@@ -84,7 +84,7 @@ class Interpreter:
         try:
             with suppress(EOFError, OSError, ValueError, MemoryError), self._process.stdout as replies:
                 while True:
-                    self._replies.put(wire.read(replies, kept_there))
+                    self._replies.put(serialization.read(replies, kept_there))
         finally:
             self._replies.put(("ended",))
 
@@ -100,7 +100,7 @@ class Interpreter:
         if self._process is None:
             self._start()
         with suppress(OSError):  # it has died, and the listener will say so
-            wire.write(self._process.stdin, (function, list(positional), dict(named)), stand_in)
+            serialization.write(self._process.stdin, (function, list(positional), dict(named)), stand_in)
         while True:
             self._idle.update(0)
             try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 
-from ..engine.portable import portable
+from ..engine.execution.portable import portable
 
 TORCH_VERSION = "2.13.0"
 # It asks for numpy 1.26 and works with 2, so it is installed without its requirements.
@@ -72,7 +72,7 @@ def versions() -> dict[str, str]:
 @portable("torch")
 def device() -> tuple[str, str]:
     """The engine's interpreter's prefix, and where it would train. Asking loads torch, which shows that it can be."""
-    from ..engine.cnn.device import choose_device, describe_device
+    from ..engine.maps.learners.networks.device import choose_device, describe_device
 
     return sys.prefix, describe_device(choose_device())
 

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..engine import wire
 from ..engine.errors import InputError
+from ..engine.execution import serialization
 from ..engine.progress import Event, Progress
 
 STEP_SECONDS = 0.05  # between moves of the progress bar
@@ -31,7 +31,7 @@ def serve() -> None:
         def forward(event: Event) -> bool:
             nonlocal last
             if event[0] != "progress" or time.monotonic() > last + STEP_SECONDS:
-                wire.write(replies, ("event", number, *event))
+                serialization.write(replies, ("event", number, *event))
                 last = time.monotonic()
             return True
 
@@ -42,7 +42,7 @@ def serve() -> None:
         try:
             with os.fdopen(os.dup(0), "rb") as stream:
                 while True:
-                    calls.put(wire.read(stream, bar))
+                    calls.put(serialization.read(stream, bar))
         except EOFError:
             pass
         except BaseException:  # noqa: BLE001 - shown by the caller
@@ -54,12 +54,12 @@ def serve() -> None:
     while True:
         name, positional, named = calls.get()
         try:
-            function = kept[name] if isinstance(name, int) else wire.named(name)
-            wire.write(replies, ("result", function(*positional, **named)), keep)
+            function = kept[name] if isinstance(name, int) else serialization.named(name)
+            serialization.write(replies, ("result", function(*positional, **named)), keep)
         except InputError as error:
-            wire.write(replies, ("input", str(error)))
+            serialization.write(replies, ("input", str(error)))
         except MemoryError:
-            wire.write(replies, ("memory",))
+            serialization.write(replies, ("memory",))
         except ModuleNotFoundError as error:
-            wire.write(replies, ("missing", error.name or ""))
+            serialization.write(replies, ("missing", error.name or ""))
         del positional, named

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.evaluation import TOP_SHARES, Curves
+from ..engine.decisions.success_rate import TOP_SHARES, Curves
 from .figures import BLUE, GREY, ORANGE, label, panels
 from .page import Page
 

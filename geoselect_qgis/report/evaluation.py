@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..engine.arrays import Floats
-from ..engine.evaluation import Curves
+from ..engine.decisions.success_rate import Curves
 from .curves import add_curves
 from .maps import Picture, maps
 from .page import Page

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
 from ..engine.arrays import Floats
-from ..engine.metrics import percentiles
-from ..files.grid import Grid, spatial_reference
-from ..files.rasters import Raster
+from ..engine.maps.scoring.metrics import percentiles
+from ..files.rasters.grid import Grid, spatial_reference
+from ..files.rasters.raster import Raster
 from .colours import FOLD_COLOURS, PROSPECTIVITY_COLOURS
 from .figures import as_map, colour_bar, panels
 

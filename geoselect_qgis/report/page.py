@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from .. import __version__
 from ..engine.errors import reported_as
-from ..engine.verdict import Estimate
+from ..engine.search.estimates import Estimate
 from ..hosting import packages
 from .provenance import Provenance
 

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
-from ..engine.evaluation import Curves, Standing
-from ..engine.labels import NEGATIVE, UNLABELLED, Labels
-from ..engine.map_jobs import Searched
-from ..engine.metrics import percentiles
-from ..engine.selection import RIVALS, Selection
-from ..engine.verdict import BETTER, UNDECIDED, WORSE
-from ..files.grid import Grid
+from ..engine.decisions.success_rate import Curves, Standing
+from ..engine.maps.jobs import Searched
+from ..engine.maps.labelling.labels import NEGATIVE, UNLABELLED, Labels
+from ..engine.maps.scoring.metrics import percentiles
+from ..engine.maps.selection.findings import RIVALS, Selection
+from ..engine.search.verdict import BETTER, UNDECIDED, WORSE
+from ..files.rasters.grid import Grid
 from .colours import FOLD_COLOURS
 from .curves import add_curves
 from .figures import BLUE, GREY, ORANGE, label, panels
@@ -50,7 +50,7 @@ def write_map_report(
     rows = [("This procedure", selection.auc, Interval(selection.auc, 0.3, 1, 0.5), "")]
     for name, rival in selection.rivals.items():
         rows.append(
-            (RIVALS[name].capitalize(), rival.auc, Interval(rival.auc, 0.3, 1, 0.5), rival.verdict.capitalize())
+            (RIVALS[name].capitalize(), rival.score, Interval(rival.score, 0.3, 1, 0.5), rival.verdict.capitalize())
         )
     page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "This procedure is"], rows)
     add_curves(page, curves)
@@ -107,7 +107,7 @@ def _verdict(selection: Selection, curves: Curves) -> tuple[str, list[str]]:
         f", and leaves out {_listed(dropped)}." if dropped else ": all the evidence."
     )
     words = {BETTER: "did better than", WORSE: "did worse than", UNDECIDED: "could not be told apart from"}
-    against = f"It {words[forest.verdict]} a random forest ({forest.auc.value:.2f})"
+    against = f"It {words[forest.verdict]} a random forest ({forest.score.value:.2f})"
     against += f", and {words[selection.verdict]} keeping every layer ({selection.holdout_auc_all:.2f})."
     sure = f"Its AUC there was {auc.value:.2f}, where a guess gets 0.5. With {count:.0f} deposits to test on, "
     sure += f"the true figure is likely between {auc.low:.2f} and {auc.high:.2f}."

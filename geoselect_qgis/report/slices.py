@@ -7,7 +7,7 @@ from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
-from ..engine.volumes import Volume, middles
+from ..engine.volumes.meshes import Volume, middles
 from .colours import CLASS_COLOURS
 from .figures import GREY, WIDTH, as_map, colour_bar, plain
 

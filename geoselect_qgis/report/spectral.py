@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
-from ..engine.spectral.findings import RIVALS, Findings
-from ..engine.spectral.samples import Composites
-from ..engine.spectral.validation import SpectralResult
-from ..engine.verdict import BETTER
-from ..engine.volumes import Volume
+from ..engine.search.verdict import BETTER
+from ..engine.volumes.estimation.composites import Composites
+from ..engine.volumes.estimation.findings import RIVALS, Findings
+from ..engine.volumes.estimation.holdout import SpectralResult
+from ..engine.volumes.meshes import Volume
 from .figures import BLUE, GREY, ORANGE, colour_bar, label, panels, plain
 from .page import Interval, Page
 from .provenance import Provenance
@@ -37,8 +37,8 @@ def write_spectral_report(
     lowest = 0 if found.classes else -0.3
     rows = [("GeoSelect", found.score, Interval(found.score, lowest, 1, found.chance), "")]
     for name, rival in found.rivals.items():
-        interval = Interval(rival.auc, lowest, 1, found.chance)
-        rows.append((RIVALS[name].capitalize(), rival.auc, interval, rival.verdict.capitalize()))
+        interval = Interval(rival.score, lowest, 1, found.chance)
+        rows.append((RIVALS[name].capitalize(), rival.score, interval, rival.verdict.capitalize()))
     page.table(["Method", f"{found.measure}, with its 95 % interval", "Against a guess", "GeoSelect is"], rows)
     page.figure(
         _fit_and_front(result, composites.targets[result.tested]),

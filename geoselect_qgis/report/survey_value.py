@@ -1,6 +1,6 @@
 """The part of a report that says which survey is worth buying."""
 
-from ..engine.selection import GroupValue, Selection
+from ..engine.maps.selection.findings import GroupValue, Selection
 from .page import Interval, Page
 
 MOST_ROWS = 40

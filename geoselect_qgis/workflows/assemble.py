@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from ..engine.arrays import Window, windows
-from ..engine.classes import POOLED, common_classes, indicators
 from ..engine.errors import InputError
-from ..engine.evidence import Layer, group_members
+from ..engine.evidence.classes import POOLED, common_classes, indicators
+from ..engine.evidence.layers import Layer, group_members
 from ..engine.progress import SILENT, Progress
-from ..files.aligned import Aligned
-from ..files.common_grid import common_grid, footprint, overlap
-from ..files.grid import Grid, same_crs
-from ..files.ground import Ground
-from ..files.rasters import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
-from ..files.stack import band_layers, group_name, made_unique, matches
+from ..files.rasters.aligned import Aligned
+from ..files.rasters.common_grid import common_grid, footprint, overlap
+from ..files.rasters.grid import Grid, same_crs
+from ..files.rasters.ground import Ground
+from ..files.rasters.raster import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
+from ..files.rasters.stack import band_layers, group_name, made_unique, matches
 from ..files.staging import FilePath, staged
 from .settings import Assembly
 

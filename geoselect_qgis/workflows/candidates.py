@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..engine.errors import InputError
-from ..engine.evidence import Layer, group_members
+from ..engine.evidence.layers import Layer, group_members
 from ..engine.search.strategy import Costs, Space
-from ..files.stack import Stack, group_name, matches
+from ..files.rasters.stack import Stack, group_name, matches
 from .settings import Searching
 
 MOST_CANDIDATES = 300

@@ -3,13 +3,13 @@
 import numpy as np
 
 from ..engine.arrays import Floats, Mask
-from ..engine.assays import resolve_limits
 from ..engine.errors import InputError
+from ..engine.evidence.assays import resolve_limits
 from ..engine.progress import Progress
-from ..engine.spectral.features import FeatureSet, rock_cells
-from ..engine.spectral.samples import Composites, composite
-from ..files.features import Features
-from ..files.points import places_of
+from ..engine.volumes.estimation.composites import Composites, composite
+from ..engine.volumes.spectral.features import FeatureSet, rock_cells
+from ..files.tables.features import Features
+from ..files.vectors.points import places_of
 from .drillholes import Desurveying
 from .samples import limits_note
 

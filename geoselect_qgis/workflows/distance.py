@@ -4,16 +4,16 @@ import numpy as np
 from osgeo import gdal
 
 from ..engine.arrays import Floats, Window, cell_centres
-from ..engine.distances import NearestPiece, short_pieces
 from ..engine.errors import InputError
-from ..engine.evidence import Layer
+from ..engine.evidence.distances import NearestPiece, short_pieces
+from ..engine.evidence.layers import Layer
 from ..engine.progress import SILENT, Progress
-from ..files.evidence_writer import write_evidence
-from ..files.ground import Ground
-from ..files.layers import FeaturesLike, as_features
-from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.rasters.evidence_writer import write_evidence
+from ..files.rasters.ground import Ground
+from ..files.rasters.raster import Raster, RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
-from ..files.vectors import burn, parts_on
+from ..files.vectors.geometries import burn, parts_on
+from ..files.vectors.layers import FeaturesLike, as_features
 
 TOO_FAR = 10  # grid widths: features with no CRS that are further than this are not in the grid's
 

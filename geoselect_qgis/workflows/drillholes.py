@@ -8,15 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..engine.arrays import Floats
-from ..engine.assays import resolve_limits
-from ..engine.desurvey import directions, offsets_at
 from ..engine.errors import InputError
+from ..engine.evidence.assays import resolve_limits
 from ..engine.progress import SILENT, Progress
-from ..files.features import Features
-from ..files.headings import Placing, column_like
-from ..files.layers import FeaturesLike, as_features
-from ..files.points import places_of, point_z
-from ..files.volumes import flat_crs
+from ..engine.volumes.desurvey import directions, offsets_at
+from ..files.tables.features import Features
+from ..files.tables.headings import Placing, column_like
+from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors.points import places_of, point_z
+from ..files.volumes.geotiff import flat_crs
 from .samples import limits_note
 
 UNIT = "(m|ft|deg)?"

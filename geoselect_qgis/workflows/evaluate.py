@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.arrays import Floats
+from ..engine.decisions.success_rate import TOP_SHARES, Curves, Standing
 from ..engine.errors import InputError
-from ..engine.evaluation import TOP_SHARES, Curves, Standing
-from ..engine.labels import Sites
-from ..engine.patches import PATCH_CELLS
+from ..engine.maps.labelling.labels import Sites
+from ..engine.maps.patches import PATCH_CELLS
+from ..engine.maps.scoring.judge import AucJudge
 from ..engine.progress import SILENT, Progress
-from ..engine.verdict import Estimate, Judge
-from ..files.layers import FeaturesLike, as_features
-from ..files.occurrences import sites_on
-from ..files.rasters import Raster, RasterLike
+from ..engine.search.estimates import Estimate
+from ..files.rasters.raster import Raster, RasterLike
 from ..files.staging import FilePath, staged_where_given
+from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors.occurrences import sites_on
 from ..report.provenance import Provenance
 from .predict import HOLDOUT_ITEM
 
@@ -67,7 +68,7 @@ def evaluate_map(
 
         standing = Standing.among(scores, sites.shares, ground())
         spread = sites.positions * CAMPS_ACROSS * PATCH_CELLS / np.sqrt(raster.grid.cells)
-        auc = Judge([Sites(spread, sites.shares, sites.weights)]).estimate(standing.ranks)
+        auc = AucJudge([Sites(spread, sites.shares, sites.weights)]).estimate(standing.ranks)
         caution = IN_SAMPLE
         if honest := raster.metadata.get(HOLDOUT_ITEM):
             caution += f" On ground that it had not seen, GeoSelect measured {honest}, and that is the figure to quote."

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.arrays import Floats, Ints, Window
-from ..engine.classes import POOLED, common_classes, indicators
 from ..engine.errors import InputError
-from ..engine.evidence import Layer
+from ..engine.evidence.classes import POOLED, common_classes, indicators
+from ..engine.evidence.layers import Layer
+from ..engine.evidence.readings import is_number
 from ..engine.progress import SILENT, Progress
-from ..engine.readings import is_number
-from ..files.evidence_writer import no_overlap, write_evidence
-from ..files.features import Features
-from ..files.layers import FeaturesLike, as_features
-from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.rasters.evidence_writer import no_overlap, write_evidence
+from ..files.rasters.raster import Raster, RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
-from ..files.vectors import burn, parts_on
+from ..files.tables.features import Features
+from ..files.vectors.geometries import burn, parts_on
+from ..files.vectors.layers import FeaturesLike, as_features
 
 UNKNOWN = re.compile(r"[\W_]*|unknown|null|none|nan|n/a|-9999")
 NUMERIC_SHARE = 0.9

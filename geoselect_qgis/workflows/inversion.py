@@ -13,14 +13,14 @@ from ..engine.inversion.meshes import Meshing
 from ..engine.inversion.results import Inverted
 from ..engine.inversion.surveys import InducingField
 from ..engine.progress import SILENT, Progress
-from ..engine.volumes import Volume
-from ..files.anomalies import Observations, read_anomalies
-from ..files.observations import read_electrical
-from ..files.rasters import RasterLike, RasterSource, require_geotiff
+from ..engine.volumes.meshes import Volume
+from ..files.rasters.raster import RasterLike, RasterSource, require_geotiff
 from ..files.staging import FilePath, staged_where_given
-from ..files.topography import read_topography
-from ..files.ubc import read_mesh
-from ..files.volumes import flat_crs, read_volume, write_volume
+from ..files.surveys.anomalies import Observations, read_anomalies
+from ..files.surveys.observations import read_electrical
+from ..files.surveys.topography import read_topography
+from ..files.volumes.geotiff import flat_crs, read_volume, write_volume
+from ..files.volumes.ubc import read_mesh
 from ..report.provenance import Provenance
 from .volumes import require_same_crs
 

@@ -7,19 +7,19 @@ from scipy.spatial import KDTree
 
 from ..engine.arrays import Ints, Mask, bounding_window, cell_centres, windows
 from ..engine.errors import InputError
-from ..engine.evidence import group_coverage
-from ..engine.folds import LEAST_OCCURRENCES, LEAST_PER_FOLD, assign_folds
-from ..engine.labels import INTERIM, NEGATIVE, POSITIVE, UNLABELLED, LabelRule, Labels, Sites
-from ..engine.patches import MOST_VALUES, PATCH_CELLS, SMALLEST_PATCH, default_patches
+from ..engine.evidence.layers import group_coverage
+from ..engine.maps.labelling.folds import LEAST_OCCURRENCES, LEAST_PER_FOLD, assign_folds
+from ..engine.maps.labelling.labels import INTERIM, NEGATIVE, POSITIVE, UNLABELLED, LabelRule, Labels, Sites
+from ..engine.maps.patches import MOST_VALUES, PATCH_CELLS, SMALLEST_PATCH, default_patches
 from ..engine.progress import SILENT, Progress
-from ..files.features import Features
-from ..files.labels import scale_of, write_labels
-from ..files.layers import FeaturesLike, as_features
-from ..files.occurrences import sites_on
-from ..files.rasters import RasterLike, require_geotiff
-from ..files.stack import Stack
+from ..files.formats.labels import scale_of, write_labels
+from ..files.rasters.raster import RasterLike, require_geotiff
+from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged
-from ..files.vectors import area_mask
+from ..files.tables.features import Features
+from ..files.vectors.geometries import area_mask
+from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors.occurrences import sites_on
 from .lengths import ground_metres
 from .settings import Labelling
 

@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..engine.arrays import Floats, generator
-from ..engine.budget import Budget, announcing_time_left
 from ..engine.errors import InputError
-from ..engine.evidence import Layer, Subset
-from ..engine.familiarity import Familiarity
-from ..engine.journal import Journal
-from ..engine.map_jobs import LEARNING, Searched, SearchPlan, TrainingData
-from ..engine.portable import portable
+from ..engine.evidence.layers import Layer, Subset
+from ..engine.execution.budget import Budget, announcing_time_left
+from ..engine.execution.journal import Journal
+from ..engine.execution.portable import portable
+from ..engine.execution.workers import workers_of
+from ..engine.maps.applicability import Familiarity
+from ..engine.maps.jobs import LEARNING, Searched, SearchPlan, TrainingData
 from ..engine.progress import Progress
-from ..engine.workers import workers_of
 
 if TYPE_CHECKING:
-    from ..engine.trainer import Trainer
+    from ..engine.maps.training.trainer import Trainer
 
 
 @portable(*LEARNING)
 def search_and_train(data: TrainingData, plan: SearchPlan, model: Path | None, progress: Progress) -> Searched:
     """The model of what was selected is written too, if it is given a path."""
-    from ..engine.fits import fingerprint
-    from ..engine.validation import NestedSearch
+    from ..engine.maps.holdout import NestedSearch
+    from ..engine.maps.training.fits import fingerprint
 
     trainer, journal = _trainer(data, progress), None
     if plan.journal:
@@ -60,7 +60,7 @@ def train_on_everything(data: TrainingData, members: int, model: Path, progress:
 
 
 def _trainer(data: TrainingData, progress: Progress) -> "Trainer":
-    from ..engine.cnn.device import describe_device
+    from ..engine.maps.learners.networks.device import describe_device
 
     trainer = data.new_trainer()
     recipe, device = trainer.recipe, describe_device(trainer.device)
@@ -69,9 +69,9 @@ def _trainer(data: TrainingData, progress: Progress) -> "Trainer":
 
 
 def _write_final(trainer: "Trainer", subset: Subset, members: int, path: Path, progress: Progress) -> None:
-    from ..engine.blend import learn_blend
-    from ..engine.model import PARTS
-    from ..files.model import write_model
+    from ..engine.maps.blend import learn_blend
+    from ..engine.maps.model import PARTS
+    from ..files.formats.model import write_model
 
     blend, labels = learn_blend(trainer, subset, None, progress.part(0, 0.5)), trainer.labels
     shares = ", ".join(f"{part} {share:.0%}" for part, share in zip(PARTS, blend.shares, strict=True))
@@ -94,10 +94,10 @@ class OpenModel:
 
 @portable(*LEARNING)
 def open_model(path: Path, applicability: bool, attribution: bool, progress: Progress) -> OpenModel:
-    from ..engine.cnn.device import choose_device, describe_device
-    from ..engine.model import Predictor
-    from ..engine.patches import REACH
-    from ..files.model import read_model
+    from ..engine.maps.learners.networks.device import choose_device, describe_device
+    from ..engine.maps.model import Predictor
+    from ..engine.maps.patches import REACH
+    from ..files.formats.model import read_model
 
     model, device = read_model(path), choose_device()
     if applicability and model.familiarity is None:

@@ -3,7 +3,7 @@
 import re
 
 from ..engine.errors import InputError
-from ..files.stack import Stack
+from ..files.rasters.stack import Stack
 
 LENGTH = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?|[.,]\d+|\d+,\d+)\s*(m|km|°|deg|degrees?|cells?)?")
 AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..engine.arrays import Mask, Window
 from ..engine.errors import InputError
-from ..engine.evidence import Layer, group_members, mirrored
+from ..engine.evidence.layers import Layer, group_members, mirrored
+from ..engine.evidence.resampling import Resampler, scaled_shape
 from ..engine.progress import SILENT, Progress
-from ..engine.resampling import Resampler, scaled_shape
-from ..files.labels import scale_of
-from ..files.rasters import RasterLike, RasterWriter, require_geotiff
-from ..files.stack import Stack
+from ..files.formats.labels import scale_of
+from ..files.rasters.raster import RasterLike, RasterWriter, require_geotiff
+from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
 from .learning import open_model
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..engine.journal import discarding
-from ..engine.patches import PATCH_CELLS
+from ..engine.execution.journal import discarding
+from ..engine.maps.patches import PATCH_CELLS
+from ..engine.maps.selection.findings import Selection
 from ..engine.progress import SILENT, Progress
-from ..engine.selection import Selection
-from ..files.labels import working_grid
-from ..files.layers import FeaturesLike, as_features
-from ..files.rasters import Raster, RasterLike, RasterSource, require_geotiff
-from ..files.selection import write_selection
-from ..files.stack import Stack
+from ..files.formats.labels import working_grid
+from ..files.formats.selection import write_selection
+from ..files.rasters.raster import Raster, RasterLike, RasterSource, require_geotiff
+from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
+from ..files.vectors.layers import FeaturesLike, as_features
 from ..report.provenance import Provenance
 from .assemble import assemble_stack, is_stack, keeps_its_grid
 from .label import label_occurrences

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.arrays import Floats, Ints, Window, cell_centres
-from ..engine.assays import Assay, levelled, resolve_limits, transformed
 from ..engine.errors import InputError
-from ..engine.evidence import Layer
-from ..engine.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
+from ..engine.evidence.assays import Assay, levelled, resolve_limits, transformed
+from ..engine.evidence.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
+from ..engine.evidence.layers import Layer
+from ..engine.evidence.readings import Readings, is_number
 from ..engine.progress import SILENT, Progress
-from ..engine.readings import Readings, is_number
-from ..files.evidence_writer import no_overlap, write_evidence
-from ..files.features import Features
-from ..files.grid import Grid
-from ..files.ground import Ground
-from ..files.headings import names_a_coordinate
-from ..files.layers import FeaturesLike, as_features
-from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.rasters.evidence_writer import no_overlap, write_evidence
+from ..files.rasters.grid import Grid
+from ..files.rasters.ground import Ground
+from ..files.rasters.raster import Raster, RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
-from ..files.vectors import parts_on
+from ..files.tables.features import Features
+from ..files.tables.headings import names_a_coordinate
+from ..files.vectors.geometries import parts_on
+from ..files.vectors.layers import FeaturesLike, as_features
 
 BOOKKEEPING = re.compile(
     r"(^|[\W_])(id|fid|no|num|number|zone|date|year|batch|line|code)$|^(sample|site|object|hole|station)(id|no|num|number)?$"

@@ -3,16 +3,16 @@
 from pathlib import Path
 
 from ..engine.errors import InputError
-from ..engine.journal import discarding
-from ..engine.labels import Labels
-from ..engine.map_jobs import Searched, SearchPlan
-from ..engine.probes import METRICS
+from ..engine.execution.journal import discarding
+from ..engine.maps.jobs import Searched, SearchPlan
+from ..engine.maps.labelling.labels import Labels
+from ..engine.maps.labelling.validation_cells import METRICS
+from ..engine.maps.selection.findings import Selection
 from ..engine.progress import SILENT, Progress
-from ..engine.selection import Selection
-from ..files.labels import working_grid
-from ..files.rasters import RasterLike, RasterSource
-from ..files.selection import write_selection
-from ..files.stack import Stack
+from ..files.formats.labels import working_grid
+from ..files.formats.selection import write_selection
+from ..files.rasters.raster import RasterLike, RasterSource
+from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
 from ..report.provenance import Provenance
 from .candidates import candidates_of

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..engine.search.adaptive import Adaptive
+from ..engine.execution.workers import Cluster
+from ..engine.search.strategies.adaptive import Adaptive
 from ..engine.search.strategy import Strategy
-from ..engine.workers import Cluster
-from ..files.layers import FeaturesLike
-from ..files.rasters import RasterLike
+from ..files.rasters.raster import RasterLike
 from ..files.staging import FilePath
+from ..files.vectors.layers import FeaturesLike
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import numpy as np
 
 from ..engine.arrays import Floats, Window, generator, windows
 from ..engine.errors import InputError
-from ..engine.evidence import Layer
+from ..engine.evidence.layers import Layer
 from ..engine.progress import SILENT, Progress
-from ..engine.spectral.features import (
+from ..engine.volumes.meshes import shared_mesh
+from ..engine.volumes.spectral.features import (
     SAMPLE,
     Feature,
     PropertyScaling,
@@ -19,13 +20,12 @@ from ..engine.spectral.features import (
     require_few_enough,
     summarise,
 )
-from ..engine.spectral.wavelets import Wavelets
-from ..engine.volumes import shared_mesh
-from ..files.rasters import RasterLike, RasterSource, RasterWriter, require_geotiff
-from ..files.spectral import write_features
-from ..files.stack import Stack, made_unique
+from ..engine.volumes.spectral.wavelets import Wavelets
+from ..files.formats.spectral import write_features
+from ..files.rasters.raster import RasterLike, RasterSource, RasterWriter, require_geotiff
+from ..files.rasters.stack import Stack, made_unique
 from ..files.staging import FilePath, staged
-from ..files.volumes import read_volume
+from ..files.volumes.geotiff import read_volume
 from .assemble import assemble_stack
 from .settings import Assembly
 from .volumes import require_same_crs

@@ -4,21 +4,21 @@ import re
 from pathlib import Path
 
 from ..engine.errors import InputError
-from ..engine.journal import discarding
+from ..engine.execution.journal import discarding
+from ..engine.execution.workers import Cluster
 from ..engine.progress import SILENT, Progress
-from ..engine.spectral.features import FeatureSet
-from ..engine.spectral.findings import Findings
-from ..engine.spectral.prediction import VolumeModel, predict_cells
-from ..engine.spectral.procedure import SpectralSettings
-from ..engine.spectral.validation import search_features
-from ..engine.volumes import Volume
-from ..engine.workers import Cluster
-from ..files.headings import Placing
-from ..files.layers import FeaturesLike, as_features
-from ..files.rasters import require_geotiff
-from ..files.spectral import read_feature_set, read_volume_model, write_findings, write_volume_model
+from ..engine.volumes.estimation.findings import Findings
+from ..engine.volumes.estimation.holdout import search_features
+from ..engine.volumes.estimation.prediction import VolumeModel, predict_cells
+from ..engine.volumes.estimation.procedure import SpectralSettings
+from ..engine.volumes.meshes import Volume
+from ..engine.volumes.spectral.features import FeatureSet
+from ..files.formats.spectral import read_feature_set, read_volume_model, write_findings, write_volume_model
+from ..files.rasters.raster import require_geotiff
 from ..files.staging import FilePath, staged, staged_where_given
-from ..files.volumes import write_volume
+from ..files.tables.headings import Placing
+from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.volumes.geotiff import write_volume
 from ..report.provenance import Provenance
 from .composites import composites_of
 

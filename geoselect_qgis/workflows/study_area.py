@@ -7,15 +7,15 @@ from osgeo import gdal
 
 from ..engine.arrays import Floats
 from ..engine.errors import InputError
-from ..engine.evidence import Layer
+from ..engine.evidence.layers import Layer
 from ..engine.progress import SILENT, Progress
-from ..files.common_grid import covering_grid
-from ..files.grid import Grid, reproject, spatial_reference
-from ..files.ground import Ground
-from ..files.layers import FeaturesLike, as_features
-from ..files.rasters import RasterWriter, require_geotiff
+from ..files.rasters.common_grid import covering_grid
+from ..files.rasters.grid import Grid, reproject, spatial_reference
+from ..files.rasters.ground import Ground
+from ..files.rasters.raster import RasterWriter, require_geotiff
 from ..files.staging import FilePath, staged
-from ..files.vectors import burn, parts_in
+from ..files.vectors.geometries import burn, parts_in
+from ..files.vectors.layers import FeaturesLike, as_features
 
 UTM_REACH = 6.5  # degrees of arc from the central meridian, at which the scale is out by 0.6 %
 NOMINAL_SCALE = 0.01  # within this, a cell is given its round size in map units

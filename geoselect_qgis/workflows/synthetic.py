@@ -9,16 +9,16 @@ import numpy as np
 from osgeo import ogr
 
 from ..engine.arrays import Floats, generator
-from ..engine.evidence import Evidence
+from ..engine.evidence.layers import Evidence
 from ..engine.inversion.surveys import Survey
-from ..engine.inversion.synthetic import FIELD, electrical_readings, magnetic_readings, topography_of
-from ..engine.synthetic import SyntheticRegion
-from ..engine.synthetic_deposit import INTERVAL, ROCKS, Deposit
-from ..engine.volumes import Volume
+from ..engine.synthetic.deposits import INTERVAL, ROCKS, Deposit
+from ..engine.synthetic.regions import SyntheticRegion
+from ..engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings, topography_of
+from ..engine.volumes.meshes import Volume
 from ..files.gdal_errors import gdal_exceptions
-from ..files.grid import Grid, spatial_reference
-from ..files.rasters import RasterWriter
-from ..files.ubc import write_ubc
+from ..files.rasters.grid import Grid, spatial_reference
+from ..files.rasters.raster import RasterWriter
+from ..files.volumes.ubc import write_ubc
 
 CELL = 250.0
 

@@ -9,16 +9,16 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from ..engine.arrays import Floats, Mask, Window, cell_centres, windows
+from ..engine.decisions.targets import best_ground, ranked_patches
 from ..engine.errors import InputError
 from ..engine.progress import SILENT, Progress
-from ..engine.targets import best_ground, ranked_patches
-from ..files.features import Features
-from ..files.grid import Grid
-from ..files.ground import Ground
-from ..files.layers import FeaturesLike, as_features
-from ..files.occurrences import sites_on
-from ..files.rasters import Raster, RasterLike
-from ..files.vectors import area_mask, outlines, parts_on
+from ..files.rasters.grid import Grid
+from ..files.rasters.ground import Ground
+from ..files.rasters.raster import Raster, RasterLike
+from ..files.tables.features import Features
+from ..files.vectors.geometries import area_mask, outlines, parts_on
+from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors.occurrences import sites_on
 
 MOST_CELLS = 200_000_000
 DRIVING_SHARE = 0.15  # of all that raises a target's score

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from ..engine.errors import InputError
-from ..engine.evidence import Evidence, Layer
-from ..engine.map_jobs import TrainingData
-from ..engine.patches import MOST_VALUES
+from ..engine.evidence.layers import Evidence, Layer
+from ..engine.maps.jobs import TrainingData
+from ..engine.maps.patches import MOST_VALUES
 from ..engine.progress import SILENT, Progress
-from ..files.labels import read_labels, scale_of
-from ..files.rasters import RasterLike, RasterSource
-from ..files.selection import read_selected_groups
-from ..files.stack import Stack
+from ..files.formats.labels import read_labels, scale_of
+from ..files.formats.selection import read_selected_groups
+from ..files.rasters.raster import RasterLike, RasterSource
+from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged
 from .candidates import each_alone
 from .learning import train_on_everything

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.air import above_ground, marked_air
 from ..engine.errors import InputError
 from ..engine.progress import SILENT, Progress
-from ..engine.volumes import Volume
-from ..files.block_tables import read_block_table, write_block_table
-from ..files.geoh5 import read_geoh5, write_geoh5
-from ..files.grid import same_crs
-from ..files.rasters import RasterLike, RasterSource, require_geotiff
+from ..engine.volumes.air import above_ground, marked_air
+from ..engine.volumes.meshes import Volume
+from ..files.rasters.grid import same_crs
+from ..files.rasters.raster import RasterLike, RasterSource, require_geotiff
 from ..files.staging import FilePath, staged
 from ..files.suffixes import TABLE_SUFFIXES
-from ..files.topography import corners_of, read_topography
-from ..files.ubc import read_ubc, write_ubc
-from ..files.volumes import flat_crs, read_volume, write_volume
-from ..files.vtk import write_vtk
+from ..files.surveys.topography import corners_of, read_topography
+from ..files.volumes.block_tables import read_block_table, write_block_table
+from ..files.volumes.geoh5 import read_geoh5, write_geoh5
+from ..files.volumes.geotiff import flat_crs, read_volume, write_volume
+from ..files.volumes.ubc import read_ubc, write_ubc
+from ..files.volumes.vtk import write_vtk
 
 UBC_SUFFIXES = (".mod", ".sus", ".den", ".con", ".res", ".chg", ".msh")
 WRITERS = {".geoh5": write_geoh5, ".csv": write_block_table, ".xyz": write_block_table}

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..air import above_ground, ground_at
 from ..arrays import Floats, Ints, Mask
 from ..errors import InputError
-from ..portable import portable
+from ..execution.portable import portable
 from ..progress import Progress
-from ..volumes import Mesh
+from ..volumes.air import above_ground, ground_at
+from ..volumes.meshes import Mesh
 from .meshes import Layout, Meshing, nice, require_inside, surface_of
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
 from .surveys import ErrorModel, Survey, span

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree, QhullError
 
-from ..air import above_ground, ground_at
 from ..arrays import Floats, Mask
-from ..desurvey import directions
 from ..errors import InputError
-from ..portable import portable
+from ..execution.portable import portable
 from ..progress import Progress
-from ..tensor_meshes import to_cell_order, to_tensor_mesh
-from ..volumes import Mesh, Volume
+from ..volumes.air import above_ground, ground_at
+from ..volumes.desurvey import directions
+from ..volumes.meshes import Mesh, Volume
+from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
 from .meshes import Layout, Meshing, nice, require_inside, surface_of
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
 from .surveys import ErrorModel, InducingField, Survey, regional_trend, span, thinned

@@ -7,11 +7,11 @@ from itertools import count
 
 import numpy as np
 
-from ..air import ground_at
 from ..arrays import Floats, Mask
 from ..errors import InputError
 from ..progress import Progress
-from ..volumes import MOST_CELLS, Mesh, containing
+from ..volumes.air import ground_at
+from ..volumes.meshes import MOST_CELLS, Mesh, containing
 
 NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
 PADDING_GROWTH, DEPTH_GROWTH = 1.5, 1.1

@@ -14,8 +14,8 @@ from simpeg.electromagnetics.static import resistivity
 
 from ..arrays import Floats, Ints, Mask
 from ..progress import Progress
-from ..tensor_meshes import to_cell_order, to_tensor_mesh
-from ..volumes import Mesh
+from ..volumes.meshes import Mesh
+from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
 
 AIR = 1e-8  # S/m
 AT_ONCE = 16

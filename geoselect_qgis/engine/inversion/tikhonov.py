@@ -13,8 +13,8 @@ from simpeg import data, data_misfit, inverse_problem, optimization, regularizat
 
 from ..arrays import Floats, Mask
 from ..progress import Progress
-from ..tensor_meshes import to_cell_order, to_tensor_mesh
-from ..volumes import Mesh
+from ..volumes.meshes import Mesh
+from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
 from .results import TARGET
 from .surveys import Survey
 

@@ -1,1 +1,1 @@
-"""Strategies propose subsets and an objective scores them. Neither knows what the other is."""
+"""What maps and drillholes share: the search, the nested holdout, the blend's vote and the verdict."""

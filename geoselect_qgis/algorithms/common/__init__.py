@@ -1,0 +1,1 @@
+"""What every algorithm shares: parameters, layers in, outputs and their styles."""

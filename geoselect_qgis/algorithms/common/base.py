@@ -1,0 +1,141 @@
+"""What every algorithm shares: its identity, its progress, and errors as one sentence."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputDefinition,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ... import HOME
+from ...engine.errors import CancelledError, InputError
+from ...hosting.packages import BY_MODULE
+from .hosting import WHAT_TO_CLICK, hosted
+from .layers import gather_layers
+from .parameters import Parameter
+from .request import as_asked
+from .run import Run
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+ICON = HOME / "resources" / "icon.svg"
+LEARNING: tuple[str, ...] = ("torch", "sklearn")
+SECTIONS = {
+    "evidence": "Evidence",
+    "maps": "Prospectivity maps",
+    "steps": "Prospectivity, step by step",
+    "volumes": "Volumes and drillholes",
+    "inversion": "Inversion",
+    "setup": "Set-up",
+}
+
+
+class GeoSelectAlgorithm(QgsProcessingAlgorithm):
+    """A subclass imports its workflow inside `execute`, so that QGIS starts without loading torch."""
+
+    id_name: ClassVar[str]
+    title: ClassVar[str]
+    section: ClassVar[str] = "steps"
+    keywords: ClassVar[str] = ""
+    needs: ClassVar[tuple[str, ...]] = ()  # the modules that its engine imports
+    help_paragraphs: "ClassVar[Sequence[str]]"
+
+    def declare(self) -> "Sequence[Parameter]":
+        """The parameters and outputs."""
+        raise NotImplementedError
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return self.id_name
+
+    def displayName(self) -> str:
+        return self.title
+
+    def groupId(self) -> str:
+        return self.section
+
+    def group(self) -> str:
+        return SECTIONS[self.section]
+
+    def tags(self) -> list[str]:
+        return f"mineral,exploration,prospectivity,{self.keywords}".strip(",").split(",")
+
+    def icon(self) -> QIcon:
+        return QIcon(str(ICON))
+
+    def shortDescription(self) -> str:
+        return self.help_paragraphs[0].partition(". ")[0].rstrip(".") + "."
+
+    def shortHelpString(self) -> str:
+        return "\n\n".join(self.help_paragraphs)
+
+    def createInstance(self) -> "GeoSelectAlgorithm":
+        return type(self)()
+
+    def initAlgorithm(self, configuration: object = None) -> None:
+        for item in self.declare():
+            if isinstance(item, QgsProcessingOutputDefinition):
+                self.addOutput(item)
+            else:
+                self.addParameter(item)
+
+    def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
+        """QGIS would name only the parameter and not the layer at fault, and refuse files that we can read."""
+        valid, message = super().checkParameterValues(parameters, context)
+        if valid:
+            return True, ""
+        try:
+            readable = gather_layers(self, parameters, context)
+        except QgsProcessingException as error:
+            return False, str(error)
+        for definition in self.parameterDefinitions():
+            name = definition.name()
+            if name not in readable and not definition.checkValueIsAcceptable(parameters.get(name), context):
+                return False, message if name in message else f"Incorrect parameter value for {name}"
+        return True, ""
+
+    def validateInputCrs(self, parameters: dict[str, Any], context: QgsProcessingContext) -> bool:
+        """Every algorithm reprojects its inputs, or refuses them by name."""
+        return True
+
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        """Layers belong to the main thread, which is where this runs."""
+        self._inputs, self._request = gather_layers(self, parameters, context), as_asked(self, parameters, context)
+        return True
+
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, Any]:
+        earlier = context.layersToLoadOnCompletion()
+        try:
+            run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs, self._request)
+            if self.section == "setup":
+                return self.execute(run)
+            with hosted([*self.needs, *["distributed"] * run.given("SCHEDULER")], run.progress):
+                if run.given("REPORT"):
+                    import_module("matplotlib.figure")  # now, and not after all the work
+                return self.execute(run)
+        except InputError as error:
+            message = str(error)
+        except CancelledError:
+            message = "Cancelled, and no output was written."
+        except MemoryError:
+            message = "Memory ran out, so use larger cells or fewer layers."
+        except ModuleNotFoundError as error:
+            package = BY_MODULE.get((error.name or "").partition(".")[0])
+            if package is None:
+                raise
+            message = f"'{self.title}' needs the package {package.name}. {WHAT_TO_CLICK}"
+        # Otherwise Processing would load an old file at the output path as if this run had made it.
+        context.setLayersToLoadOnCompletion(earlier)
+        raise QgsProcessingException(message)

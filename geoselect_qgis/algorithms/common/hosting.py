@@ -1,0 +1,46 @@
+"""Where this QGIS runs the engine."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+from qgis.core import QgsApplication
+
+from ...engine.errors import InputError
+from ...engine.progress import Progress
+
+WHAT_TO_CLICK = "In the Processing Toolbox, run GeoSelect → Set-up → Set up environment, which installs it privately."
+
+
+def home() -> Path:
+    return Path(QgsApplication.qgisSettingsDirPath(), "geoselect")
+
+
+@contextmanager
+def hosted(needs: Sequence[str], progress: Progress) -> Iterator[None]:
+    """In QGIS's own Python if it has the packages and they load, and otherwise in the one that was set up."""
+    from ...hosting.home import lend_what_qgis_lacks, read_choice
+    from ...hosting.interpreter import engine_in
+    from ...hosting.packages import missing
+
+    choice = read_choice(home())
+    lend_what_qgis_lacks(choice)
+    lacking = missing(needs)
+    if lacking and not choice.python:
+        raise ModuleNotFoundError(name=lacking[0])
+    elsewhere = choice.always or bool(lacking)
+    try:
+        # One at a time, so that Cancel need not wait for them all.
+        for module, _ in progress.part(0, 0).each([] if elsewhere else needs):
+            import_module(module)
+    except (OSError, ImportError) as error:
+        if not choice.python:
+            raise InputError(
+                f"QGIS cannot load its own {module}: {error}. {WHAT_TO_CLICK} Tick 'Always use it'."
+            ) from error
+        elsewhere = True
+    if elsewhere and needs:
+        progress.info(f"The engine runs in '{choice.python}'.")
+    with engine_in(choice.python, elsewhere, progress):
+        yield

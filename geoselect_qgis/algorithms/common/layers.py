@@ -1,0 +1,157 @@
+"""QGIS's layers as the plain inputs that workflows take."""
+
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFeatureRequest,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSource,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProviderRegistry,
+    QgsRasterLayer,
+    QgsVariantUtils,
+)
+
+from ...engine.progress import Progress
+from ...files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VECTOR_SUFFIXES
+
+if TYPE_CHECKING:
+    from ...files.tables.features import Features
+    from ...files.tables.headings import Placing
+
+
+OR_LAYER = "or_layer"  # marks a file parameter to which a script may also give a layer
+PLAIN_TYPES = frozenset({str, float, int, bool})
+
+
+def wkt(crs: QgsCoordinateReferenceSystem) -> str:
+    return crs.toWkt(Qgis.CrsWktVariant.PreferredGdal) if crs.isValid() else ""
+
+
+@dataclass(frozen=True)
+class VectorInput:
+    """A feature source keeps a layer's filter, selection and unsaved edits, and may be read on any thread."""
+
+    source: QgsProcessingFeatureSource
+
+    def read(self, placing: "Placing", progress: Progress) -> "Features":
+        from ...files.tables.features import Features
+        from ...files.tables.reader import table_features
+
+        name, titles, crs = self.source.sourceName(), self.source.fields().names(), wkt(self.source.sourceCrs())
+        shapes, rows = [], []
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        for feature in self.source.getFeatures(QgsFeatureRequest(), unchecked):
+            progress.update(0)
+            shapes.append(bytes(feature.geometry().asWkb()))
+            rows.append([cell if type(cell) in PLAIN_TYPES else _plain(cell) for cell in feature.attributes()])
+        if self.source.wkbType() == Qgis.WkbType.NoGeometry:
+            return table_features(name, list(enumerate([titles, *rows])), replace(placing, crs=crs or placing.crs))
+        columns = {title: [row[index] for row in rows] for index, title in enumerate(titles)}
+        return Features(name, shapes, crs or placing.crs, columns)
+
+
+@dataclass(frozen=True)
+class TableInput:
+    """A whole table file. QGIS would take a title for its headings, and drop or shift the cells of untidy rows."""
+
+    path: Path
+    name: str
+    sheet: str | None = None
+    crs: str = ""
+
+    def read(self, placing: "Placing", progress: Progress) -> "Features":
+        from ...files.tables.reader import read_table
+
+        return read_table(self.path, self.name, replace(placing, crs=self.crs or placing.crs), self.sheet, progress)
+
+
+def _plain(cell: object) -> object:
+    return None if QgsVariantUtils.isNull(cell) else str(cell)
+
+
+def gather_layers(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+) -> dict[str, Any]:
+    """For each layer parameter that was given: its vector or table, or a list with the fields of each RasterSource."""
+    gathered: dict[str, Any] = {}
+    for definition in algorithm.parameterDefinitions():
+        name, value = definition.name(), parameters.get(definition.name())
+        if definition.type() == "source" and not _is_blank(value):
+            gathered[name] = _vector(algorithm, name, value, context)
+        elif definition.type() in ("raster", "multilayer") and not _is_blank(value):
+            # One at a time, because QGIS silently drops a layer that it cannot open from a list.
+            items = value if isinstance(value, list) else [value]
+            gathered[name] = [fields for item in items for fields in _rasters(algorithm, name, item, context)]
+        elif (definition.type() == "layer" or definition.metadata().get(OR_LAYER)) and not _is_blank(value):
+            gathered[name] = _any_layer(algorithm, name, value, context)
+    return gathered
+
+
+def _any_layer(algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext) -> object:
+    if _is_file(value, "") and not _is_file(value, RASTER_SUFFIXES + VECTOR_SUFFIXES):
+        return value  # QGIS might take readings for a grid, and its drivers complain aloud
+    if _is_file(value, RASTER_SUFFIXES) or isinstance(
+        algorithm.parameterAsLayer({name: value}, name, context), QgsRasterLayer
+    ):
+        return _rasters(algorithm, name, value, context)
+    return _vector(algorithm, name, value, context)
+
+
+def _is_file(value: object, suffixes: str | tuple[str, ...]) -> bool:
+    return isinstance(value, str) and value.lower().endswith(suffixes) and Path(value).is_file()
+
+
+def _vector(
+    algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext
+) -> VectorInput | TableInput:
+    source, narrowed = algorithm.parameterAsSource({name: value}, name, context), False
+    if isinstance(value, QgsProcessingFeatureSourceDefinition):
+        narrowed = bool(value.selectedFeaturesOnly or value.filterExpression or value.featureLimit >= 0)
+        value = value.source.staticValue()
+    if source is None and _is_file(value, TABLE_SUFFIXES):
+        return TableInput(Path(value), Path(value).stem)
+    if source is None:
+        raise QgsProcessingException(f"'{value}' cannot be opened as a vector layer.")
+    if source.wkbType() == Qgis.WkbType.NoGeometry and not narrowed:
+        layer = algorithm.parameterAsVectorLayer({name: value}, name, context)
+        if layer and not (layer.subsetString() or layer.isModified() or layer.vectorJoins()):
+            address = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+            if _is_file(address.get("path"), TABLE_SUFFIXES):
+                return TableInput(
+                    Path(address["path"]), layer.name(), address.get("layerName") or None, wkt(layer.crs())
+                )
+    return VectorInput(source)
+
+
+def _rasters(
+    algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext
+) -> list[tuple[object, ...]]:
+    layers = algorithm.parameterAsLayerList({name: value}, name, context)
+    if layers and all(isinstance(layer, QgsRasterLayer) and layer.isValid() for layer in layers):
+        return [_raster_fields(layer) for layer in layers]
+    if _is_file(value, GEOSOFT_SUFFIX):
+        return [(value, Path(value).stem)]
+    raise QgsProcessingException(f"'{value}' cannot be opened as a raster layer.")
+
+
+def _is_blank(value: object) -> bool:
+    return QgsVariantUtils.isNull(value) or (isinstance(value, str | list) and not value)
+
+
+def _raster_fields(layer: QgsRasterLayer) -> tuple[object, ...]:
+    if layer.providerType() != "gdal":
+        raise QgsProcessingException(f"'{layer.name()}' is not a raster file, so export it to a GeoTIFF first.")
+    ranges = tuple(
+        (band, -math.inf if math.isnan(span.min()) else span.min(), math.inf if math.isnan(span.max()) else span.max())
+        for band in range(layer.bandCount())
+        for span in layer.dataProvider().userNoDataValues(band + 1)
+    )
+    return layer.source(), layer.name(), wkt(layer.crs()), ranges

@@ -1,0 +1,160 @@
+"""One run of an algorithm: its parameters as plain values, and its feedback as progress."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsVariantUtils
+
+from ...engine.errors import InputError
+from ...engine.progress import Event, Progress
+from .layers import wkt
+from .request import Request
+from .styling import Style, apply_style
+
+if TYPE_CHECKING:
+    from ...files.rasters.raster import RasterSource
+    from ...files.tables.features import Features
+    from ...files.tables.headings import Placing
+    from ...report.provenance import Provenance
+
+STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
+
+
+@dataclass
+class Run:
+    algorithm: QgsProcessingAlgorithm
+    parameters: dict[str, Any]
+    context: QgsProcessingContext
+    feedback: QgsProcessingFeedback
+    layers: dict[str, Any]
+    request: Request
+    _shown: float = 0
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self._report)
+
+    def _report(self, event: Event) -> bool:
+        if event[0] == "progress":
+            if 100 * event[1] >= self._shown + STEP:
+                self._shown = 100 * event[1]
+                self.feedback.setProgress(self._shown)
+        elif event[0] == "warning":
+            self.feedback.pushWarning(event[1])
+        else:
+            self.feedback.pushInfo(event[1])
+        return not self.feedback.isCanceled()
+
+    def given(self, name: str) -> bool:
+        value = self.parameters.get(name)
+        return not (QgsVariantUtils.isNull(value) or value == "")
+
+    def rasters(self, name: str) -> "list[RasterSource]":
+        from ...files.rasters.raster import RasterSource
+
+        return [RasterSource(*fields) for fields in self.layers.get(name, [])]
+
+    def raster(self, name: str) -> "RasterSource":
+        return self.rasters(self._required(name))[0]
+
+    def optional_raster(self, name: str) -> "RasterSource | None":
+        return self.raster(name) if name in self.layers else None
+
+    def features(self, name: str, crs: str = "", x: str = "", y: str = "") -> "Features":
+        """`crs` stands in if the layer has none, and `x` and `y` name a table's coordinates."""
+        from ...files.tables.headings import Placing
+
+        return self.table(name, Placing(crs, x, y))
+
+    def table(self, name: str, placing: "Placing") -> "Features":
+        return self.layers[self._required(name)].read(placing, self.progress)
+
+    def any_layer(self, name: str) -> "str | Features | RasterSource":
+        """A raster, features, or the path of a file that is neither to QGIS."""
+        from ...files.tables.headings import Placing
+
+        found = self.layers[self._required(name)]
+        if isinstance(found, str):
+            return found
+        return self.raster(name) if isinstance(found, list) else self.table(name, Placing(metric=True))
+
+    def optional_features(self, name: str) -> "Features | None":
+        return self.features(name) if name in self.layers else None
+
+    def _required(self, name: str) -> str:
+        if name not in self.layers:
+            raise InputError(f"'{self.algorithm.parameterDefinition(name).description()}' needs a layer.")
+        return name
+
+    def text(self, name: str) -> str:
+        return self.algorithm.parameterAsString(self.parameters, name, self.context).strip()
+
+    def fields(self, name: str) -> list[str]:
+        given = self.algorithm.parameterAsStrings(self.parameters, name, self.context) if self.given(name) else []
+        return [field.strip() for field in given if field.strip()]
+
+    def names(self, name: str) -> list[str]:
+        return [part.strip() for part in self.text(name).split(",") if part.strip()]
+
+    def flag(self, name: str) -> bool:
+        return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
+
+    def integer(self, name: str) -> int:
+        return self.algorithm.parameterAsInt(self.parameters, name, self.context)
+
+    def optional_integer(self, name: str) -> int | None:
+        return self.integer(name) if self.given(name) else None
+
+    def optional_number(self, name: str) -> float | None:
+        return self.algorithm.parameterAsDouble(self.parameters, name, self.context) if self.given(name) else None
+
+    def choice(self, name: str, options: "dict[str, str]") -> str:
+        return list(options)[self.algorithm.parameterAsEnum(self.parameters, name, self.context)]
+
+    def crs(self, name: str) -> str:
+        crs = self.algorithm.parameterAsCrs(self.parameters, name, self.context)
+        if isinstance(self.parameters.get(name), str) and self.given(name) and not crs.isValid():
+            raise InputError(f"The CRS '{self.parameters[name]}' is not known to QGIS.")
+        return wkt(crs)
+
+    def pairs(self, name: str) -> list[tuple[str, str]]:
+        """The filled rows of a two-column table."""
+        cells = self.algorithm.parameterAsMatrix(self.parameters, name, self.context) if self.given(name) else []
+        texts = ["" if QgsVariantUtils.isNull(cell) else str(cell).strip() for cell in cells]
+        texts += [""] * (len(texts) % 2)
+        rows = [(first, second) for first, second in zip(texts[::2], texts[1::2], strict=True) if first or second]
+        for first, second in rows:
+            if not (first and second):
+                raise InputError(f"The row '{first or second}' of {name} needs a value in both columns.")
+        return rows
+
+    def input_file(self, name: str) -> str:
+        return self.algorithm.parameterAsFile(self.parameters, name, self.context)
+
+    def output_file(self, name: str) -> str:
+        return self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
+
+    def output_files(self, *names: str) -> dict[str, str]:
+        """Those that were asked for."""
+        return {name: path for name in names if (path := self.output_file(name))}
+
+    def input_paths(self) -> set[Path]:
+        return {Path(path).resolve() for path in self.request.sources}
+
+    def provenance(self) -> "Provenance":
+        from ...report.provenance import Provenance
+
+        return Provenance(self.request.settings, self.request.command, {"QGIS": Qgis.version()})
+
+    def output_raster(self, name: str) -> str:
+        return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)
+
+    def output_rasters(self, *names: str) -> dict[str, str]:
+        """Those that were asked for."""
+        return {name: path for name in names if (path := self.output_raster(name))}
+
+    def style(self, path: str, style: Style, on_top: bool = False) -> None:
+        apply_style(path, style, self.context, self.feedback)
+        if on_top and self.context.willLoadLayerOnCompletion(path):
+            self.context.layerToLoadOnCompletionDetails(path).layerSortKey += 1

@@ -1,0 +1,198 @@
+"""Styles for outputs: a .qml beside each file, applied again when Processing loads the layer."""
+
+from collections.abc import Callable
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsColorRampLegendNodeSettings,
+    QgsColorRampShader,
+    QgsDoubleRange,
+    QgsGradientColorRamp,
+    QgsGradientStop,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRasterRenderer,
+    QgsRasterShader,
+    QgsSingleBandPseudoColorRenderer,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtGui import QColor
+
+from ...files.formats.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
+from ...report.colours import (
+    APPLICABILITY_COLOURS,
+    ATTRIBUTION_COLOURS,
+    CLASS_COLOURS,
+    FOLD_COLOURS,
+    LAYER_COLOURS,
+    PROSPECTIVITY_COLOURS,
+    UNCERTAINTY_COLOURS,
+    VOLUME_COLOURS,
+)
+
+Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
+
+
+def prospectivity(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    return _ramp(layer, PROSPECTIVITY_COLOURS)
+
+
+def uncertainty(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    return _ramp(layer, UNCERTAINTY_COLOURS)
+
+
+def applicability(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    """Clear where the evidence is familiar, so that it can lie over the map."""
+    return _gradient(layer, APPLICABILITY_COLOURS, 1)
+
+
+def attribution(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    from ...files.rasters.raster import Raster
+
+    reach = max(map(abs, Raster(layer.source()).quantiles([0.005, 0.995], all_bands=True))) or 1
+    return _gradient(layer, {share * reach: each for share, each in ATTRIBUTION_COLOURS.items()}, 1)
+
+
+def first_layer(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    """Left to itself, QGIS would mix three unrelated layers as red, green and blue."""
+    return _ramp(layer, LAYER_COLOURS)
+
+
+def volume(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    return _levels(layer, VOLUME_COLOURS)
+
+
+def uncertain_volume(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    return _levels(layer, UNCERTAINTY_COLOURS)
+
+
+def _levels(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> QgsRasterRenderer:
+    """One scale of colours for all levels, which the elevation controller moves through."""
+    from ...files.rasters.raster import Raster
+    from ...files.volumes.geotiff import class_names, fullest_level, level_bounds
+
+    raster, elevation = Raster(layer.source(), needs_crs=False), layer.elevationProperties()
+    spans = [QgsDoubleRange(bottom, top, True, False) for top, bottom in level_bounds(raster).tolist()]
+    elevation.setEnabled(True)
+    elevation.setMode(Qgis.RasterElevationMode.FixedRangePerBand)
+    elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
+    names, band = class_names(raster), fullest_level(raster) + 1
+    if not names:
+        return _ramp(layer, colours, band)
+    classes = [
+        QgsPalettedRasterRenderer.Class(code, QColor(colour), name)
+        for (code, name), colour in zip(names.items(), cycle(CLASS_COLOURS))
+    ]
+    return QgsPalettedRasterRenderer(layer.dataProvider(), band, classes)
+
+
+def study_area(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    inside = QgsPalettedRasterRenderer.Class(1, QColor("#d9e6c3"), "Study area")
+    return QgsPalettedRasterRenderer(layer.dataProvider(), 1, [inside])
+
+
+def zones(folds: int, fixed_split: bool) -> Style:
+    legend = [
+        (POSITIVE_ZONE, "#cb181d", "Positive"),
+        (INTERIM_ZONE, "#fdae6b", "Interim"),
+        (BARREN_ZONE, "#08306b", "Barren hole"),
+        (GAP_ZONE, "#d9d9d9", "Negative, in a gap between folds"),
+        *[(TRAINING_ZONE, "#f2e6d0", "Negative, training area")] * fixed_split,
+        *((FIRST_FOLD_ZONE + fold, FOLD_COLOURS[fold], f"Negative, fold {fold + 1}") for fold in range(folds)),
+    ]
+    classes = [QgsPalettedRasterRenderer.Class(value, QColor(colour), label) for value, colour, label in legend]
+    return lambda layer: QgsPalettedRasterRenderer(layer.dataProvider(), 3, classes)
+
+
+def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]], level: int | None = None) -> QgsRasterRenderer:
+    """Of the first band, or of one level of a volume."""
+    from ...files.rasters.raster import Raster
+
+    values = Raster(layer.source(), needs_crs=False).quantiles(list(colours), all_bands=level is not None)
+    stops = dict(zip(values, colours.values(), strict=True))  # ties leave the highest share
+    if len(stops) == 1:
+        stops = {values[0]: next(iter(colours.values())), values[0] + 1: stops[values[0]]}
+    return _gradient(layer, stops, level or 1)
+
+
+def _gradient(layer: QgsRasterLayer, stops: dict[float, tuple[str, str]], band: int) -> QgsRasterRenderer:
+    low, high = min(stops), max(stops)
+    gradient = [QgsGradientStop((value - low) / (high - low), QColor(colour)) for value, (colour, _) in stops.items()]
+    ramp = QgsGradientColorRamp(gradient[0].color, gradient[-1].color, False, gradient[1:-1])
+    function = QgsColorRampShader(low, high, ramp, Qgis.ShaderInterpolationMethod.Linear)
+    function.setColorRampItemList(
+        [
+            QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{value:.3g} ({label})")
+            for value, (colour, label) in stops.items()
+        ]
+    )
+    legend = QgsColorRampLegendNodeSettings()
+    legend.setUseContinuousLegend(False)
+    function.setLegendSettings(legend)
+    shader = QgsRasterShader(low, high)
+    shader.setRasterShaderFunction(function)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
+    renderer.setClassificationMin(low)
+    renderer.setClassificationMax(high)
+    return renderer
+
+
+class _Restyle(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Callable[[Any], None]) -> None:
+        super().__init__()
+        self._style = style
+        _ALIVE.add(self)
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        self._style(layer)
+        layer.triggerRepaint()
+        _ALIVE.discard(self)
+
+
+# QGIS keeps only the C++ half of a post-processor, and would call a dead one once Python collected the other.
+_ALIVE: set[_Restyle] = set()
+
+
+def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+    from osgeo import gdal
+
+    options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
+    with gdal.quiet_errors():  # QGIS first tries a style of its own, and complains of a level that is all air
+        layer = QgsRasterLayer(path, Path(path).stem, "gdal", options)
+    _keep(path, layer, lambda each: each.setRenderer(style(each)), context, feedback)
+
+
+def apply_vector_style(
+    destination: str,
+    style: Callable[[QgsVectorLayer], None],
+    context: QgsProcessingContext,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    on_disk = Path(destination).is_file()
+    layer = QgsVectorLayer(destination, "", "ogr", QgsVectorLayer.LayerOptions(False)) if on_disk else None
+    _keep(destination, layer, style, context, feedback)
+
+
+def _keep(
+    path: str,
+    layer: QgsMapLayer | None,
+    style: Callable[[Any], None],
+    context: QgsProcessingContext,
+    feedback: QgsProcessingFeedback,
+) -> None:
+    if layer is not None:
+        style(layer)
+        message, saved = layer.saveNamedStyle(str(Path(path).with_suffix(".qml")))
+        if not saved:
+            feedback.pushWarning(f"The style of '{Path(path).name}' was not saved: {message}")
+    if context.willLoadLayerOnCompletion(path):
+        context.layerToLoadOnCompletionDetails(path).setPostProcessor(_Restyle(style))

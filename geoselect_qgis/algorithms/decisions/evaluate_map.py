@@ -1,0 +1,46 @@
+from typing import Any
+
+from qgis.core import QgsProcessingOutputNumber
+
+from ..common import parameters
+from ..common.base import GeoSelectAlgorithm
+from ..common.run import Run
+from ..maps import steps
+
+TOPS = (1, 5, 10)
+
+
+class EvaluateMap(GeoSelectAlgorithm):
+    id_name = "evaluatemap"
+    title = "Evaluate map"
+    section = "maps"
+    keywords = "auc,roc,success rate,prediction-area,validate"
+    help_paragraphs = (
+        "Scores a prospectivity raster from any tool against occurrences. It gives the AUC, the curves, and the share "
+        "of the deposits in the best 1, 5 and 10 % of the area.",
+        "Each occurrence counts once, against all valid cells. Higher values are the better ground, and a tie counts "
+        "half.",
+        "If the map was made from these occurrences, the score is in-sample, and will be lower on new ground.",
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            parameters.input_raster("PROSPECTIVITY", "Prospectivity", "Its first band is scored."),
+            steps.occurrences(),
+            parameters.report(),
+            QgsProcessingOutputNumber("AUC", "AUC"),
+            QgsProcessingOutputNumber("AUC_LOW", "Lower end of its 95 % interval"),
+            QgsProcessingOutputNumber("AUC_HIGH", "Upper end of its 95 % interval"),
+            *(
+                QgsProcessingOutputNumber(f"TOP_{top}", f"Share of deposits in the best {top} % of the area")
+                for top in TOPS
+            ),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...workflows.evaluate import evaluate_map
+
+        files, given = run.output_files("REPORT"), (run.raster("PROSPECTIVITY"), run.features("OCCURRENCES"))
+        found = evaluate_map(*given, files.get("REPORT"), run.provenance(), run.progress)
+        tops = {f"TOP_{top}": found.captured[top / 100] for top in TOPS}
+        return {**files, "AUC": found.auc.value, "AUC_LOW": found.auc.low, "AUC_HIGH": found.auc.high, **tops}

@@ -1,0 +1,29 @@
+from qgis.core import Qgis, QgsProcessingParameterBoolean
+
+from ..common import parameters
+from ..common.run import Run
+from .shared import EvidenceAlgorithm
+
+
+class DistanceToFeatures(EvidenceAlgorithm):
+    id_name = "distancetofeatures"
+    title = "Distance to features"
+    keywords = "fault,contact,intrusion,proximity"
+    help_paragraphs = (
+        "Measures the ground metres from each cell to the nearest fault, contact or intrusion.",
+        "Points, lines and polygons all work, and features beyond the grid's edge count. Inside a polygon the distance "
+        "is zero, unless you measure to outlines, which gives the distance to a geology map's contacts.",
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        own = [
+            QgsProcessingParameterBoolean("OUTLINES", "Measure to the outlines of polygons", False),
+            parameters.text("NAME", "Name of the layer and its group", "By default, 'distance to' the input."),
+        ]
+        return self.around("Features", Qgis.ProcessingSourceType.Vector, own, "Distance")
+
+    def make(self, run: Run, output: str) -> None:
+        from ...workflows.distance import distance_to_features
+
+        features, grid = run.features("INPUT", crs=run.crs("INPUT_CRS")), run.raster("GRID")
+        distance_to_features(features, grid, output, run.flag("OUTLINES"), run.text("NAME"), run.progress)

@@ -1,0 +1,45 @@
+from typing import Any
+
+from ..common import parameters, styling
+from ..common.base import GeoSelectAlgorithm
+from ..common.run import Run
+from ..volumes import spectral
+
+
+class SpectralLayers(GeoSelectAlgorithm):
+    id_name = "spectrallayers"
+    title = "Spectral layers"
+    section = "evidence"
+    keywords = "wavelet,ica,cwt,edges,lineaments"
+    needs = ("sklearn",)
+    help_paragraphs = (
+        "Makes wavelet features of survey rasters, as a stack for the map searches. It holds the rasters themselves, "
+        "their independent components, the strength of each one's edges, and directional features at each scale.",
+        "Each of those is a group, so that a search can say which helps.",
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            parameters.input_rasters("INPUTS", "Rasters", "Continuous surveys, such as magnetics and gravity."),
+            parameters.input_raster("GRID", "Grid to copy", "By default, one that covers all inputs.", True, True),
+            parameters.crs("The output's, and that of inputs which have none.", advanced=True),
+            *spectral.wavelet_parameters("By default 35 % of the raw features, up to 32."),
+            parameters.raster_output("Spectral layers"),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...workflows.settings import Assembly
+        from ...workflows.spectral_features import spectral_layers
+
+        output = run.output_raster("OUTPUT")
+        spectral_layers(
+            run.rasters("INPUTS"),
+            output,
+            spectral.wavelets(run),
+            components=run.optional_integer("COMPONENTS"),
+            assembly=Assembly(grid=run.optional_raster("GRID"), crs=run.crs("CRS")),
+            seed=run.integer("SEED"),
+            progress=run.progress,
+        )
+        run.style(output, styling.first_layer)
+        return {"OUTPUT": output}

@@ -1,0 +1,1 @@
+"""The toolbox's sections Prospectivity maps and Prospectivity, step by step."""

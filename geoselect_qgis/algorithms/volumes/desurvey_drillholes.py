@@ -1,0 +1,62 @@
+from typing import Any
+
+from qgis.core import Qgis, QgsProcessingParameterFeatureSink
+
+from ..common import parameters
+from ..common.base import GeoSelectAlgorithm
+from ..common.run import Run
+from ..common.sinks import write_features
+
+SIGNS = {"automatic": "The commoner sign", "negative": "Negative", "positive": "Positive"}
+UNITS = {"same": "The same as the coordinates'", "feet": "Feet, with coordinates in metres"}
+COLUMNS = {
+    "hole": "Hole", "x": "Collar X", "y": "Collar Y", "z": "Collar Z", "depth": "Survey depth", "dip": "Dip",
+    "azimuth": "Azimuth", "from": "From", "to": "To",
+}  # fmt: skip
+
+
+class DesurveyDrillholes(GeoSelectAlgorithm):
+    id_name = "desurveydrillholes"
+    title = "Desurvey drillholes"
+    section = "volumes"
+    keywords = "3d,collar,survey,assay,minimum curvature,borehole"
+    help_paragraphs = (
+        "Places each drillhole interval in three dimensions, by minimum curvature. The output has a point at each "
+        "interval's middle, with the interval's columns.",
+        "The tables may be CSV, Excel or layers. The usual column names are known, and so are both signs of dip. "
+        "Assays are read as in 'Grid samples': &lt;0.01 is half that limit, and NS is missing.",
+        "The log names holes that have no collar, no survey, or overlapping intervals.",
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            parameters.table("COLLARS", "Collars", "Each hole's name, X, Y and Z."),
+            parameters.table("SURVEYS", "Surveys", "Hole, depth, dip and azimuth. By default the collars' own.", True),
+            parameters.table("INTERVALS", "Intervals", "Hole, from, to, and the assays or rock types."),
+            parameters.crs("The output's, and that of collars which have none."),
+            parameters.choice("DIP_DOWN", "Sign of a downward dip", SIGNS, "Choose it for underground drilling."),
+            parameters.choice("DEPTH_UNIT", "Unit of depth", UNITS, "Of the surveys and intervals."),
+            *(
+                parameters.text(f"{role.upper()}_FIELD", f"{title} column", "By default, a usual name.")
+                for role, title in COLUMNS.items()
+            ),
+            QgsProcessingParameterFeatureSink("OUTPUT", "Samples", Qgis.ProcessingSourceType.VectorPoint),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...workflows.drillholes import FOOT, INTERVAL_KEYS, SURVEY_KEYS, Desurveying, desurvey_drillholes
+
+        settings = Desurveying(
+            {role: run.text(f"{role.upper()}_FIELD") for role in COLUMNS},
+            run.crs("CRS"),
+            run.choice("DIP_DOWN", SIGNS),
+            FOOT if run.choice("DEPTH_UNIT", UNITS) == "feet" else 1,
+        )
+        samples = desurvey_drillholes(
+            run.table("COLLARS", settings.placing()),
+            run.table("SURVEYS", settings.placing(*SURVEY_KEYS)) if run.given("SURVEYS") else None,
+            run.table("INTERVALS", settings.placing(*INTERVAL_KEYS)),
+            settings,
+            run.progress.part(0, 0.8),
+        )
+        return {"OUTPUT": write_features(run, "OUTPUT", samples, Qgis.WkbType.PointZ)}

@@ -1,0 +1,35 @@
+from typing import Any
+
+from qgis.core import QgsProcessingOutputFile
+
+from ..common import parameters
+from ..common.base import GeoSelectAlgorithm
+from ..common.run import Run
+
+FORMATS = "UBC model (*.mod);;Geoscience ANALYST (*.geoh5);;Table of blocks (*.csv);;VTK (*.vtr);;Legacy VTK (*.vtk)"
+
+
+class ExportVolume(GeoSelectAlgorithm):
+    id_name = "exportvolume"
+    title = "Export volume"
+    section = "volumes"
+    keywords = "3d,ubc,geoh5,vtk,paraview,block model"
+    help_paragraphs = (
+        "Writes a volume for another program. The output's suffix chooses the format: a UBC model with its .msh "
+        "beside it, a geoh5 block model, a table of blocks, or a VTK grid for ParaView.",
+        "geoh5 and tables keep the names of rock types. UBC and VTK keep their codes.",
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            parameters.input_raster("INPUT", "Volume", "From 'Import volume', an inversion or a prediction."),
+            parameters.file_output("OUTPUT", "Exported volume", FORMATS),
+            QgsProcessingOutputFile("MESH", "UBC mesh"),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...workflows.volumes import export_volume
+
+        output = run.output_file("OUTPUT")
+        mesh = export_volume(run.raster("INPUT"), output, run.progress)
+        return {"OUTPUT": output} | ({"MESH": str(mesh)} if mesh else {})

@@ -1,0 +1,54 @@
+from typing import Any
+
+from ..common import parameters, styling
+from ..common.base import GeoSelectAlgorithm
+from ..common.run import Run
+
+VOLUME_HELP = (
+    "A volume is an ordinary raster with a band for each level, top first. Open View → Data Filtering → Elevation "
+    "Controller to move through the levels."
+)
+
+
+class ImportVolume(GeoSelectAlgorithm):
+    id_name = "importvolume"
+    title = "Import volume"
+    section = "volumes"
+    keywords = "3d,ubc,geoh5,block model,voxel,inversion"
+    help_paragraphs = (
+        "Makes a volume from a UBC model and mesh, a geoh5 block model or octree, or a table of blocks with X, Y and "
+        "Z.",
+        "Levels may be uneven. The mesh's regular core is kept, and its padding on the sides left out. Air comes from "
+        "the file's marker (-100, 1e-8, NaN or 0), or from the topography where rock can have the same value.",
+        VOLUME_HELP,
+    )
+
+    def declare(self) -> list[parameters.Parameter]:
+        return [
+            parameters.input_file("MODEL", "Model", "A UBC model, a .geoh5 file, or a CSV, Excel or XYZ table."),
+            parameters.input_file("MESH", "UBC mesh", "By default, a .msh file of the model's name.", optional=True),
+            parameters.topography(),
+            parameters.crs("Assigned to the volume. Without one, it is on a local grid."),
+            parameters.text("FIELD", "Property", "Of a geoh5 file or table that holds several.", advanced=False),
+            parameters.amount("AIR_VALUE", "Value that marks air", "By default, a usual one.", lowest=-1e300),
+            parameters.input_raster("LIKE", "Volume whose mesh to copy", "By default, its own.", True, advanced=True),
+            parameters.raster_output("Volume"),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...workflows.volumes import import_volume
+
+        output = run.output_raster("OUTPUT")
+        import_volume(
+            run.input_file("MODEL"),
+            output,
+            mesh=run.input_file("MESH") or None,
+            topography=run.input_file("TOPOGRAPHY") or None,
+            crs=run.crs("CRS"),
+            field=run.text("FIELD"),
+            air_value=run.optional_number("AIR_VALUE"),
+            like=run.optional_raster("LIKE"),
+            progress=run.progress,
+        )
+        run.style(output, styling.volume)
+        return {"OUTPUT": output}

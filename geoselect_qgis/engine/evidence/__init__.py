@@ -1,0 +1,1 @@
+"""From raw readings and geometry to layers on a grid."""

@@ -1,0 +1,35 @@
+"""Distances to the nearest of many line segments."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..arrays import Floats
+
+CANDIDATES = 4  # ends, which are those of the pieces that meet at the two nearest vertices
+FAR_DETAIL = 50  # outside the grid, a piece may be this many times shorter than its distance from it
+
+
+def short_pieces(segments: Floats, shape: tuple[int, int]) -> Floats:
+    """Halve (segment, end, 2) in cell coordinates until the nearest piece is among those with the nearest ends."""
+    done = []
+    while len(segments):
+        middles = segments.mean(1)
+        outside = np.linalg.norm(middles - middles.clip(0, shape), axis=1)
+        long = np.linalg.norm(segments[:, 1] - segments[:, 0], axis=1) > np.maximum(1, outside / FAR_DETAIL)
+        done.append(segments[~long])
+        starts, middles, ends = segments[long, 0], middles[long], segments[long, 1]
+        segments = np.concatenate([np.stack([starts, middles], 1), np.stack([middles, ends], 1)])
+    return np.concatenate(done)
+
+
+class NearestPiece:
+    def __init__(self, pieces: Floats) -> None:
+        """From (piece, end, 3) in metres. A point is a piece of no length."""
+        self._starts, self._spans = pieces[:, 0], pieces[:, 1] - pieces[:, 0]
+        self._tree = KDTree(pieces.reshape(-1, 3))
+
+    def __call__(self, places: Floats) -> Floats:
+        nearest = self._tree.query(places, list(range(1, min(CANDIDATES, self._tree.n) + 1)), workers=-1)[1] // 2
+        offsets, spans = places[:, None] - self._starts[nearest], self._spans[nearest]
+        along = ((offsets * spans).sum(2) / np.square(spans).sum(2).clip(min=1e-12)).clip(0, 1)
+        return np.linalg.norm(offsets - along[..., None] * spans, axis=2).min(1)

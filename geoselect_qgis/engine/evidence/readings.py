@@ -1,0 +1,111 @@
+"""Numbers as people and laboratories write them."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from ..arrays import Floats, Ints, Mask
+
+NUMBER = re.compile(r"([<>≤≥]?)=?([-+]?)(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?")
+# With one mark and three digits after it, only the rest of the table says whether the mark is decimal.
+EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+GROUPED = {
+    ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
+    ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
+}
+NOT_DETECTED = re.compile(r"<[a-z.]*|n\.?d\.?|b\.?d\.?l?\.?|lod|<?dl|tr|trace")
+SENTINELS = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -999.25)
+DUMMY = 1e30
+
+
+class UnreadableError(ValueError):
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
+
+
+@dataclass(frozen=True)
+class Readings:
+    values: Floats  # NaN where missing, and the limit where flagged, if it was stated
+    below: Mask
+    above: Mask
+    words: tuple[str, ...] = ()  # the texts that were taken for missing
+
+    def of(self, rows: Ints) -> "Readings":
+        return Readings(self.values[rows], self.below[rows], self.above[rows], self.words)
+
+
+def _compact(cell: object) -> str:
+    text = "" if cell is None else str(cell).strip().lower().replace("−", "-")
+    return re.sub(r"^'|(?<=[<>≤≥=+-])\s+|(?<=\d)[\s'’](?=\d{3}(?!\d))", "", text)
+
+
+def _digits(cell: object) -> str:
+    match = NUMBER.fullmatch(_compact(cell))
+    return match[3] if match and any(form.fullmatch(match[3]) for form in GROUPED.values()) else ""
+
+
+def is_number(cell: object) -> bool:
+    return bool(_digits(cell))
+
+
+def decimal_mark(cells: Iterable[object]) -> str:
+    """The mark that these texts show to be decimal, or none if they show neither or both."""
+    marks = set[str]()
+    for digits in map(_digits, {cell for cell in cells if isinstance(cell, str)}):
+        fitting = [mark for mark, form in GROUPED.items() if form.fullmatch(digits)]
+        marks.update(fitting if len(fitting) == 1 else ())
+    return marks.pop() if len(marks) == 1 else ""
+
+
+def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
+    """Text without a digit is missing. Any other that is no number raises UnreadableError."""
+    plain = _plain_numbers(cells) if table_mark != "," else None
+    if plain is not None:
+        values, flags, words = plain, np.zeros(len(cells)), []
+    else:
+        mark, parsed = decimal_mark(cells) or table_mark, dict[object, tuple[float, int]]()
+        for index, cell in enumerate(cells):
+            if cell not in parsed:
+                parsed[cell] = _parse(cell, mark, index)
+        values, flags = np.array([parsed[cell] for cell in cells], float).reshape(-1, 2).T.copy()
+        words = [
+            cell.strip()
+            for cell, (value, flag) in parsed.items()
+            if isinstance(cell, str) and math.isnan(value) and not flag
+        ]
+    values[np.isin(values.round(2), SENTINELS) | ~(np.abs(values) < DUMMY)] = np.nan
+    return Readings(values, flags < 0, flags > 0, tuple(sorted(set(filter(None, words)))))
+
+
+def _plain_numbers(cells: Sequence[object]) -> Floats | None:
+    with suppress(TypeError, ValueError):
+        return np.array(cells, float)
+    with suppress(TypeError, ValueError):
+        return np.array([None if cell == "" else cell for cell in cells], float)
+    return None
+
+
+def _parse(cell: object, mark: str, index: int) -> tuple[float, int]:
+    """The value, and -1 or 1 if it is flagged as below or above a limit."""
+    if isinstance(cell, Real):
+        return float(cell), 0
+    text = _compact(cell)
+    if not re.search(r"\d", text) or text.startswith("#"):  # a spreadsheet's #DIV/0!
+        return math.nan, -1 if NOT_DETECTED.fullmatch(text) else 0
+    match = NUMBER.fullmatch(text)
+    if not match or not is_number(text):
+        raise UnreadableError(index, f"'{str(cell).strip()}' is not a number")
+    flag, sign, digits, exponent = match.groups("")
+    if not EITHER.fullmatch(digits):
+        mark = next(mark for mark, form in GROUPED.items() if form.fullmatch(digits))
+    elif not mark and "," in digits:
+        thousands, decimal = digits.replace(",", ""), digits.replace(",", ".")
+        raise UnreadableError(index, f"'{str(cell).strip()}' could be {thousands} or {decimal}, so write it that way")
+    digits = digits.replace(".", "").replace(",", ".") if mark == "," else digits.replace(",", "")
+    return float(sign + digits + exponent), (flag in (">", "≥")) - (flag in ("<", "≤"))

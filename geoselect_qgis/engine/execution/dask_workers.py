@@ -1,0 +1,156 @@
+"""Fits on the workers of a Dask cluster. They need this package and its libraries, and neither QGIS nor GDAL."""
+
+import hashlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ... import __version__
+from ..errors import InputError
+from ..progress import Progress
+from . import serialization
+from .workers import Cluster, Result, Shared, Task
+
+CONNECT_SECONDS, PATIENCE_SECONDS, POLL_SECONDS = 5, 60, 0.1
+SEARCHES_KEPT, MOST_SENDS = 2, 5  # on one worker
+# On a worker: the latest searches' data. Dask's memory manager would drop scattered copies between batches.
+_RECEIVED: dict[str, Any] = {}
+
+
+def receive(key: str, packed: bytes) -> None:
+    """Runs on a worker."""
+    _RECEIVED.pop(key, None)
+    _RECEIVED[key] = packed
+    for older in list(_RECEIVED)[:-SEARCHES_KEPT]:
+        del _RECEIVED[older]
+
+
+def run_task(version: str, function: str, key: str, task: bytes) -> bytes | str:
+    """Runs on a worker. One that lacks the data answers with its address."""
+    from distributed import get_worker
+
+    if version != __version__:
+        raise RuntimeError(f"it has GeoSelect {__version__}, and this machine has {version}")
+    if (data := _RECEIVED.get(key)) is None:
+        return str(get_worker().address)
+    if isinstance(data, bytes):
+        data = _RECEIVED[key] = serialization.from_bytes(data)
+    return serialization.as_bytes(serialization.named(function)(data, serialization.from_bytes(task)))
+
+
+def _there(name: str) -> Callable[..., Any]:
+    """A nested function travels as code. This module's own would travel by a name that only a QGIS plugin has."""
+
+    def geoselect(*arguments: Any) -> Any:
+        from importlib import import_module
+
+        return getattr(import_module("geoselect_qgis.engine.execution.dask_workers"), name)(*arguments)
+
+    return geoselect
+
+
+class DaskWorkers:
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
+        self._shared: object = None
+        self._key, self._sends = "", Counter[str]()
+
+    def _wait_for_a_worker(self, progress: Progress) -> None:
+        deadline, told = time.monotonic() + PATIENCE_SECONDS * (10 if self._shared is None else 1), False
+        while not self._client.nthreads():
+            if time.monotonic() > deadline:
+                raise InputError(f"The scheduler '{self._address}' has no workers, so start some and run this again.")
+            if not told:
+                progress.warn(f"Waiting for a worker to join '{self._address}'.")
+            told = True
+            progress.update(0)
+            time.sleep(POLL_SECONDS)
+
+    def _send(self, shared: object, workers: list[str], progress: Progress) -> None:
+        packed = serialization.as_bytes(shared)
+        if shared is not self._shared:
+            self._shared, self._key, self._sends = shared, hashlib.sha256(packed).hexdigest(), Counter()
+        self._sends.update(workers)
+        if max(self._sends.values(), default=0) > MOST_SENDS:
+            raise InputError(f"The workers of '{self._address}' keep losing the data, so run fewer searches at once.")
+        # A worker that cannot take it says why when it is given a task.
+        self._client.run(_there("receive"), self._key, packed, workers=workers, on_error="ignore")
+        progress.info(f"Sent {len(packed) / 1e6:,.1f} MB of data to {len(workers)} worker{'s' * (len(workers) > 1)}.")
+
+    def map(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
+    ) -> Iterator[tuple[Task, Result]]:
+        running, done, finished = dict[Any, tuple[int, Counter[str]]](), 0, threading.Event()
+
+        def submit(index: int) -> None:
+            given = (__version__, serialization.name_of(function), self._key, serialization.as_bytes(tasks[index]))
+            future = self._client.submit(_there("run_task"), *given, pure=False)
+            future.add_done_callback(lambda _: finished.set())
+            running[future] = index, self._sends.copy()
+
+        if tasks and shared is not self._shared:
+            self._wait_for_a_worker(progress)
+            self._send(shared, list(self._client.nthreads()), progress)
+        for index in range(len(tasks)):
+            submit(index)
+        checked = time.monotonic()
+        while running:
+            progress.update(done / len(tasks))
+            finished.wait(POLL_SECONDS)
+            finished.clear()
+            if self._client.status != "running":
+                raise OSError("the connection was lost")
+            # Dask itself runs a dead worker's tasks again.
+            for future in [each for each in running if each.done()]:
+                index, sends_before = running.pop(future)
+                if future.status == "error":
+                    raise InputError(f"A worker of '{self._address}' failed: {future.exception()}")
+                if isinstance(answer := future.result(), bytes):
+                    done += 1
+                    yield tasks[index], serialization.from_bytes(answer)
+                    continue
+                if self._sends[answer] == sends_before[answer]:  # it joined late, and has not been sent it since
+                    self._send(shared, [answer], progress)
+                submit(index)
+            if time.monotonic() > checked + 5:
+                self._wait_for_a_worker(progress)
+                checked = time.monotonic()
+
+
+@contextmanager
+def connected(cluster: Cluster) -> Iterator[DaskWorkers]:
+    """As a client alone: nothing here listens on a port."""
+    from concurrent.futures import CancelledError
+
+    from distributed import Client, Security
+
+    address, files = cluster.scheduler, (cluster.tls_ca, cluster.tls_cert, cluster.tls_key)
+    if any(files) and "://" in address and not address.startswith(("tls://", "wss://")):
+        raise InputError(
+            f"TLS files were given, so the scheduler's address must start with tls://, unlike '{address}'."
+        )
+    try:
+        security = None  # then Dask's own configuration decides
+        if any(files):
+            names = ("tls_ca_file", "tls_client_cert", "tls_client_key")
+            security = Security(
+                require_encryption=True, **{name: path for name, path in zip(names, files, strict=True) if path}
+            )
+            address = address if "://" in address else f"tls://{address}"
+        client = Client(
+            address, timeout=CONNECT_SECONDS, security=security, set_as_default=False, direct_to_workers=False
+        )
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at '{address}', so check the address and any TLS files: {error}"
+        ) from error
+    try:
+        yield DaskWorkers(client, address)
+    except (OSError, CancelledError) as error:
+        raise InputError(f"The scheduler '{address}' was lost. Run this again, and it resumes: {error}") from error
+    finally:
+        with suppress(OSError):  # the work is done, whether or not the scheduler answers
+            client.close(timeout=CONNECT_SECONDS)

@@ -1,0 +1,1 @@
+"""The method for prospectivity maps, from labels to a blended model and its score on hidden ground."""

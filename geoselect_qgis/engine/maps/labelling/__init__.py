@@ -1,0 +1,1 @@
+"""Which ground is positive, how it is cut into folds, and which cells are drawn from it."""

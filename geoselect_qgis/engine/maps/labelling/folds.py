@@ -1,0 +1,100 @@
+"""Spatial folds: rectangles with like numbers of occurrences, cut between camps where possible."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from ...arrays import Ints, Mask, Window, bounding_window, generator
+from ...evidence.resampling import Scale
+from ...progress import SILENT, Progress
+from .labels import TRAINING_ONLY, UNLABELLED, LabelRule, Labels, Sites
+
+LEAST_PER_FOLD = 3
+LEAST_OCCURRENCES = 8
+AMPLE_PER_FOLD = 5
+MOST_FOLDS, MOST_VALIDATION_FOLDS = 5, 3
+JITTERS = (0.03, 0.2, 0.5, 1.0)  # on the cost of a cut: later attempts stray further from the best
+
+
+def assign_folds(
+    classes: Ints,
+    validation: Mask | None,
+    sites: Sites,
+    rule: LabelRule,
+    scale: Scale,
+    seed: int,
+    progress: Progress = SILENT,
+) -> Ints | None:
+    """The fold of each stack cell, with as many folds as the occurrences allow, or None if they allow too few.
+
+    Given a validation area, only that is divided, and the other labelled ground is for training.
+    """
+    labelled = classes != UNLABELLED
+    divided = labelled if validation is None else labelled & validation
+    inside = sites.where(divided[sites.cells] & (sites.weights > 0))
+    if inside.merged().count() < LEAST_OCCURRENCES:
+        return None
+    most = min(MOST_FOLDS if validation is None else MOST_VALIDATION_FOLDS, max(3, inside.count() // AMPLE_PER_FOLD))
+    gap = (rule.gap * scale[0], rule.gap * scale[1])
+    for (count, jitter), _ in progress.each(list(product(range(int(most), 1, -1), JITTERS))):
+        folds = np.full(classes.shape, UNLABELLED, np.uint8)
+        folds[labelled] = TRAINING_ONLY
+        cutter = _Cutter(divided, gap, jitter, generator(seed, "folds", count, jitter))
+        blocks = cutter.divide(bounding_window(divided), inside, count)
+        for fold, block in enumerate(blocks, 1):
+            folds[block][divided[block]] = fold
+        labels = Labels.from_stack_cells(classes, folds, sites, rule, scale)
+        # Two folds can still score a map honestly, though not a search.
+        if len(labels.fold_numbers) == count and _can_hold_out(labels) and (labels.nests or count == 2):
+            return folds
+    return None
+
+
+def _can_hold_out(labels: Labels) -> bool:
+    return all(
+        labels.holds_both_classes(ground, LEAST_PER_FOLD)
+        for fold in labels.fold_numbers
+        for ground in (labels.scored_ground(fold), labels.training_ground(labels.withheld(fold)))
+    )
+
+
+@dataclass(frozen=True)
+class _Cutter:
+    ground: Mask
+    gap: tuple[float, float]  # in stack cells
+    jitter: float
+    rng: np.random.Generator
+
+    def divide(self, block: Window, sites: Sites, count: int) -> list[Window]:
+        """Halve `block` again and again. Fewer blocks come back where no cut leaves enough on both sides."""
+        if count == 1:
+            return [block]
+        first_count = int(self.rng.choice([count // 2, count - count // 2]))
+        cost, axis, cut = min(self._best_cut(block, axis, sites, first_count, count) for axis in range(2))
+        if np.isinf(cost):
+            return [block]
+        low, high = slice(block[axis].start, cut), slice(cut, block[axis].stop)
+        first, second = ((low, block[1]), (high, block[1])) if axis == 0 else ((block[0], low), (block[0], high))
+        in_first = sites.cells[axis] < cut
+        return [
+            *self.divide(first, sites.where(in_first), first_count),
+            *self.divide(second, sites.where(~in_first), count - first_count),
+        ]
+
+    def _best_cut(self, block: Window, axis: int, sites: Sites, first_count: int, count: int) -> tuple[float, int, int]:
+        part, gap, wanted = block[axis], self.gap[axis], first_count / count
+        per_line = np.bincount(sites.cells[axis] - part.start, sites.shares, part.stop - part.start)
+        before, total = per_line.cumsum(), per_line.sum()
+        area = self.ground[block].sum(1 - axis).cumsum()
+        # A camp on both sides of a cut would let a network be scored on ground much like its training.
+        beside_cut = ndimage.gaussian_filter1d(per_line, gap, mode="constant") * gap * np.sqrt(2 * np.pi)
+        cost = np.abs(before / total - wanted) + 0.3 * np.abs(area / area[-1] - wanted) + beside_cut / total
+        lengths = [(side.stop - side.start) / width for side, width in zip(block, self.gap, strict=True)]
+        cost += 0.15 * np.log(max(lengths) / lengths[axis])
+        knots = np.linspace(0, len(cost), 12)
+        cost += np.interp(np.arange(len(cost)), knots, self.rng.uniform(0, self.jitter, len(knots)))
+        per_fold = np.minimum(before / first_count, (total - before) / (count - first_count))
+        cost[per_fold < LEAST_PER_FOLD - 1e-6] = np.inf
+        return float(cost.min()), axis, part.start + int(cost.argmin()) + 1

@@ -1,0 +1,1 @@
+"""A map's AUC, and how sure it is."""

@@ -1,0 +1,52 @@
+"""A map's AUC on unseen ground, with intervals that respect the clustering of deposits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse, special
+from scipy.spatial import KDTree
+
+from ...arrays import Floats, Ints
+from ...search.estimates import Estimate, clustered_error
+from ...search.verdict import Judge
+from ..labelling.labels import Sites
+from ..labelling.sampling import camps
+from ..patches import PATCH_CELLS
+
+DISTRICT = 4 * PATCH_CELLS  # a chain of deposits is cut at this length, or a crowded belt would be a single camp
+
+
+def linked_camps(sites: Sites) -> Ints:
+    """Sites within a patch of each other share their evidence, and count as one."""
+    first, second = KDTree(sites.positions).query_pairs(PATCH_CELLS, output_type="ndarray").T
+    district = camps(sites, DISTRICT)
+    links = (district[first] == district[second]).nonzero()
+    graph = sparse.coo_matrix((np.ones(len(links[0])), (first[links], second[links])), (len(district),) * 2)
+    return sparse.csgraph.connected_components(graph, directed=False)[1]
+
+
+class AucJudge(Judge):
+    """A method's results are the shares of their folds that the hidden sites outrank. Their mean is its AUC."""
+
+    chance = 0.5
+    least_lead = 0.002
+
+    def __init__(self, folds: Sequence[Sites]) -> None:
+        self._shares = np.concatenate([sites.shares for sites in folds])
+        self._folds = np.repeat(np.arange(len(folds)), [len(sites.shares) for sites in folds])
+        positions = np.concatenate([sites.positions for sites in folds])
+        self._camps = linked_camps(Sites(positions, self._shares, self._shares))
+
+    def estimate(self, results: Floats, lowest: float = 0) -> Estimate:
+        mean = float(np.average(results, weights=self._shares))
+        sizes = np.bincount(self._camps, self._shares)
+        # A few large camps carry less information than their number suggests.
+        effective = sizes.sum() ** 2 / np.square(sizes).sum()
+        margin = special.stdtrit(max(1, effective - 1), 0.975) * clustered_error(results, self._shares, self._camps)
+        if self._folds[-1] >= 2:
+            # All of a fold's sites also share one model's luck.
+            margin = max(margin, 2 * clustered_error(results, self._shares, self._folds))
+        return Estimate(mean, float(max(lowest, mean - margin)), float(min(1, mean + margin)))
+
+    def lead(self, results: Floats, others: Floats) -> Estimate:
+        return self.estimate(results - others, lowest=-1)

@@ -1,0 +1,111 @@
+"""What a search found, and how the whole procedure did on ground that it never saw."""
+
+from dataclasses import dataclass
+
+from ...evidence.layers import Subset
+from ...search.estimates import Estimate
+from ...search.verdict import BETTER, UNDECIDED, Comparison
+
+RIVALS = {
+    "all": "the same map without selection",
+    "network": "the networks alone, on all layers",
+    "forest": "a random forest on all layers",
+    "logistic": "a logistic model on all layers",
+}
+
+
+@dataclass(frozen=True)
+class SubsetScore:
+    groups: Subset
+    mean: float
+    spread: float  # the standard deviation over its repeats
+    repeats: int
+    cost: float  # its layers, or what the user said that its surveys cost
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """One fold, scored by a search and an ensemble that were made without it."""
+
+    fold: int
+    occurrences: float
+    groups: Subset
+    auc: float
+    auc_all: float
+
+
+@dataclass(frozen=True)
+class GroupValue:
+    group: str
+    alone: Estimate  # its AUC
+    lost: Estimate  # from the AUC of everything, without it
+    stand_ins: Subset  # groups that give nearly all that it gives
+    lost_with_stand_ins: Estimate
+
+
+@dataclass(frozen=True)
+class BestForBudget:
+    cost: float
+    groups: Subset
+    auc: Estimate  # of choosing within this budget, on folds that the choice did not see
+
+
+@dataclass(frozen=True)
+class SurveyValue:
+    groups: tuple[GroupValue, ...]  # the most valuable first
+    budgets: tuple[BestForBudget, ...]  # the cheapest first, where costs were given
+
+
+@dataclass(frozen=True)
+class Selection:
+    groups: Subset
+    candidates: Subset
+    single_layers: bool  # whether groups and candidates name layers
+    auc: Estimate
+    rivals: dict[str, Comparison]
+    chosen_share: dict[str, float]  # of the holdouts' searches that chose each candidate
+    shares: dict[str, float]  # of the networks, the forest and the logistic model in the map
+    strategy: str
+    metric: str
+    recipe: str
+    seed: int
+    fits: int  # trained in this run
+    resumed_fits: int
+    holdouts: tuple[Holdout, ...]
+    front: tuple[SubsetScore, ...]  # those that nothing cheaper beats, the cheapest first
+    subsets: tuple[SubsetScore, ...]  # best first; these scores chose the winner, so they flatter it
+    history: tuple[float, ...]  # every score, in order
+    value: SurveyValue | None = None  # with the fast recipe
+
+    @property
+    def holdout_auc(self) -> float:
+        return self.auc.value
+
+    @property
+    def holdout_auc_all(self) -> float:
+        return self.rivals["all"].score.value
+
+    @property
+    def verdict(self) -> str:
+        return self.rivals["all"].verdict
+
+    def in_words(self) -> list[str]:
+        folds, count = len(self.holdouts), sum(holdout.occurrences for holdout in self.holdouts)
+        chosen = [f"{name} in {share * folds:.0f}" for name, share in self.chosen_share.items() if share]
+        lines = [
+            f"Selected: {', '.join(self.groups)}.",
+            f"With {folds} fold{'s' * (folds > 1)} hidden in turn, the search chose {', '.join(chosen)}.",
+            "The map's shares: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items()) + ".",
+            f"AUC on unseen ground, from {count:.0f} occurrences, with its 95 % interval: {self.auc}.",
+        ]
+        lines += [rival.in_words(RIVALS[name]) for name, rival in self.rivals.items()]
+        if self.auc.low <= 0.5:
+            lines.append("Verdict: this map cannot be told from chance on unseen ground, so do not act on it alone.")
+        elif self.verdict == UNDECIDED:
+            lines.append("Verdict: the map beats chance, and selection is not distinguishable from using everything.")
+        else:
+            advice = "" if self.verdict == BETTER else " Consider keeping every group."
+            lines.append(
+                f"Verdict: the map beats chance, and selection is {self.verdict} than using everything.{advice}"
+            )
+        return lines

@@ -1,0 +1,1 @@
+"""What learners train on, and the fits that a run keeps."""

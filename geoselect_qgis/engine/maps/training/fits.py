@@ -1,0 +1,71 @@
+"""Finished fits, and the journal that lets them outlive a run."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .... import __version__
+from ...arrays import Floats
+from ...evidence.layers import Evidence, Subset
+from ...execution.journal import Journal
+from ...progress import Progress
+from ..labelling.labels import Folds, Labels
+from ..learners.networks.architecture import Recipe, Weights
+
+
+class Draw(NamedTuple):
+    """One repeat of training without some folds."""
+
+    withheld: Folds
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    weights: Weights  # empty where only the scores were wanted
+    logits: dict[int, Floats]  # on the probes of each withheld fold
+
+
+FitKey = tuple[Draw, Subset]
+
+
+def read_fits(journal: Journal) -> dict[FitKey, Fit]:
+    fits = {}
+    for entry in journal.entries():
+        for number, (withheld, repeat, groups, names) in enumerate(json.loads(str(entry["index"]))):
+            weights = {name: entry[f"{number}.{name}"] for name in names}
+            logits = {fold: entry[f"{number}.{fold}"] for fold in withheld}
+            fits[Draw(tuple(withheld), repeat), tuple(groups)] = Fit(weights, logits)
+    return fits
+
+
+def record_fits(journal: Journal, fits: Mapping[FitKey, Fit]) -> None:
+    index = [(*draw, groups, list(fit.weights)) for (draw, groups), fit in fits.items()]
+    arrays = {"index": np.array(json.dumps(index))}
+    for number, fit in enumerate(fits.values()):
+        arrays |= {f"{number}.{name}": array for name, array in [*fit.weights.items(), *fit.logits.items()]}
+    journal.record(arrays)
+
+
+def fingerprint(evidence: Evidence, labels: Labels, recipe: Recipe, seed: int, device: str, progress: Progress) -> str:
+    """Of everything that a fit depends on."""
+    settings = (
+        __version__,
+        evidence.layers,
+        evidence.values.shape,
+        labels.rule,
+        recipe.name,
+        recipe.epochs,
+        seed,
+        device,
+    )
+    digest = hashlib.sha256(repr(settings).encode())
+    arrays = [labels.classes, labels.folds, *astuple(labels.sites), *astuple(labels.barren), *evidence.values]
+    for array, _ in progress.each(arrays):
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Ways of proposing subsets, one a file. A strategy never knows what scores them."""

@@ -1,0 +1,1 @@
+"""Synthetic data whose answer is known, for the demos, the tests and the benchmarks."""

@@ -1,0 +1,94 @@
+"""A synthetic epithermal deposit whose truth is known in every cell, for the demo, the tests and the benchmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, special
+
+from ..arrays import Floats, Ints, generator
+from ..volumes.desurvey import directions
+from ..volumes.meshes import Mesh, middles
+
+ROCKS = {1: "Diorite", 2: "Felsic volcanics", 3: "Mafic volcanics"}
+WEST, NORTH, TOP = 455_000.0, 5_740_000.0, 1200.0
+INTERVAL = 5.0  # metres
+
+
+@dataclass(frozen=True)
+class DepositPlan:
+    shape: tuple[int, int, int] = (24, 64, 72)
+    cell: tuple[float, float] = (25.0, 15.0)  # across and down
+    holes: int = 40
+    contact: float = 1.0  # how much of the grade follows the rocks' contacts, which only edges show
+    noise: float = 0.15  # of an assay, as a share of the grades' spread
+    related: bool = True  # otherwise the grade is a smooth field of its own
+    body: float = 150.0  # metres: the size of its rock bodies
+
+
+@dataclass(frozen=True)
+class Deposit:
+    mesh: Mesh
+    ground: Floats  # (row, column)
+    properties: dict[str, Floats]
+    grade: Floats
+    rock: Floats
+    collars: Floats  # rows of x, y, z, dip below the horizontal, azimuth and length
+    holes: Ints  # for each sample
+    depths: Floats  # of each sample's middle
+    places: Floats
+    assays: Floats
+
+
+def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
+    """Gold follows sulphides in felsic rock, and the contacts.
+
+    Each property is a blurred, noisy view of that geology.
+    """
+    rng, (across, down) = generator(seed, "deposit"), plan.cell
+    steps = zip((TOP, NORTH, WEST), (-down, -across, across), plan.shape, strict=True)
+    mesh = Mesh(*(start + step * np.arange(count + 1) for start, step, count in steps))
+
+    def smooth(metres: float) -> Floats:
+        widths = metres / np.array([down, across, across])
+        field = ndimage.gaussian_filter(rng.standard_normal(plan.shape, np.float32), widths, mode="wrap")
+        return (field - field.mean()) / field.std()
+
+    ground = TOP - 2.2 * down + 0.8 * down * smooth(2 * plan.body)[0].clip(-2.5, 2.5)
+    felsic, diorite = special.expit(6 * smooth(0.6 * plan.body)), special.expit(6 * (smooth(0.7 * plan.body) - 0.8))
+    felsic, sulphide = felsic * (1 - diorite), special.expit(2 * smooth(0.5 * plan.body))
+    rock = np.argmax([diorite, felsic, 1 - diorite - felsic], 0).astype(np.float32) + 1
+
+    def seen(values: Floats) -> Floats:
+        return ndimage.gaussian_filter(values, 0.7) + 0.12 * values.std() * smooth(0.3 * plan.body)
+
+    properties = {
+        "susceptibility": seen(0.03 * (1 - 0.85 * felsic) * (1 - 0.3 * sulphide) + 0.02 * diorite).clip(min=0),
+        "resistivity": 10 ** seen(2.6 + 0.7 * diorite + 0.3 * felsic - 1.1 * sulphide),
+        "chargeability": seen(4 + 36 * sulphide * (0.5 + 0.5 * felsic)).clip(min=0),
+    }
+    contacts = np.hypot(*np.gradient(ndimage.gaussian_filter(felsic, (0, 1.5, 1.5)), axis=(1, 2)))
+    grade = 0.05 + 2.5 * felsic * sulphide**2 + plan.contact * 1.6 * sulphide * contacts / np.quantile(contacts, 0.95)
+    grade = grade * np.exp(0.15 * smooth(0.25 * plan.body)) if plan.related else np.exp(0.6 * smooth(0.5 * plan.body))
+    for volume in (*properties.values(), grade, rock):
+        volume[middles(mesh.z)[:, None, None] > ground] = np.nan
+    return Deposit(mesh, ground, properties, grade, rock, *_drilled(mesh, ground, grade, plan, rng))
+
+
+def _drilled(
+    mesh: Mesh, ground: Floats, grade: Floats, plan: DepositPlan, rng: np.random.Generator
+) -> tuple[Floats, Ints, Floats, Floats, Floats]:
+    x, y = (edges[0] + (edges[-1] - edges[0]) * rng.uniform(0.1, 0.9, plan.holes) for edges in (mesh.x, mesh.y))
+    columns = mesh.cells_at(np.column_stack([x, y, np.full(plan.holes, TOP)]))
+    tops, length = np.column_stack([x, y, ground.ravel()[columns]]), 0.85 * (TOP - mesh.z[-1])
+    dips, azimuths = rng.uniform(60, 90, plan.holes).round(), rng.uniform(0, 360, plan.holes).round()
+    along = np.arange(INTERVAL / 2, length, INTERVAL)
+    holes, depths = np.repeat(np.arange(plan.holes), len(along)), np.tile(along, plan.holes)
+    places = tops[holes] + depths[:, None] * directions(dips, azimuths)[holes]
+    cells = mesh.cells_at(places)
+    assays = np.where(cells < 0, np.nan, grade.ravel()[cells])
+    assays, kept = (
+        (assays + plan.noise * np.nanstd(grade) * rng.normal(size=len(assays))).clip(min=0.005),
+        ~np.isnan(assays),
+    )
+    collars = np.column_stack([tops, dips, azimuths, np.full(plan.holes, length)])
+    return collars, holes[kept], depths[kept], places[kept], assays[kept]

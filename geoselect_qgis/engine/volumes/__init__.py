@@ -1,0 +1,1 @@
+"""Meshes, air and drillholes in three dimensions."""

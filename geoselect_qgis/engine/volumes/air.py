@@ -1,0 +1,47 @@
+"""Which cells of a volume are air."""
+
+import numpy as np
+from scipy.interpolate import LinearNDInterpolator
+from scipy.spatial import KDTree, QhullError
+
+from ..arrays import Floats, Mask
+from .meshes import Mesh, middles
+
+ALWAYS_AIR = (-9999, -99999, -999999)
+DUMMY = 1e30
+MOST_POINTS = 200_000  # triangulated
+
+
+def marked_air(values: Floats) -> tuple[Mask, list[float]]:
+    """The cells, and the markers that were found. A value that rock can have is a marker only if none lies in rock."""
+    air, markers = ~(np.abs(values) < DUMMY), []
+    for marker in (*ALWAYS_AIR, -100, 1e-8, 1e8, 0):
+        marked = np.isclose(values, marker, rtol=1e-6, atol=0)
+        others = ~(air | marked)
+        if not (marked.any() and others.any()):
+            continue
+        buried = (marked & np.logical_or.accumulate(others, 0)).any()
+        empty_columns = (marked.any(0) & ~others.any(0)).any()
+        impossible = marker in ALWAYS_AIR or (marker == -100 and values[others].min() > -50)
+        # Zeros may be a background that reaches the mesh's floor, or rock beneath air of another marker.
+        if impossible or not (buried or (marker == 0 and (empty_columns or air.any()))):
+            air |= marked
+            markers.append(float(marker))
+    return air, markers
+
+
+def ground_at(topography: Floats, places: Floats) -> Floats:
+    """The elevation at rows of (x, y), from rows of (x, y, z): linear between them, and level beyond."""
+    centre = topography[:, :2].mean(0)
+    nearest = topography[KDTree(topography[:, :2]).query(places)[1], 2]
+    points = topography[:: len(topography) // MOST_POINTS + 1]
+    try:
+        linear = LinearNDInterpolator(points[:, :2] - centre, points[:, 2])(places - centre)
+    except QhullError:  # a single line of points has no triangles
+        return nearest
+    return np.where(np.isnan(linear), nearest, linear)
+
+
+def above_ground(mesh: Mesh, topography: Floats) -> Mask:
+    """By each cell's centre."""
+    return middles(mesh.z)[:, None, None] > ground_at(topography, mesh.columns()).reshape(mesh.shape[1:])

@@ -1,0 +1,1 @@
+"""Grade and rock type between drillholes, and their score on hidden holes."""

@@ -1,0 +1,101 @@
+"""Drillhole samples, composited to a volume's cells and split so that nothing held out is seen."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from ...arrays import Floats, Ints, generator
+from ...errors import InputError
+from ..meshes import Mesh
+
+FOLDS, INNER_FOLDS = 5, 3
+LEAST_HOLES, LEAST_COMPOSITES = 5, 30
+TWIN_REACH = 1.5  # cells
+
+
+@dataclass(frozen=True)
+class Composites:
+    """A row for each cell that a hole passes through."""
+
+    cells: Ints  # indices into the flattened volume
+    places: Floats  # rows of (x, y, z)
+    holes: Ints  # twins count as one
+    targets: Floats  # (row, 1) mean grades, or (row, class) shares
+    classes: dict[int, str] = field(default_factory=dict)  # the code and name of each column, for rock types
+
+
+def composite(
+    mesh: Mesh, places: Floats, holes: Ints, targets: Floats, lengths: Floats, classes: dict[int, str]
+) -> Composites:
+    """From samples that all lie in rock. Each counts by its length."""
+    cells = mesh.cells_at(places)
+    pairs = np.unique(np.column_stack([holes, cells]), axis=0)
+    holes = _twins(mesh, *pairs.T)[holes]
+    keys, owner = np.unique(np.column_stack([holes, cells]), axis=0, return_inverse=True)
+    weights = sparse.csr_array((lengths, (owner.ravel(), np.arange(len(cells)))))
+    totals = weights.sum(1)[:, None]
+    holes = np.unique(keys[:, 0], return_inverse=True)[1]
+    return Composites(keys[:, 1], weights @ places / totals, holes, weights @ targets / totals, classes)
+
+
+def _twins(mesh: Mesh, holes: Ints, cells: Ints) -> Ints:
+    """A number for each hole, shared by any that run beside each other for most of one's length, as a wedge does."""
+    count, indices = holes.max() + 1, np.column_stack(np.unravel_index(cells, mesh.shape))
+    pairs = KDTree(indices).query_pairs(TWIN_REACH, output_type="ndarray")
+    rows, others = np.vstack([pairs, pairs[:, ::-1]]).T
+    rows, beside = np.unique(np.column_stack([rows, holes[others]]), axis=0).T
+    shares = sparse.csr_array((1 / np.bincount(holes)[holes[rows]], (holes[rows], beside)), (count, count))
+    linked = sparse.csgraph.connected_components(shares > 0.5, directed=False)[1]
+    # Where the whole pattern is that close, so is the ground between the holes, and each hole can stand alone.
+    pattern = np.bincount(linked).max() > max(4, count / 3)
+    return np.arange(count) if pattern else linked
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows of the composites."""
+
+    train: Ints
+    test: Ints
+
+
+class Splitter:
+    """Whole holes at a time, or the paper's random 70/10/20."""
+
+    def __init__(self, composites: Composites, by_hole: bool, seed: int) -> None:
+        self._composites, self.by_hole, self._seed = composites, by_hole, seed
+        holes, count = composites.holes.max() + 1, len(composites.cells)
+        if by_hole and holes < LEAST_HOLES:
+            raise InputError(
+                f"The samples come from {holes} separate hole{'s' * int(holes > 1)} inside the volume, and a score "
+                f"from unseen holes needs at least {LEAST_HOLES}."
+            )
+        if count < LEAST_COMPOSITES:
+            raise InputError(
+                f"The samples fall in {count} cells of the volume, and at least {LEAST_COMPOSITES} are needed."
+            )
+        self.units = composites.holes if by_hole else np.arange(count)
+
+    def outer(self) -> list[Split]:
+        everything = np.arange(len(self.units))
+        return self._folds(everything, FOLDS, "outer")[: None if self.by_hole else 1]
+
+    def inner(self, rows: Ints, purpose: object) -> list[Split]:
+        return self._folds(rows, INNER_FOLDS, purpose) if self.by_hole else self._folds(rows, 8, "inner")[:1]
+
+    def _folds(self, rows: Ints, count: int, purpose: object) -> list[Split]:
+        units, sizes = np.unique(self.units[rows], return_counts=True)
+        loads, fold_of = np.zeros(count), np.zeros(self.units.max() + 1, int)
+        for index in generator(self._seed, "folds", purpose).permutation(len(units)):
+            fold_of[units[index]] = loads.argmin()
+            loads[loads.argmin()] += sizes[index]
+        folds, cells, splits = fold_of[self.units[rows]], self._composites.cells[rows], []
+        for fold in np.unique(folds):
+            # Where two holes cross, the cell is hidden from both.
+            train = rows[~np.isin(cells, cells[folds == fold])]
+            if len(train) < 3:
+                raise InputError("The holes all pass through the same few cells, so none can be held out.")
+            splits.append(Split(train, rows[folds == fold]))
+        return splits

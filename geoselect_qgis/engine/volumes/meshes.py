@@ -1,0 +1,155 @@
+"""Volumes: values on a mesh of boxes, indexed (level, row, column) from the top north-west cell. Air is NaN."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats, Ints
+from ..errors import InputError
+
+MOST_CELLS = 50_000_000
+SAME = 1e-3  # of a cell
+
+
+def require_room(cells: float, name: str) -> None:
+    if cells > MOST_CELLS:
+        raise InputError(f"'{name}' would have {cells:,.0f} cells, over the limit of {MOST_CELLS:,}.")
+
+
+def middles(edges: Floats) -> Floats:
+    return (edges[1:] + edges[:-1]) / 2
+
+
+def containing(edges: Floats, places: Floats) -> Ints:
+    """The cell that holds each place, between rising or falling edges, or -1. Both ends are inside."""
+    sign = np.sign(edges[-1] - edges[0])
+    index = np.searchsorted(sign * edges, sign * places, "right") - 1
+    index[places == edges[-1]] = len(edges) - 2
+    return np.where(index < len(edges) - 1, index, -1)
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """The edges of its cells."""
+
+    z: Floats  # from the top down
+    y: Floats  # from north to south
+    x: Floats  # from west to east
+
+    @property
+    def edges(self) -> tuple[Floats, Floats, Floats]:
+        return self.z, self.y, self.x
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.z) - 1, len(self.y) - 1, len(self.x) - 1
+
+    @property
+    def cells(self) -> int:
+        return int(np.prod(self.shape, dtype=np.int64))
+
+    @property
+    def cell_size(self) -> tuple[float, float]:
+        """The least height and width of a cell on the map."""
+        return float(-np.diff(self.y).max()), float(np.diff(self.x).min())
+
+    def columns(self) -> Floats:
+        """Rows of (x, y), one for each cell of a level."""
+        return np.stack(np.meshgrid(middles(self.x), middles(self.y)), -1).reshape(-1, 2)
+
+    def centres(self, flat: Ints) -> Floats:
+        """Rows of (x, y, z), from indices into the flattened volume."""
+        indices = np.unravel_index(flat, self.shape)
+        return np.column_stack([middles(edges)[index] for edges, index in zip(self.edges, indices, strict=True)][::-1])
+
+    def cells_at(self, points: Floats) -> Ints:
+        """From rows of (x, y, z) to indices into the flattened volume, or -1 outside it."""
+        indices = np.array([containing(edges, along) for edges, along in zip(self.edges, points.T[::-1], strict=True)])
+        return np.where((indices >= 0).all(0), np.ravel_multi_index(tuple(indices), self.shape, mode="clip"), -1)
+
+    def matches(self, other: "Mesh") -> bool:
+        return self.shape == other.shape and all(
+            np.abs(mine - theirs).max() < 10 * SAME * np.abs(np.diff(mine)).min()
+            for mine, theirs in zip(self.edges, other.edges, strict=True)
+        )
+
+    def regular(self) -> "Mesh":
+        """The same levels over even columns, as a raster needs."""
+        return Mesh(self.z, _even_edges(self.y), _even_edges(self.x))
+
+    def describe(self) -> str:
+        (levels, rows, columns), (height, width) = self.shape, self.cell_size
+        return (
+            f"{columns} × {rows} cells of {width:g} × {height:g}, in {levels} levels from {self.z[0]:g} down to "
+            f"{self.z[-1]:g}"
+        )
+
+
+def _even_edges(edges: Floats) -> Floats:
+    """The core of equal cells inside any padding that widens outwards. Without one, fine cells over the whole span."""
+    widths = np.abs(np.diff(edges))
+    fine = np.flatnonzero(widths <= widths.min() * (1 + SAME))
+    first, last = fine[0], fine[-1] + 1
+    outwards = np.r_[-np.diff(widths[: first + 1]), np.diff(widths[last - 1 :])]
+    if len(fine) == last - first and len(fine) >= len(widths) / 4 and (outwards >= -SAME * widths.min()).all():
+        return np.linspace(edges[first], edges[last], len(fine) + 1)
+    return np.linspace(edges[0], edges[-1], min(round(widths.sum() / widths.min()), 4 * len(widths)) + 1)
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    mesh: Mesh
+    values: Floats
+    crs: str = ""  # WKT, or empty for a local grid
+    classes: dict[int, str] = field(default_factory=dict)  # the name of each code, if the values are codes
+
+    def onto(self, mesh: Mesh) -> "Volume":
+        """Interpolated onto finer cells and averaged onto coarser ones, with no air mixed in. Codes are copied."""
+        if self.mesh.matches(mesh):
+            return replace(self, mesh=mesh)
+        require_room(mesh.cells, self.name)
+        pairs = list(zip(self.mesh.edges, mesh.edges, strict=True))
+        homes = [containing(source, middles(target)) for source, target in pairs]
+        nearest = self.values[np.ix_(*homes)].astype(np.float32)
+        for axis, home in enumerate(homes):
+            nearest.swapaxes(0, axis)[home < 0] = np.nan
+        if self.classes:
+            return replace(self, mesh=mesh, values=nearest)
+        totals, weights = np.nan_to_num(self.values), (~np.isnan(self.values)).astype(np.float32)
+        for axis, (source, target) in enumerate(pairs):
+            mixing = _mixing(source, target)
+            totals, weights = _along(mixing, totals, axis), _along(mixing, weights, axis)
+        np.divide(totals, weights, out=nearest, where=~np.isnan(nearest))
+        return replace(self, mesh=mesh, values=nearest)
+
+
+def _mixing(source: Floats, target: Floats) -> sparse.csr_array:
+    """(target cell, source cell) weights along one axis."""
+    sign = np.sign(source[-1] - source[0])
+    source, target, count = sign * source, sign * target, len(source) - 1
+    overlaps = (np.minimum.outer(target[1:], source[1:]) - np.maximum.outer(target[:-1], source[:-1])).clip(min=0)
+    at = np.interp(middles(target), middles(source), np.arange(count)).round(6)
+    linear = (1 - np.abs(at[:, None] - np.arange(count))).clip(min=0)
+    coarser = np.diff(target) > 1.4 * np.diff(source)[at.round().astype(int)]
+    return sparse.csr_array(np.where(coarser[:, None], overlaps, linear).astype(np.float32))
+
+
+def _along(mixing: sparse.csr_array, values: Floats, axis: int) -> Floats:
+    moved = np.moveaxis(values, axis, 0)
+    return np.moveaxis((mixing @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:]), 0, axis)
+
+
+def shared_mesh(volumes: list[Volume]) -> Mesh:
+    """The finest volume's cells, over the ground that they all cover."""
+    finest = min(volumes, key=lambda each: np.prod(each.mesh.cell_size) * np.median(-np.diff(each.mesh.z))).mesh
+    kept = []
+    for axis, edges in enumerate(finest.edges):
+        inside = np.ones(len(edges) - 1, bool)
+        for volume in volumes:
+            inside &= containing(volume.mesh.edges[axis], middles(edges)) >= 0
+            if not inside.any():
+                raise InputError(f"'{volume.name}' does not overlap the other volumes, so check where each lies.")
+        kept.append(edges[np.flatnonzero(inside)[0] : np.flatnonzero(inside)[-1] + 2])
+    return Mesh(*kept)

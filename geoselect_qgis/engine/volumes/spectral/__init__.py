@@ -1,0 +1,1 @@
+"""Wavelet features of volumes and maps."""

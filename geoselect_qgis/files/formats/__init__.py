@@ -1,0 +1,1 @@
+"""GeoSelect's own formats: labels, selections, features and models."""

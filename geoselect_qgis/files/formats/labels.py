@@ -1,0 +1,77 @@
+"""The labels file: a GeoTIFF on the stack's grid, with the rule and the occurrences in its metadata."""
+
+import json
+
+import numpy as np
+from osgeo import gdal
+
+from ...engine.arrays import Ints, cell_centres, windows
+from ...engine.errors import InputError
+from ...engine.evidence.layers import Layer
+from ...engine.evidence.resampling import Scale
+from ...engine.maps.labelling.labels import NEGATIVE, UNLABELLED, LabelRule, Labels, Sites
+from ...engine.maps.patches import working_scale
+from ...engine.progress import Progress
+from ..rasters.grid import Grid
+from ..rasters.raster import Raster, RasterLike, RasterWriter
+from ..rasters.stack import Stack
+from ..staging import FilePath
+from .documents import header, parse, reading
+from .zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE
+
+ITEM = "GEOSELECT_LABELS"
+BANDS = (Layer("label", ""), Layer("fold", ""), Layer("zone", ""))
+
+
+def write_labels(
+    path: FilePath, stack: Stack, classes: Ints, folds: Ints, sites: Sites, rule: LabelRule, progress: Progress
+) -> Labels:
+    """Returns the labels as `read_labels` will give them."""
+    scale = scale_of(rule.patch, stack)
+    labels = Labels.from_stack_cells(classes, folds, sites, rule, scale)
+    document = header("labels") | {
+        "patch_metres": rule.patch,
+        "buffer_metres": rule.buffer,
+        "sites": np.column_stack([sites.positions, sites.shares, sites.weights]).tolist(),
+    }
+    gaps, barren = labels.gaps(), np.zeros(classes.shape, bool)
+    barren[sites.where(sites.weights == 0).cells] = True
+    with RasterWriter(path, stack.grid, BANDS, gdal.GDT_Byte, {ITEM: json.dumps(document)}) as writer:
+        for window, _ in progress.each(windows(stack.grid.shape, 1024, 1024)):
+            working = [
+                (centres / scale[axis] - labels.window[axis].start).astype(int).clip(0, gaps.shape[axis] - 1)
+                for axis, centres in enumerate(cell_centres(window))
+            ]
+            ground = np.where(gaps[np.ix_(*working)], GAP_ZONE, folds[window].astype(int) + FIRST_FOLD_ZONE - 1)
+            ground[barren[window]] = BARREN_ZONE
+            zones = np.where(classes[window] == NEGATIVE, ground, classes[window]).astype(np.uint8)
+            for band, values in enumerate([classes[window], folds[window], zones]):
+                writer.write(band, window, values)
+    return labels
+
+
+def scale_of(patch_metres: tuple[float, float], stack: Stack) -> Scale:
+    return working_scale(patch_metres, stack.ground.cell_metres())
+
+
+def working_grid(stack: Stack, labels: Labels) -> Grid:
+    """Where the labels' cells lie."""
+    return stack.grid.scaled(scale_of(labels.rule.patch, stack), stack.grid.shape).cropped(labels.window)
+
+
+def read_labels(source: RasterLike, stack: Stack, progress: Progress) -> Labels:
+    raster = Raster(source)
+    if ITEM not in raster.metadata:
+        raise InputError(f"'{raster.name}' holds no GeoSelect labels, so make them with 'Label occurrences'.")
+    if not raster.grid.matches(stack.grid):
+        raise InputError(f"The labels '{raster.name}' were made for another grid than that of '{stack.name}'.")
+    with reading("labels", raster.name):
+        document = parse(raster.metadata[ITEM], "labels", raster.name)
+        bands = np.empty((2, *stack.grid.shape), np.uint8)
+        for window, _ in progress.each(raster.windows(2)):
+            bands[:, window[0], window[1]] = np.nan_to_num(raster.read([0, 1], window), nan=UNLABELLED)
+        table = np.array(document["sites"], float)
+        north_south, east_west = document["patch_metres"]
+        rule = LabelRule((north_south, east_west), document["buffer_metres"])
+        sites = Sites(table[:, :2], table[:, 2], table[:, 3])
+        return Labels.from_stack_cells(bands[0], bands[1], sites, rule, scale_of(rule.patch, stack))

@@ -1,0 +1,1 @@
+"""Rasters, their grids, and stacks of named layers."""

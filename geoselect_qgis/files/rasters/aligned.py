@@ -1,0 +1,84 @@
+"""A raster's bands, on another grid."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal
+
+from ...engine.arrays import Floats, Window
+from ...engine.evidence.layers import Layer
+from ...engine.progress import Progress
+from ..gdal_errors import failing_as
+from .common_grid import cell_size_in, overlap
+from .grid import Grid
+from .raster import Raster, RasterSource, RasterWriter
+
+
+class Aligned:
+    """Values are copied where the cells coincide, and warped otherwise.
+
+    Bands are read together, since most files interleave them and would be decoded afresh for each.
+    """
+
+    def __init__(
+        self, raster: Raster, bands: Sequence[int], grid: Grid, categorical: bool, scratch: Path, progress: Progress
+    ) -> None:
+        self._dtype: type[np.floating] = np.float64 if categorical else np.float32  # codes can outgrow a float32
+        offset = grid.offset_of(raster.grid)
+        if offset is None:
+            raster = self._warp(raster, bands, grid, categorical, scratch, progress)
+            bands, offset = range(len(bands)), (0, 0)
+        self._raster, self._bands, self._offset = raster, bands, offset
+
+    def read(self, window: Window) -> Floats:
+        values = np.full([len(self._bands), *(part.stop - part.start for part in window)], np.nan, self._dtype)
+        sources, targets = [], []
+        for part, offset, size in zip(window, self._offset, self._raster.grid.shape, strict=True):
+            start, stop = max(part.start, offset), min(part.stop, offset + size)
+            if start >= stop:
+                return values
+            sources.append(slice(start - offset, stop - offset))
+            targets.append(slice(start - part.start, stop - part.start))
+        values[:, targets[0], targets[1]] = self._raster.read(self._bands, (sources[0], sources[1]), self._dtype)
+        return values
+
+    def _warp(
+        self, raster: Raster, bands: Sequence[int], grid: Grid, categorical: bool, scratch: Path, progress: Progress
+    ) -> Raster:
+        """Blank the missing values first, since GDAL would blend all but the declared one into its neighbours."""
+        data_type, unnamed = gdal.GDT_Float64 if categorical else gdal.GDT_Float32, [Layer("", "")] * len(bands)
+        cleaned, warped = scratch.with_suffix(".source.tif"), scratch.with_suffix(".tif")
+        needed, indicator = overlap(raster, grid) or (slice(0, 0), slice(0, 0)), np.ones(len(bands), bool)
+        reaching = [
+            window
+            for window in raster.windows(len(bands))
+            if all(part.start < end.stop and end.start < part.stop for part, end in zip(window, needed, strict=True))
+        ]
+        with RasterWriter(cleaned, raster.grid, unnamed, data_type, compressed=False) as writer:
+            for window, _ in progress.part(0, 0.4).each(reaching):
+                for index, values in enumerate(raster.read(bands, window, self._dtype)):
+                    indicator[index] &= ((values == 0) | (values == 1) | np.isnan(values)).all()
+                    writer.write(index, window, values)
+        coarser = math.sqrt(math.prod(grid.cell_size)) > 1.4 * cell_size_in(raster.grid, grid.crs, raster.name)
+        methods = ("average", "mode") if coarser else ("bilinear", "near")
+        with RasterWriter(warped, grid, unnamed, data_type, compressed=False) as writer:
+            # One band at a time, or GDAL would give each the gaps of the others.
+            for index, part in progress.part(0.4, 1).each(range(len(bands))):
+                try:
+                    with failing_as(f"'{raster.name}' cannot be brought onto the grid"):
+                        gdal.Warp(
+                            writer.dataset,
+                            str(cleaned),
+                            srcBands=[index + 1],
+                            dstBands=[index + 1],
+                            resampleAlg=methods[bool(categorical or indicator[index])],
+                            errorThreshold=0.01,
+                            callback=lambda done, *_, part=part: part.goes_on(done),
+                        )
+                        writer.dataset.FlushCache()
+                finally:
+                    part.update(1)  # GDAL reports a cancel as a failure, and this raises it as what it is
+        cleaned.unlink()
+        return Raster(RasterSource(str(warped), raster.name))

@@ -1,0 +1,83 @@
+"""The one grid that rasters of many are brought onto."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...engine.arrays import Floats, Window
+from ...engine.errors import InputError
+from .grid import CELL_TOLERANCE, Grid, reproject, same_crs, spatial_reference
+from .raster import Raster
+
+MOST_CELLS = 400_000_000
+MOST_DEFAULT_CELLS = 25_000_000
+
+
+def footprint(grid: Grid, crs: str, name: str) -> Floats:
+    """Places all over `grid`, as rows of (x, y) in `crs`."""
+    points = reproject(grid.to_map(grid.lattice(41)), grid.crs, crs, name)
+    points = points[np.isfinite(points).all(1)]
+    if not len(points):
+        raise InputError(f"'{name}' has no place in the output CRS, so check which CRS it is really in.")
+    return points
+
+
+def cell_size_in(grid: Grid, crs: str, name: str) -> float:
+    """The side of a square with the area of the grid's central cell, in the units of `crs`."""
+    corners = np.array([[0, 0], [1, 0], [0, 1]]) + np.divide(grid.shape, 2)
+    points = reproject(grid.to_map(corners), grid.crs, crs, name)
+    with np.errstate(invalid="ignore"):
+        size = math.sqrt(abs(np.linalg.det(points[1:] - points[0])))
+    if not 0 < size < math.inf:
+        raise InputError(f"'{name}' has no place in the output CRS, so check which CRS it is really in.")
+    return size
+
+
+def covering_grid(points: Floats, cell: tuple[float, float], crs: str, anchor: Sequence[float] = (0, 0)) -> Grid:
+    """The smallest north-up grid around `points` that has a cell corner at `anchor`."""
+    steps = (points - anchor) / (cell[1], -cell[0])
+    low = np.floor(steps.min(0) + CELL_TOLERANCE)
+    width, height = np.maximum(1, np.ceil(steps.max(0) - CELL_TOLERANCE) - low)
+    if width * height > MOST_CELLS:
+        raise InputError(
+            f"A cell size of {cell[0]:g} gives {width * height:,.0f} cells, over the limit of {MOST_CELLS:,}, "
+            "so choose a larger one."
+        )
+    west, north = anchor[0] + low[0] * cell[1], anchor[1] - low[1] * cell[0]
+    transform = (float(west), cell[1], 0.0, float(north), 0.0, -cell[0])
+    return Grid(transform, (int(height), int(width)), spatial_reference(crs).ExportToWkt())
+
+
+def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) -> Grid:
+    """A grid over all the rasters, on the cells of the finest unless that would make it huge."""
+    sizes = [cell_size_in(raster.grid, crs, raster.name) for raster in rasters]
+    finest = min(
+        zip(sizes, rasters, strict=True),
+        key=lambda pair: pair[0] * (1 if same_crs(pair[1].grid.crs, crs) else 1.05),  # near ties stay unresampled
+    )[1].grid
+    native = same_crs(finest.crs, crs) and (cell_size is None or np.allclose(finest.cell_size, cell_size, 1e-9, 0))
+    if native and all(finest.matches(raster.grid) for raster in rasters):
+        return finest
+    points = np.concatenate([footprint(raster.grid, crs, raster.name) for raster in rasters])
+    if native:
+        cell = finest.cell_size
+    else:
+        cell = (cell_size or float(f"{min(sizes):.2g}"),) * 2
+    if cell_size is None:
+        most = max(MOST_DEFAULT_CELLS, 1.5 * max(raster.grid.cells for raster in rasters))
+        coarsening = math.ceil(math.sqrt(np.ptp(points, axis=0).prod() / (cell[0] * cell[1]) / most))
+        cell = (cell[0] * coarsening, cell[1] * coarsening)
+    anchor = (finest.transform[0], finest.transform[3]) if same_crs(finest.crs, crs) else (0, 0)
+    return covering_grid(points, cell, crs, anchor)
+
+
+def overlap(raster: Raster, grid: Grid) -> Window | None:
+    """The window of the raster that reaches the grid, with a margin for interpolation."""
+    points = reproject(grid.to_map(grid.lattice(41)), grid.crs, raster.grid.crs, raster.name)
+    cells = raster.grid.to_cells(points[np.isfinite(points).all(1)])
+    if not len(cells) or (cells.max(0) <= 0).any() or (cells.min(0) >= raster.grid.shape).any():
+        return None
+    margin = 2 + 0.01 * np.ptp(cells, axis=0)
+    low, high = np.maximum(0, cells.min(0) - margin), np.minimum(raster.grid.shape, cells.max(0) + margin)
+    return slice(int(low[0]), math.ceil(high[0])), slice(int(low[1]), math.ceil(high[1]))

@@ -1,0 +1,26 @@
+"""Geosoft's binary grids, which GDAL cannot read, through Harmonica."""
+
+import re
+from pathlib import Path
+
+from osgeo import gdal
+
+from ..suffixes import GEOSOFT_SUFFIX
+from .geosoft_values import read_geosoft
+from .grid import spatial_reference
+
+
+def is_geosoft(path: str) -> bool:
+    """Surfer and GMT grids share the suffix, and GDAL knows those."""
+    return Path(path).suffix.lower() == GEOSOFT_SUFFIX and Path(path).is_file() and not gdal.IdentifyDriver(path)
+
+
+def open_geosoft(path: str, name: str) -> gdal.Dataset:
+    values, transform = read_geosoft(Path(path), name)
+    dataset = gdal.GetDriverByName("MEM").Create("", values.shape[1], values.shape[0], 1, gdal.GDT_Float64)
+    dataset.SetGeoTransform(transform)
+    dataset.WriteArray(values)
+    sidecar = Path(f"{path}.xml")
+    if sidecar.is_file() and (code := re.search(rb'wellknown_epsg="(\d+)"', sidecar.read_bytes())):
+        dataset.SetSpatialRef(spatial_reference(f"EPSG:{int(code[1])}"))
+    return dataset

@@ -1,0 +1,88 @@
+"""A stack: a raster whose band descriptions are layer names, with each layer's group in the item GROUP."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from ...engine.arrays import Floats, Window, windows
+from ...engine.errors import InputError
+from ...engine.evidence.layers import Layer
+from ...engine.evidence.resampling import Resampler, Scale
+from ...engine.progress import Progress
+from .ground import Ground
+from .raster import Raster, RasterLike
+
+PLACEHOLDER = re.compile(r"((band|layer)[ _]?\d*)?", re.IGNORECASE)
+
+
+def group_name(text: str) -> str:
+    """Groups are listed with commas between them, so a name holds none."""
+    return text.replace(",", ";")
+
+
+def matches(pattern: str, name: str) -> bool:
+    """In any letter case, with * and ? as wildcards."""
+    return pattern.casefold() == name.casefold() or fnmatchcase(name.casefold(), pattern.casefold())
+
+
+def band_layers(raster: Raster, name: str) -> dict[int, Layer]:
+    """The layer that each band holds, by band index. Bands without a name or group take them from `name`."""
+    bands = [index for index, alpha in enumerate(raster.alpha) if not alpha]
+    layers = {}
+    for index in bands:
+        description = raster.descriptions[index]
+        if PLACEHOLDER.fullmatch(description) and not (description and raster.groups[index]):
+            description = name if len(bands) == 1 else f"{name}_{index + 1}"
+        layers[index] = Layer(description, group_name(raster.groups[index] or name))
+    return layers
+
+
+def made_unique(names: Iterable[str]) -> list[str]:
+    names = list(names)
+    reserved, result = set(names), dict[str, None]()
+    for name in names:
+        unique, number = name, 1
+        while unique in result or (unique != name and unique in reserved):
+            number += 1
+            unique = f"{name}_{number}"
+        result[unique] = None
+    return list(result)
+
+
+class Stack(Raster):
+    def __init__(self, raster: RasterLike) -> None:
+        super().__init__(raster)
+        layers = band_layers(self, self.name)
+        self.layers = tuple(layers.values())
+        self._band_of = {layer.name: band for band, layer in layers.items()}
+        for name, count in Counter(layer.name for layer in self.layers).items():
+            if count > 1:
+                raise InputError(f"'{self.name}' has {count} bands named '{name}', so run 'Assemble stack' on it.")
+        self.ground = Ground(self.grid, self.name)
+
+    def bands(self, layers: Sequence[Layer]) -> list[int]:
+        """Band indices by layer name, never by position."""
+        missing = [layer.name for layer in layers if layer.name not in self._band_of]
+        if missing:
+            more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+            names = ", ".join(f"'{name}'" for name in missing[:5])
+            raise InputError(f"'{self.name}' is missing the band{'s' * (len(missing) > 1)} {names}{more}.")
+        return [self._band_of[layer.name] for layer in layers]
+
+    def read_working(self, layers: Sequence[Layer], window: Window, scale: Scale, progress: Progress) -> Floats:
+        """A window of the working grid, read in pieces of bounded size."""
+        bands = self.bands(layers)
+        (rows, columns), tile = window, self.windows(len(bands), scale)[0]
+        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        values = np.empty((len(bands), *shape), np.float32)
+        for (part_rows, part_columns), _ in progress.each(windows(shape, tile[0].stop, tile[1].stop)):
+            target = (
+                slice(rows.start + part_rows.start, rows.start + part_rows.stop),
+                slice(columns.start + part_columns.start, columns.start + part_columns.stop),
+            )
+            resample = Resampler.onto(target, scale, self.grid.shape)
+            values[:, part_rows, part_columns] = resample(self.read(bands, resample.source))
+        return values

@@ -1,0 +1,1 @@
+"""Geophysical readings and topography, for the inversions."""

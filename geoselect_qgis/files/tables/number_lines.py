@@ -1,0 +1,44 @@
+"""Text files of bare numbers, in the free format of the UBC-GIF programs."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...engine.errors import InputError, reported_as
+
+COMMENT = re.compile(r"[!#].*")
+# Fortran writes 1.0D-3, and lets a minus sign fill the space between two columns.
+FORTRAN_EXPONENT, TOUCHING = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)"), re.compile(r"(?<=\d)-(?=\d*\.)")
+DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
+
+Line = tuple[int, list[float]]  # its number in the file, and its values
+
+
+def plain_text(path: Path) -> str:
+    """Without comments, and with every line where it was."""
+    with reported_as(f"'{path.name}' cannot be read"):
+        return COMMENT.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
+
+
+def _words(line: str) -> list[str]:
+    # Where something else parts the columns, a comma between digits is a decimal one.
+    if re.search(r"[^,\s][\s;]+[^,\s]", line) and "." not in line:
+        line = DECIMAL_COMMA.sub(".", line)
+    return TOUCHING.sub(" -", FORTRAN_EXPONENT.sub("e", re.sub(r"[,;\"]", " ", line))).split()
+
+
+def number_lines(path: Path, keywords: str = "") -> Iterator[Line]:
+    """Titles above the numbers are passed over, as are lines that start with the pattern `keywords`."""
+    started = False
+    for number, line in enumerate(plain_text(path).splitlines(), 1):
+        if keywords and re.match(keywords, line.strip(), re.IGNORECASE):
+            continue
+        try:
+            values = [float(word) for word in _words(line)]
+        except ValueError:
+            if started:
+                raise InputError(f"'{path.name}', line {number}: '{line.strip()[:60]}' is not all numbers.") from None
+            continue
+        if values:
+            started = True
+            yield number, values

@@ -1,0 +1,158 @@
+"""Geometries in a grid's CRS, and drawn on its cells."""
+
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from osgeo import gdal, ogr
+
+from ...engine.arrays import Floats, Mask
+from ...engine.errors import InputError
+from ...engine.progress import Progress
+from ..gdal_errors import failing_as
+from ..rasters.grid import Grid, reproject, same_crs, spatial_reference
+from ..tables.features import Features
+
+PLAIN_POINT = b"\x01\x01\x00\x00\x00"  # how its WKB starts
+
+
+@dataclass(frozen=True)
+class Part:
+    """One point, line or polygon of a feature, in a grid's CRS. A polygon's first path is its outline."""
+
+    feature: int
+    dimension: int
+    paths: list[Floats]
+
+    @property
+    def area(self) -> float:
+        """Within the outline."""
+        x, y = (self.paths[0] - self.paths[0][0]).T
+        return abs(float((x[:-1] * y[1:] - x[1:] * y[:-1]).sum())) / 2
+
+
+def parts_on(features: Features, grid: Grid, progress: Progress) -> list[Part]:
+    parts = parts_in(features, grid.crs, progress)
+    if grid.crs and spatial_reference(grid.crs).IsGeographic():
+        _wrap_longitudes(parts, grid)
+    return parts
+
+
+def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
+    """Every part of every geometry, without Z or M. A layer that has no CRS is taken to be in `crs`."""
+    if not features.crs:
+        progress.warn(f"'{features.name}' has no CRS, and is taken to be in the grid's.")
+    moved = bool(features.crs) and not same_crs(features.crs, crs)
+    kilometre = 0.01 if moved and spatial_reference(features.crs).IsGeographic() else 1000
+    parts, empty = [], 0
+    with failing_as(f"'{features.name}' has a geometry that cannot be read"):
+        for index, shape in enumerate(features.shapes):
+            if index % 200 == 0:
+                progress.update(index / len(features.shapes))
+            if shape.startswith(PLAIN_POINT):  # by far the commonest, and ten times quicker without OGR
+                point = np.frombuffer(shape, "<f8", 2, len(PLAIN_POINT))[None].copy()
+                found = [] if math.isnan(point[0, 0]) else [Part(index, 0, [point])]
+            else:
+                found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, kilometre * moved)) if shape else []
+            parts += found
+            empty += not found
+    if empty:
+        first = next((index for index, shape in enumerate(features.shapes) if not shape), None)
+        example = "" if first is None else f", such as {features.row(first)},"
+        progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features{example} have no location.")
+    if moved and parts:
+        paths, start = [path for part in parts for path in part.paths], 0
+        points = reproject(np.concatenate(paths), features.crs, crs, features.name)
+        for path in paths:
+            path[:] = points[start : start + len(path)]
+            start += len(path)
+    return parts
+
+
+def _wrap_longitudes(parts: Sequence[Part], grid: Grid) -> None:
+    """A grid may count longitude from 0 to 360, or cross the date line."""
+    centre = grid.to_map(np.divide([grid.shape], 2))[0, 0]
+    for part in parts:
+        longitudes = part.paths[0][:, 0]
+        if np.abs(longitudes).max() <= 360 and np.ptp(longitudes) < 180:
+            turns = np.round((centre - longitudes[0]) / 360)
+            for path in part.paths:
+                path[:, 0] += 360 * turns
+
+
+def _simple_parts(geometry: ogr.Geometry, feature: int, densify: float) -> Iterator[Part]:
+    if geometry.IsEmpty():
+        return
+    geometry = geometry.GetLinearGeometry() if geometry.HasCurveGeometry() else geometry
+    kind = ogr.GT_Flatten(geometry.GetGeometryType())
+    if kind not in (ogr.wkbPoint, ogr.wkbLineString, ogr.wkbPolygon, ogr.wkbTriangle):
+        for member in geometry:
+            yield from _simple_parts(member, feature, densify)
+        return
+    if densify and kind != ogr.wkbPoint:
+        # A straight edge, such as a parallel, is a curve in another CRS, though not over a kilometre or so.
+        west, east, south, north = geometry.GetEnvelope()
+        geometry.Segmentize(max(east - west, north - south, 32 * densify) / 32)
+    paths = list(geometry) if geometry.GetDimension() == 2 else [geometry]
+    yield Part(feature, geometry.GetDimension(), [np.array(p.GetPoints())[:, :2] for p in paths if not p.IsEmpty()])
+
+
+def burn(
+    parts: Sequence[Part],
+    values: Sequence[int],
+    grid: Grid,
+    progress: Progress,
+    data_type: int = gdal.GDT_Int32,
+    touched: bool = False,
+) -> np.ndarray:
+    """The value of the last polygon over each cell's centre, or `touched` any part of it, and zero where there is
+    none.
+    """
+    with failing_as("The polygons cannot be drawn on the grid"):
+        canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, data_type)
+        canvas.SetGeoTransform(grid.transform)
+        dataset = ogr.GetDriverByName("Memory").CreateDataSource("")
+        layer, repaired = dataset.CreateLayer("polygons"), 0
+        layer.CreateField(ogr.FieldDefn("value", ogr.OFTInteger))
+        for (part, value), _ in progress.each(list(zip(parts, values, strict=True))):
+            if len(part.paths[0]) > 2 and all(np.isfinite(path).all() for path in part.paths):
+                polygon, feature = _polygon(part), ogr.Feature(layer.GetLayerDefn())
+                if not polygon.IsValid():
+                    polygon, repaired = polygon.MakeValid(["METHOD=STRUCTURE"]), repaired + 1
+                feature.SetGeometry(polygon)
+                feature.SetField(0, value)
+                layer.CreateFeature(feature)
+        if repaired:
+            progress.info(f"Repaired {repaired} invalid polygon{'s' * (repaired > 1)}.")
+        gdal.RasterizeLayer(canvas, [1], layer, options=["ATTRIBUTE=value", f"ALL_TOUCHED={touched}"])
+        return canvas.ReadAsArray()
+
+
+def _polygon(part: Part) -> ogr.Geometry:
+    """Through WKB, which takes a ring's points all at once. Rings are closed, since not every file's are."""
+    rings = [np.vstack([path, path[:1]]).astype("<f8") for path in part.paths if len(path) > 2]
+    body = b"".join(struct.pack("<I", len(ring)) + ring.tobytes() for ring in rings)
+    return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, ogr.wkbPolygon, len(rings)) + body)
+
+
+def area_mask(features: Features, grid: Grid, progress: Progress, touched: bool = False) -> Mask:
+    parts = [part for part in parts_on(features, grid, progress) if part.dimension == 2]
+    if not parts:
+        raise InputError(f"'{features.name}' has no polygons, and an area needs at least one.")
+    return burn(parts, [1] * len(parts), grid, progress, gdal.GDT_Byte, touched) > 0
+
+
+def outlines(cells: Mask, grid: Grid) -> bytes:
+    """As the WKB of one multipolygon."""
+    with failing_as("The targets cannot be outlined"):
+        canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, gdal.GDT_Byte)
+        canvas.SetGeoTransform(grid.transform)
+        canvas.WriteArray(cells.astype(np.uint8))
+        dataset, joined = ogr.GetDriverByName("Memory").CreateDataSource(""), ogr.Geometry(ogr.wkbMultiPolygon)
+        layer = dataset.CreateLayer("outlines")
+        gdal.Polygonize(canvas.GetRasterBand(1), canvas.GetRasterBand(1), layer, -1)
+        for feature in layer:
+            joined.AddGeometry(feature.GetGeometryRef())
+        return bytes(joined.ExportToIsoWkb())

@@ -1,0 +1,88 @@
+"""Places in three dimensions: point layers, tables with X, Y and Z, and files of bare numbers."""
+
+import math
+import re
+import struct
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from osgeo import ogr
+
+from ...engine.arrays import Floats
+from ...engine.errors import InputError
+from ..gdal_errors import failing_as
+from ..rasters.grid import reproject
+from ..suffixes import SHEET_SUFFIXES
+from ..tables.features import Features
+from ..tables.headings import ELEVATION, Placing, column_like, coordinate_columns
+from ..tables.number_lines import number_lines, plain_text
+from ..tables.reader import HEADER_WITHIN, read_table
+
+POINT_Z = (b"\x01\xe9\x03\x00\x00", b"\x01\x01\x00\x00\x80")  # how its WKB starts, by ISO and by OGR
+
+
+def point_z(x: float, y: float, z: float) -> bytes:
+    return POINT_Z[0] + struct.pack("<ddd", x, y, z)
+
+
+def places_of(features: Features, crs: str = "", z_field: str = "", needs_z: bool = True) -> Floats:
+    """A row of (x, y, z) for each feature, NaN where it has none.
+
+    Z is the named field, the geometry's, or a column's.
+    """
+    with failing_as(f"'{features.name}' has a geometry that cannot be read"):
+        places = np.array([_place(shape, features.name) for shape in features.shapes], float).reshape(-1, 3)
+    column = z_field or column_like(features.columns, ELEVATION)
+    # A layer that was given a Z it never had holds zeros.
+    if column and (z_field or not np.nan_to_num(places[:, 2]).any()):
+        places[:, 2] = features.numbers(column).values
+    if needs_z and len(places) and np.isnan(places[:, 2]).all():
+        raise InputError(f"'{features.name}' has no elevations: its points have no Z, and no field is named Z or RL.")
+    if crs and features.crs:
+        known = ~np.isnan(places[:, 0])
+        places[known, :2] = reproject(places[known, :2], features.crs, crs, features.name)
+    return np.where(np.isfinite(places), places, np.nan)
+
+
+def _place(shape: bytes, name: str) -> tuple[float, ...]:
+    if shape.startswith(POINT_Z):
+        return struct.unpack_from("<ddd", shape, 5)
+    if len(shape) == 21 and shape[0] == 1:
+        return *struct.unpack_from("<dd", shape, 5), math.nan
+    geometry = ogr.CreateGeometryFromWkb(shape) if shape else None
+    if geometry is None or geometry.IsEmpty():
+        return (math.nan,) * 3
+    point = geometry.GetGeometryRef(0) if geometry.GetGeometryCount() == 1 else geometry
+    if ogr.GT_Flatten(point.GetGeometryType()) != ogr.wkbPoint:
+        raise InputError(f"'{name}' must hold single points, and has a {geometry.GetGeometryName().lower()}.")
+    return point.GetX(), point.GetY(), point.GetZ() if point.Is3D() else math.nan
+
+
+def has_headings(path: Path) -> bool:
+    """Whether a row near the top names X and Y."""
+    if path.suffix.lower() in SHEET_SUFFIXES:
+        return True
+    lines = plain_text(path).split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    return any(
+        coordinate_columns(re.split(separator, line.replace('"', "")), Placing())
+        for line in lines
+        for separator in (r"[,;|\t]", r"\s+")
+    )
+
+
+def read_xyz(path: Path) -> Features:
+    """A table with headings, or else rows of X, Y, Z and any values, which may follow their count."""
+    if has_headings(path):
+        return read_table(path, path.stem, Placing(metric=True))
+    lines = list(number_lines(path))
+    if lines and len(lines[0][1]) == 1 and (count := lines.pop(0)[1][0]) != len(lines):
+        raise InputError(f"'{path.name}' declares {count:g} points, and has {len(lines)}.")
+    if not lines or len(lines[0][1]) < 3:
+        raise InputError(f"'{path.name}' has no rows of X, Y and Z.")
+    for number, values in lines:
+        if len(values) != len(lines[0][1]):
+            raise InputError(f"'{path.name}', line {number}: it has {len(values)} numbers, not {len(lines[0][1])}.")
+    columns = list(zip(*(values for _, values in lines), strict=True))[3:]
+    features = Features(path.stem, [point_z(*values[:3]) for _, values in lines], row_numbers=[n for n, _ in lines])
+    return replace(features, columns={f"column {index}": cells for index, cells in enumerate(columns, 4)})

@@ -1,0 +1,1 @@
+"""Volumes, as GeoTIFF and in other programs' formats."""

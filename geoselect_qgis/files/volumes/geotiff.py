@@ -1,0 +1,79 @@
+"""A volume: a GeoTIFF with a band for each level, top first, and the items Z_TOP and Z_BOTTOM on each band."""
+
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ...engine.arrays import Floats
+from ...engine.errors import InputError
+from ...engine.evidence.layers import Layer
+from ...engine.volumes.meshes import Mesh, Volume, require_room
+from ..formats.documents import reading
+from ..rasters.grid import Grid, spatial_reference
+from ..rasters.raster import Raster, RasterLike, RasterWriter
+
+
+def grid_of(mesh: Mesh, crs: str) -> Grid:
+    """Of a mesh with even columns."""
+    _, rows, columns = mesh.shape
+    width, height = (mesh.x[-1] - mesh.x[0]) / columns, (mesh.y[-1] - mesh.y[0]) / rows
+    return Grid((float(mesh.x[0]), float(width), 0.0, float(mesh.y[0]), 0.0, float(height)), (rows, columns), crs)
+
+
+def flat_crs(crs: str, name: str) -> str:
+    """As WKT. Distances in a volume are taken alike across and down, which degrees do not allow."""
+    if crs and spatial_reference(crs).IsGeographic():
+        raise InputError(f"The CRS of '{name}' is in degrees, and work in three dimensions needs a projected one.")
+    return crs and spatial_reference(crs).ExportToWkt()
+
+
+def level_bounds(raster: Raster) -> Floats:
+    """Rows of (top, bottom), one for each band."""
+    try:
+        return np.array([[float(items["Z_TOP"]), float(items["Z_BOTTOM"])] for items in raster.band_metadata])
+    except (KeyError, ValueError):
+        raise InputError(
+            f"'{raster.name}' is not a volume, as its bands lack Z_TOP and Z_BOTTOM, so make one with 'Import volume'."
+        ) from None
+
+
+def class_names(raster: Raster) -> dict[int, str]:
+    with reading("volume", raster.name):
+        return {int(code): str(name) for code, name in dict(json.loads(raster.metadata.get("CLASSES", "{}"))).items()}
+
+
+def fullest_level(raster: Raster) -> int:
+    """The highest that has nearly as much rock as any, since the top ones are mostly air."""
+    whole = (slice(0, raster.grid.shape[0]), slice(0, raster.grid.shape[1]))
+    rock = np.array([np.isfinite(raster.read([band], whole)).sum() for band in range(len(raster.band_metadata))])
+    return int(np.argmax(rock >= 0.9 * rock.max()))
+
+
+def read_volume(source: RasterLike) -> Volume:
+    raster = Raster(source, needs_crs=False)
+    bounds, (rows, columns) = level_bounds(raster), raster.grid.shape
+    west, width, row_turn, north, column_turn, height = raster.grid.transform
+    thickness = bounds[:, 0] - bounds[:, 1]
+    if not (thickness > 0).all() or (np.abs(bounds[1:, 0] - bounds[:-1, 1]) > 0.01 * thickness[1:]).any():
+        raise InputError(f"The levels of '{raster.name}' must run from the top down, with no gap between them.")
+    if row_turn or column_turn or width < 0:
+        raise InputError(f"The grid of '{raster.name}' is rotated, so warp it to north-up first.")
+    require_room(raster.grid.cells * len(bounds), raster.name)
+    values, order = raster.read(range(len(bounds)), (slice(0, rows), slice(0, columns))), -1 if height > 0 else 1
+    y = (north + height * np.arange(rows + 1))[::order]
+    mesh = Mesh(np.r_[bounds[:, 0], bounds[-1, 1]], y, west + width * np.arange(columns + 1))
+    return Volume(raster.name, mesh, values[:, ::order], flat_crs(raster.grid.crs, raster.name), class_names(raster))
+
+
+def write_volume(path: Path, volume: Volume) -> None:
+    edges, (_, rows, columns) = volume.mesh.z.tolist(), volume.mesh.shape
+    bounds = list(pairwise(edges))
+    layers = [Layer(f"{top:g} to {bottom:g}", "") for top, bottom in bounds]
+    metadata = {"CLASSES": json.dumps(volume.classes)} if volume.classes else {}
+    with RasterWriter(path, grid_of(volume.mesh, volume.crs), layers, metadata=metadata) as writer:
+        for index, (top, bottom) in enumerate(bounds):
+            writer.dataset.GetRasterBand(index + 1).SetMetadata({"Z_TOP": repr(top), "Z_BOTTOM": repr(bottom)})
+        for index, level in enumerate(volume.values):
+            writer.write(index, (slice(0, rows), slice(0, columns)), level)

@@ -1,0 +1,66 @@
+"""UBC-GIF mesh and model files. discretize owns their axes and order, and is handed tidied copies."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...engine.arrays import Floats
+from ...engine.errors import InputError, reported_as
+from ...engine.execution.portable import portable
+from ...engine.volumes.meshes import Mesh, Volume, require_room
+from ...engine.volumes.tensor_meshes import from_cell_order, from_tensor_mesh, to_cell_order, to_tensor_mesh
+from ..tables.number_lines import FORTRAN_EXPONENT, plain_text
+
+
+@portable("discretize")
+def read_mesh(path: Path) -> Mesh:
+    import discretize
+
+    words = plain_text(path).replace(",", " ").split()
+    try:
+        counts, corner = [int(word) for word in words[:3]], [float(word) for word in words[3:6]]
+        runs = [(int(count or 1), float(width)) for count, _, width in (word.rpartition("*") for word in words[6:])]
+    except ValueError:
+        runs = []
+    if not runs or min(counts) < 1 or not all(count > 0 and 0 < width < math.inf for count, width in runs):
+        raise InputError(f"'{path.name}' is not a UBC mesh: three counts, the top south-west corner, then the widths.")
+    require_room(math.prod(counts), path.name)
+    if (listed := sum(count for count, _ in runs)) != sum(counts):
+        raise InputError(
+            f"'{path.name}' declares {' × '.join(words[:3])} cells, which need {sum(counts)} widths, and lists "
+            f"{listed}. An octree mesh can be imported from geoh5."
+        )
+    widths = np.split(np.repeat([width for _, width in runs], [count for count, _ in runs]), np.cumsum(counts)[:2])
+    with tempfile.TemporaryDirectory() as folder:
+        lines = [" ".join(map(str, np.array(line).tolist())) for line in (counts, corner, *widths)]
+        Path(folder, "mesh").write_text("\n".join(lines), encoding="utf-8")
+        return from_tensor_mesh(discretize.TensorMesh.read_UBC("mesh", folder))
+
+
+@portable("discretize")
+def read_ubc(model: Path, mesh_path: Path) -> Volume:
+    mesh, words = read_mesh(mesh_path), FORTRAN_EXPONENT.sub("e", plain_text(model)).split()
+    if len(words) != mesh.cells:
+        raise InputError(
+            f"'{model.name}' has {len(words):,} values, and its mesh '{mesh_path.name}' has {mesh.cells:,} cells."
+        )
+    with tempfile.TemporaryDirectory() as folder, reported_as(f"'{model.name}' is not a UBC model", ValueError):
+        Path(folder, "model").write_text("\n".join(words), encoding="utf-8")
+        del words
+        values: Floats = to_tensor_mesh(mesh).read_model_UBC("model", folder)
+    with np.errstate(over="ignore"):
+        return Volume(model.stem, mesh, from_cell_order(values, mesh).astype(np.float32))
+
+
+@portable("discretize")
+def write_ubc(model: Path, mesh_path: Path, volume: Volume) -> float:
+    """Returns the value that marks air."""
+    air = -100.0 if np.nanmin(volume.values, initial=0) > -50 else -99999.0
+    tensor: Any = to_tensor_mesh(volume.mesh)
+    with reported_as(f"'{model.name}' cannot be written"):
+        tensor.write_UBC(str(mesh_path))
+        tensor.write_model_UBC(str(model), to_cell_order(np.nan_to_num(volume.values, nan=air)))
+    return air

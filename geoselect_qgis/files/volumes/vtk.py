@@ -1,0 +1,45 @@
+"""A volume as a VTK rectilinear grid, for ParaView: XML (.vtr) or legacy (.vtk). Air is NaN."""
+
+import base64
+import html
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from ...engine.errors import reported_as
+from ...engine.volumes.meshes import Volume
+from ...engine.volumes.tensor_meshes import to_cell_order
+
+
+def write_vtk(path: Path, volume: Volume) -> None:
+    axes = {"X": volume.mesh.x, "Y": volume.mesh.y[::-1], "Z": volume.mesh.z[::-1]}
+    encode = _xml if path.suffix.lower() == ".vtr" else _legacy
+    with reported_as(f"'{path.name}' cannot be written"):
+        path.write_bytes(encode(volume.name, axes, to_cell_order(volume.values)))
+
+
+def _xml(name: str, axes: dict[str, np.ndarray], values: np.ndarray) -> bytes:
+    def array(title: str, numbers: np.ndarray, size: int) -> str:
+        raw = numbers.astype(f"<f{size}").tobytes()
+        text = base64.b64encode(struct.pack("<I", len(raw)) + raw).decode()
+        return f'<DataArray type="Float{8 * size}" Name="{html.escape(title)}" format="binary">{text}</DataArray>\n'
+
+    extent = " ".join(f"0 {len(edges) - 1}" for edges in axes.values())
+    return (
+        '<?xml version="1.0"?>\n<VTKFile type="RectilinearGrid" version="0.1" byte_order="LittleEndian">\n'
+        f'<RectilinearGrid WholeExtent="{extent}">\n<Piece Extent="{extent}">\n'
+        f'<CellData Scalars="{html.escape(name)}">\n{array(name, values, 4)}</CellData>\n'
+        f"<Coordinates>\n{''.join(array(axis, edges, 8) for axis, edges in axes.items())}</Coordinates>\n"
+        "</Piece>\n</RectilinearGrid>\n</VTKFile>\n"
+    ).encode()
+
+
+def _legacy(name: str, axes: dict[str, np.ndarray], values: np.ndarray) -> bytes:
+    sizes, word = " ".join(str(len(edges)) for edges in axes.values()), re.sub(r"\W", "_", name)
+    parts = [f"# vtk DataFile Version 3.0\nGeoSelect\nBINARY\nDATASET RECTILINEAR_GRID\nDIMENSIONS {sizes}".encode()]
+    for axis, edges in axes.items():
+        parts += [f"{axis}_COORDINATES {len(edges)} double".encode(), edges.astype(">f8").tobytes()]
+    heading = f"CELL_DATA {len(values)}\nSCALARS {word} float 1\nLOOKUP_TABLE default"
+    return b"\n".join([*parts, heading.encode(), values.astype(">f4").tobytes(), b""])

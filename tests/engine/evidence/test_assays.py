@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+
+from geoselect_qgis.engine.evidence.assays import levelled, resolve_limits, transformed
+from geoselect_qgis.engine.evidence.readings import UnreadableError, parse_readings
+
+nan = np.nan
+
+
+def assay(name, cells):
+    return resolve_limits(name, parse_readings(cells))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("Cu", ["<2", "< 2", "-2", ">1000", "NS", "-9999", "", None, "7"], [1, 1, 1, 1000, nan, nan, nan, nan, 7]),
+        ("Au_ppb", [-2, 5, -0.5, -999, 1], [1, 5, 0.25, nan, 1]),
+        ("CU_pct", ["0,79", "<0,01", "-0,02", "1,250"], [0.79, 0.005, 0.01, 1.25]),
+        ("Zn", ["1,250", "12.5", "1 300", "2e3", "bdl", "#DIV/0!"], [1250, 12.5, 1300, 2000, 6.25, nan]),
+        ("Zn", ["1.250", "12,5", "1.300,5"], [1250, 12.5, 1300.5]),
+        ("result", [-2, 2, 14, 30], [1, 2, 14, 30]),
+        ("mag_nT", [-2, 2, 14, 30], [-2, 2, 14, 30]),
+        ("result", [-35, 1, 14, 30, "−2"], [-35, 1, 14, 30, -2]),
+        ("K_pct", [-0.0613, 1.2, 2.4], [-0.0613, 1.2, 2.4]),
+        ("log_Cu", [-0.3, 1.2], [-0.3, 1.2]),
+        ("Cu_clr", [-0.3, 1.2], [-0.3, 1.2]),
+        ("Au", [*range(-30, 0), *range(1, 200)], [*np.arange(30, 0, -1) / 2, *range(1, 200)]),
+        ("F", list(range(-30, 40)), range(-30, 40)),
+        ("anomaly", [-999, -9999, 3], [-999, nan, 3]),
+    ],
+)
+def test_readings(name, cells, expected):
+    np.testing.assert_allclose(assay(name, cells).values, expected)
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"), [("1,250", "could be 1250 or 1.250"), ("12..5", "not a number"), ("1O", "not a")]
+)
+def test_doubtful_numbers_are_not_guessed(cell, problem):
+    with pytest.raises(UnreadableError, match=problem) as caught:
+        parse_readings(["7", cell])
+    assert caught.value.index == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_spelling_gives_the_same_numbers(seed):
+    random = np.random.default_rng(seed)
+    values = (random.normal(size=40) * 10.0 ** random.integers(-1, 7, 40)).round(2)
+    for swap in ({}, {",": ""}, {",": " "}, {",": ".", ".": ","}, {",": "", ".": ","}, {",": "'"}):
+        cells = [f" {value:,.2f} ".translate(str.maketrans(swap)) for value in values]
+        np.testing.assert_array_equal(parse_readings(cells).values, values)
+
+
+def test_automatic_logs_concentrations_and_long_tails_only():
+    columns = {"Cu": [1, 10, 100, 0], "pH": [6, 7, 7.5, 8], "mag": [-5, 1, 2, 900], "signal": [1, 2, 3, 900]}
+    table, kinds = transformed([assay(*column) for column in columns.items()], "automatic")
+    assert kinds == ["log", "none", "none", "log"]
+    np.testing.assert_allclose(table[:, 0], np.log10([1, 10, 100, 0.5]))
+
+
+def test_centred_log_ratios_ignore_dilution():
+    table, _ = transformed([assay("Cu", [1, 5]), assay("Pb", [10, 50]), assay("Zn", [100, 500])], "clr")
+    np.testing.assert_allclose(table, np.log([[0.1, 1, 10]] * 2), atol=1e-12)
+
+
+def test_levelling_removes_a_campaigns_bias_and_keeps_its_anomaly():
+    table = np.array([[1, 2, 30, 10, 20, 300], [1, 2, 30, 11, 12, 40]], float).T
+    result = levelled(table, list("aaabbb"), [True, False])
+    np.testing.assert_allclose(result[:3], result[3:])
+    assert (result[2, 0] / result[1, 0], result[2, 1] - result[1, 1]) == pytest.approx((15, 28))
