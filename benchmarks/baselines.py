@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from geoselect_qgis.engine.maps.holdout import NestedSearch
-from geoselect_qgis.engine.maps.learners.networks.device import choose_device
-from geoselect_qgis.engine.maps.learners.networks.ring_training import FastRecipe
+from geoselect_qgis.engine.maps.recipes.registry import RECIPES
 from geoselect_qgis.engine.maps.selection.findings import Selection
+from geoselect_qgis.engine.maps.settings import Searching
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
@@ -39,10 +39,10 @@ def require(relative: str) -> Path:
     return path
 
 
-def default_search(plan: Plan, seed: int, strategy: Strategy = Adaptive()) -> Selection:
+def default_search(plan: Plan, seed: int, strategy: Strategy = Adaptive(), recipe: str = "fast") -> Selection:
     evidence, labels = synthetic_region(plan, seed).labelled(seed)
-    trainer = Trainer(evidence, labels, FastRecipe(), seed, choose_device())
-    return NestedSearch(trainer, strategy, Space(len(evidence.groups))).run(SILENT)
+    trainer = Trainer(evidence, labels, RECIPES[recipe].epochs, seed)
+    return NestedSearch(trainer, RECIPES[recipe], Space(len(evidence.groups)), Searching(strategy), 5).run(SILENT)
 
 
 def qgis_process(algorithm: str, **inputs: object) -> tuple[dict[str, Any], float, float]:

@@ -9,8 +9,9 @@ from itertools import combinations
 import torch
 from baselines import require
 
-from geoselect_qgis.engine.maps.learners.networks.device import choose_device, describe_device
-from geoselect_qgis.engine.maps.learners.networks.ring_training import FastRecipe
+from geoselect_qgis.engine.maps.learners.ring_networks import RingNetworks
+from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
+from geoselect_qgis.engine.maps.training.device import choose_device, describe_device
 from geoselect_qgis.engine.maps.training.fits import Draw
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
@@ -26,16 +27,17 @@ draws += [Draw((fold,), member) for fold in labels.fold_numbers for member in ra
 
 
 def seconds_each(draws: list[Draw], at_once: int | None) -> float:
-    trainer = Trainer(evidence, labels, FastRecipe(), 0, device)
-    trainer.jobs_at_once, start = at_once, time.perf_counter()
-    trainer.train(evidence.groups, draws, SILENT)
+    trainer = Trainer(evidence, labels, FastRecipe.epochs, 0)
+    trainer.jobs_at_once = at_once
+    start = time.perf_counter()
+    RingNetworks.train(trainer, evidence.groups, draws, SILENT)
     return (time.perf_counter() - start) / len(draws)
 
 
 seconds_each(draws[:2], None)
-plain, batched, singly = seconds_per_fit(device=device.type), seconds_each(draws, None), seconds_each(draws, 1)
+plain, batched, singly = seconds_per_fit(device=device), seconds_each(draws, None), seconds_each(draws, 1)
 print(f"On {describe_device(device)}, for the {len(draws)} fits of a default search:")
 print(f"plain loop {1 / plain:.3f} fits/s; one at a time {1 / singly:.2f}; batched {1 / batched:.2f}")
 print(f"batched against the plain loop: {plain / batched:.0f}×")
-if device.type == "cuda":
+if device == "cuda":
     print(f"peak memory {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")

@@ -11,11 +11,12 @@ import torch
 from baselines import require
 
 from geoselect_qgis.engine.maps.labelling.sampling import Sampler
-from geoselect_qgis.engine.maps.learners.networks.architecture import Job
 from geoselect_qgis.engine.maps.learners.networks.cube import Cube
-from geoselect_qgis.engine.maps.learners.networks.device import choose_device, describe_device
-from geoselect_qgis.engine.maps.learners.networks.ring_training import FastRecipe
-from geoselect_qgis.engine.maps.scoring.metrics import auc
+from geoselect_qgis.engine.maps.learners.networks.jobs import Job
+from geoselect_qgis.engine.maps.learners.networks.ring_training import RingArchitecture
+from geoselect_qgis.engine.maps.metrics import auc
+from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
+from geoselect_qgis.engine.maps.training.device import choose_device, describe_device
 from geoselect_qgis.engine.maps.training.scaling import Scaling
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
@@ -24,7 +25,8 @@ from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, Plan, synthetic_
 def compare(plan: Plan, seed: int, with_paper: bool) -> None:
     import paper_recipe
 
-    device, random = choose_device(), np.random.default_rng(seed)
+    device = torch.device(choose_device())
+    random = np.random.default_rng(seed)
     (evidence, labels), unseen = synthetic_region(plan, seed).labelled(), synthetic_region(plan, 1000 + seed)
     sampler = Sampler(labels, labels.training_ground(()))
     start = time.perf_counter()
@@ -39,10 +41,11 @@ def compare(plan: Plan, seed: int, with_paper: bool) -> None:
             scores = torch.cat([network(unseen_cube.patches(each)).flatten() for each in asked.split(128)])
         return auc(*np.split(scores.cpu().numpy(), [plan.deposits]))
 
-    recipe, seconds, aucs = FastRecipe(), [], []
+    rings = RingArchitecture()
+    seconds, aucs = [], []
     for repeat in range(6):
         start = time.perf_counter()
-        networks = recipe.load(recipe.train([Job(cube, sampler, seed, (repeat,))], SILENT), device)
+        networks = rings.load(rings.train([Job(cube, sampler, seed, (repeat,))], FastRecipe.epochs, SILENT), device)
         seconds.append(time.perf_counter() - start)
         aucs.append(unseen_auc(lambda patches, networks=networks: networks.on_patches(patches).mean(0)))
     fast = np.mean(seconds[1:])  # the first warms up

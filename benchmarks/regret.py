@@ -10,7 +10,9 @@ from pathlib import Path
 import numpy as np
 from regions import DEPOSITS, prepare
 
-from geoselect_qgis.engine.maps.selection.objective import MapObjective
+from geoselect_qgis.engine.maps.learners.ring_networks import RingNetworks
+from geoselect_qgis.engine.maps.recipes.fast import FastRecipe, SharedFitsObjective
+from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT, Progress
 from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
 from geoselect_qgis.engine.search.strategies.bandit import Bandit
@@ -33,9 +35,10 @@ def recorded(region: str, folder: Path) -> dict[Choice, list[float]]:
         assemble_stack([folder / "stack.tif"], grouped, Assembly(SURVEYS.get(region, ())))
         label_occurrences(grouped, deposits, labels)
         stack = Stack(grouped)
-        trainer = training_data(stack, labels, stack.layers, Training(), 0, SILENT).trainer
-        objective = MapObjective(trainer, None, "auc", NETWORKS)
-        trainer.train(trainer.evidence.groups, objective.draws(), SILENT)
+        data = training_data(stack, labels, stack.layers, Training(), 0, SILENT)
+        trainer = Trainer(data.evidence, data.labels, FastRecipe.epochs, 0)
+        RingNetworks.validate(trainer, data.evidence.groups, trainer.validation(None), NETWORKS, SILENT)
+        objective = SharedFitsObjective(trainer, None, "auc", NETWORKS)
         choices = all_choices(len(trainer.evidence.groups))
         path.write_text(json.dumps([(each, [objective(each, n, SILENT) for n in range(SCORES)]) for each in choices]))
     return {tuple(choice): scores for choice, scores in json.loads(path.read_text())}

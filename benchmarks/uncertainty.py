@@ -30,7 +30,7 @@ for name in sys.argv[2:] or [*DEPOSITS, "shape"]:
     deposits = prepare(name, folder)
     label_occurrences(folder / "stack.tif", deposits, folder / "labels.tif")
     found, labels = searched(
-        Stack(folder / "stack.tif"), folder / "labels.tif", Searching(), Training(), 0, None, SILENT
+        Stack(folder / "stack.tif"), folder / "labels.tif", Searching(), Training(), 0, False, SILENT
     )
     cells = np.isin(labels.classes, (POSITIVE, NEGATIVE)) & ~np.isnan(found.held_out[0])
     (scores, spreads, _), positive = found.held_out[:, cells], labels.classes[cells] == POSITIVE

@@ -72,7 +72,7 @@ def versions() -> dict[str, str]:
 @portable("torch")
 def device() -> tuple[str, str]:
     """The engine's interpreter's prefix, and where it would train. Asking loads torch, which shows that it can be."""
-    from ..engine.maps.learners.networks.device import choose_device, describe_device
+    from ..engine.maps.training.device import choose_device, describe_device
 
     return sys.prefix, describe_device(choose_device())
 

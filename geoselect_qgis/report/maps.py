@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
 from ..engine.arrays import Floats
-from ..engine.maps.scoring.metrics import percentiles
+from ..engine.maps.metrics import percentiles
 from ..files.rasters.grid import Grid, spatial_reference
 from ..files.rasters.raster import Raster
 from .colours import FOLD_COLOURS, PROSPECTIVITY_COLOURS

@@ -10,8 +10,8 @@ from ..engine.arrays import Floats
 from ..engine.decisions.success_rate import Curves, Standing
 from ..engine.maps.jobs import Searched
 from ..engine.maps.labelling.labels import NEGATIVE, UNLABELLED, Labels
-from ..engine.maps.scoring.metrics import percentiles
-from ..engine.maps.selection.findings import RIVALS, Selection
+from ..engine.maps.metrics import percentiles
+from ..engine.maps.selection.findings import Selection, rival_title
 from ..engine.search.verdict import BETTER, UNDECIDED, WORSE
 from ..files.rasters.grid import Grid
 from .colours import FOLD_COLOURS
@@ -29,7 +29,8 @@ def write_map_report(
     path: Path, found: Searched, labels: Labels, grid: Grid, delivered: Sequence[Picture], provenance: Provenance
 ) -> None:
     """`grid` is that of the labels. `delivered` holds the prospectivity and its uncertainty, if they were made."""
-    selection, page = found.selection, Page("Prospectivity" if delivered else "Which evidence helps")
+    selection = found.selection
+    page = Page("Prospectivity" if delivered else "Which evidence helps")
     curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[2], labels)}
     deposits = grid.to_map(labels.sites.positions)
     page.verdict(*_verdict(selection, curves["Selected"]))
@@ -43,14 +44,18 @@ def write_map_report(
     page.heading("On ground that it never saw")
     page.text(
         f"The area was cut into folds, and {len(selection.holdouts)} were hidden in turn, each with a gap around it. "
-        f"The "
-        "whole search and training were repeated without that ground, and then scored on it. AUC is the chance that a "
-        "hidden deposit outranks a random place: 0.5 is a guess, and 1 is perfect."
+        "The whole search and training were repeated without that ground, and then scored on it. AUC is the chance "
+        "that a hidden deposit outranks a random place: 0.5 is a guess, and 1 is perfect."
     )
     rows = [("This procedure", selection.auc, Interval(selection.auc, 0.3, 1, 0.5), "")]
     for name, rival in selection.rivals.items():
         rows.append(
-            (RIVALS[name].capitalize(), rival.score, Interval(rival.score, 0.3, 1, 0.5), rival.verdict.capitalize())
+            (
+                rival_title(name).capitalize(),
+                rival.score,
+                Interval(rival.score, 0.3, 1, 0.5),
+                rival.verdict.capitalize(),
+            )
         )
     page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "This procedure is"], rows)
     add_curves(page, curves)
@@ -89,14 +94,16 @@ def write_map_report(
     derived = {
         "Patch and buffer": f"{labels.rule.patch[0]:,.0f} m and {labels.rule.buffer:,.0f} m",
         "Search": f"{selection.strategy}, with the {selection.recipe} recipe, seed {selection.seed} and "
-        "{selection.fits:,} networks",
+        f"{selection.fits:,} networks",
         "Blend": ", ".join(f"{part} {share:.0%}" for part, share in selection.shares.items()),
     }
     page.write(path, provenance, derived)
 
 
 def _verdict(selection: Selection, curves: Curves) -> tuple[str, list[str]]:
-    auc, count, forest = selection.auc, sum(each.occurrences for each in selection.holdouts), selection.rivals["forest"]
+    auc = selection.auc
+    count = sum(each.occurrences for each in selection.holdouts)
+    forest = selection.rivals["forest"]
     tone = "bad" if auc.low <= 0.5 else "doubtful" if auc.low < 0.7 else "good"
     held = curves.against_all.captured(0.1)
     headline = f"On ground that it never saw, the best 10% of the map held {held:.0%} of the deposits."

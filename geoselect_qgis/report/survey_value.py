@@ -39,8 +39,10 @@ def add_survey_value(page: Page, selection: Selection) -> None:
 
 def _reading(value: GroupValue) -> str:
     if value.stand_ins:
-        others, together = ", ".join(value.stand_ins), value.lost_with_stand_ins
-        return f"Useful, and interchangeable with {others}. Without any of them, the loss is {together}."
+        others = ", ".join(value.stand_ins)
+        return (
+            f"Useful, and interchangeable with {others}. Without any of them, the loss is {value.lost_with_stand_ins}."
+        )
     if value.lost.low > 0 and value.alone.low > 0.5:
         return "Needed: nothing else replaces it."
     return "Useful alone, and adds no clear gain to the rest." if value.alone.low > 0.5 else "Not shown to help."

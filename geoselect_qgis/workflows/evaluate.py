@@ -8,9 +8,9 @@ import numpy as np
 from ..engine.arrays import Floats
 from ..engine.decisions.success_rate import TOP_SHARES, Curves, Standing
 from ..engine.errors import InputError
+from ..engine.maps.judge import AucJudge
 from ..engine.maps.labelling.labels import Sites
 from ..engine.maps.patches import PATCH_CELLS
-from ..engine.maps.scoring.judge import AucJudge
 from ..engine.progress import SILENT, Progress
 from ..engine.search.estimates import Estimate
 from ..files.rasters.raster import Raster, RasterLike

@@ -2,20 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from ..engine.arrays import Mask, Window
 from ..engine.errors import InputError
-from ..engine.evidence.layers import Layer, group_members, mirrored
+from ..engine.evidence.layers import Layer, group_members
 from ..engine.evidence.resampling import Resampler, scaled_shape
+from ..engine.maps.jobs import mapper
+from ..engine.maps.model import Model
+from ..engine.maps.patches import mirrored
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import scale_of
+from ..files.formats.model import read_model
 from ..files.rasters.raster import RasterLike, RasterWriter, require_geotiff
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
-from .learning import open_model
 
 HOLDOUT_ITEM = "HOLDOUT_AUC"  # in the metadata of a map whose procedure was scored
 MOST_REFINEMENT = 8  # working cells to a stack cell, along each axis
@@ -31,46 +35,66 @@ def predict(
     applicability: FilePath | None = None,
     attribution: FilePath | None = None,
 ) -> None:
-    """Write the ensemble's mean score and its standard deviation, on the stack's grid. Bands are matched by name."""
+    """Map a stack of any size with a model, on the stack's grid.
+
+    Parameters
+    ----------
+    stack : a raster that has the model's layers as named bands, in any order and in the units that it was trained on.
+    model : a file from `train_model` or `map_prospectivity`.
+    prospectivity : the GeoTIFF to write: the ensemble's mean score, from 0 to 1. It is a ranking, and no probability.
+    uncertainty : the GeoTIFF to write: the standard deviation among the members, in the score's units.
+    progress : takes the log and the progress, and can cancel.
+    applicability : a GeoTIFF to write: 1 where the evidence is like the training ground's, and falling towards 0.
+    attribution : a GeoTIFF to write, with a band for each group: how far it raises the score's logit.
+
+    Returns
+    -------
+    Nothing. The files appear together, once all are whole.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.predict("stack.tif", "model.gsmodel", "prospectivity.tif", "uncertainty.tif")
+    """
     outputs = (prospectivity, uncertainty, applicability, attribution)
     require_geotiff(*filter(None, outputs))
     opened = Stack(stack)
     with staged_where_given(*outputs, inputs=[opened.source.path, model]) as paths:
-        write_maps(opened, Path(model), [paths[each] if each else None for each in outputs], {}, progress)
+        write_maps(opened, read_model(model), [paths[each] if each else None for each in outputs], {}, progress)
 
 
 def write_maps(
-    stack: Stack, model_path: Path, paths: Sequence[Path | None], metadata: Mapping[str, str], progress: Progress
+    stack: Stack, model: Model, paths: Sequence[Path | None], metadata: Mapping[str, str], progress: Progress
 ) -> None:
     """`paths` are for prospectivity, uncertainty, applicability and attribution, and the last two may be None."""
-    model = open_model(model_path, bool(paths[2]), bool(paths[3]), progress)
-    bands, scale = stack.bands(model.layers), scale_of(model.patch_metres, stack)
+    bands = stack.bands(model.layers)
+    scale = scale_of(model.patch_metres, stack)
     if min(scale) < 1 / MOST_REFINEMENT:
         raise InputError(
             f"The cells of '{stack.name}' are too coarse for a model whose patches are {model.patch_metres[0]:,.0f} m."
         )
+    maps_of = mapper(model, bool(paths[2]), bool(paths[3]), progress)
     names = (["prospectivity"], ["uncertainty"], ["applicability"], list(group_members(model.layers)))
-    working_shape = scaled_shape(stack.grid.shape, scale)
+    shape = scaled_shape(stack.grid.shape, scale)
     with ExitStack() as files:
-        targets = [
-            (writer, band)
-            for path, own in zip(paths, names, strict=True)
-            if path
-            for writer in [
-                files.enter_context(RasterWriter(path, stack.grid, [Layer(n, "") for n in own], metadata=metadata))
-            ]
-            for band in range(len(own))
-        ]
+        targets: list[tuple[RasterWriter, int]] = []
+        for path, own in zip(paths, names, strict=True):
+            if path:
+                writer = RasterWriter(path, stack.grid, [Layer(name, "") for name in own], metadata=metadata)
+                targets += product([files.enter_context(writer)], range(len(own)))
         # A finer working grid multiplies the values in a window.
         for window, part in progress.each(stack.windows(int(len(bands) / min(1, scale[0] * scale[1])))):
-            to_stack = Resampler.onto(window, (1 / scale[0], 1 / scale[1]), working_shape)
-            rows, columns = (mirrored(span, size) for span, size in zip(to_stack.source, working_shape, strict=True))
+            stage = part.stages(read=4, predict=15, blank=1)
+            to_stack = Resampler.onto(window, (1 / scale[0], 1 / scale[1]), shape)
+            rows, columns = (
+                mirrored(span, size, model.reach) for span, size in zip(to_stack.source, shape, strict=True)
+            )
             needed = (slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1))
-            values = stack.read_working(model.layers, needed, scale, part.part(0, 0.2))
+            values = stack.read_working(model.layers, needed, scale, stage["read"])
             if values.shape[1:] != (len(rows), len(columns)):
                 values = values[:, (rows - rows.min())[:, None], columns - columns.min()]
-            maps = to_stack(model.predict(values, part.part(0.2, 0.95)))
-            maps[:, _unsurveyed(stack, bands, window, part.part(0.95, 1))] = np.nan
+            maps = to_stack(maps_of(values, stage["predict"]))
+            maps[:, _unsurveyed(stack, bands, window, stage["blank"])] = np.nan
             for (writer, band), each in zip(targets, maps, strict=True):
                 writer.write(band, window, each)
 

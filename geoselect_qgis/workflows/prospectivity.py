@@ -4,12 +4,15 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from ..engine.execution.journal import discarding
+from ..engine.maps.model import Model
 from ..engine.maps.patches import PATCH_CELLS
 from ..engine.maps.selection.findings import Selection
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import working_grid
+from ..files.formats.model import write_model
 from ..files.formats.selection import write_selection
 from ..files.rasters.raster import Raster, RasterLike, RasterSource, require_geotiff
 from ..files.rasters.stack import Stack
@@ -42,7 +45,38 @@ def map_prospectivity(
     provenance: Provenance = Provenance(),
     progress: Progress = SILENT,
 ) -> Selection:
-    """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored."""
+    """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored.
+
+    No score can correct for where people have looked: evidence of exposure scores well if deposits are known there.
+
+    Parameters
+    ----------
+    inputs : survey rasters of any CRS, extent, cell size and unit, or one stack.
+    occurrences : the known deposits: a vector file, or a table with coordinates.
+    prospectivity, uncertainty, applicability, attribution : the GeoTIFFs to write, as in `predict`.
+    model, selection, report : files to write, as in `train_model` and `search`.
+    assembly : the grid, the groups, and which rasters hold class codes.
+    labelling : the patch size, the buffer, and any training or validation area.
+    searching : the strategy, what is forced in or out, the costs, and any budget.
+    training : the recipe and the ensemble's size.
+    seed : the same one gives the same maps on the same device.
+    provenance : the settings and the command that end the report.
+    progress : takes the log and the progress, and can cancel.
+
+    Returns
+    -------
+    The `Selection`: its `groups`, its `holdout_auc` from 0.5 for a guess to 1, and all of it `in_words()`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> surveys = ["gravity.tif", "magnetics.tif", "soil.tif"]
+    >>> quick = workflows.Training(members=2, epochs=1)
+    >>> found = workflows.map_prospectivity(surveys, "deposits.gpkg", "p.tif", "u.tif", training=quick)
+    >>> found.groups, found.holdout_auc > 0.9
+    (('magnetics',), True)
+    """
+    stage = progress.stages(assemble=6, label=4, search=83, predict=7)
     maps = (prospectivity, uncertainty, applicability, attribution)
     require_geotiff(*filter(None, maps))
     deposits = as_features(occurrences)
@@ -59,16 +93,17 @@ def map_prospectivity(
             source = RasterSource.of(inputs[0])
         else:
             source = RasterSource(str(Path(scratch, "stack.tif")), "the evidence")
-            assemble_stack(inputs, source.path, assembly, progress.part(0, 0.06))
+            assemble_stack(inputs, source.path, assembly, stage["assemble"])
         labels = Path(scratch, "labels.tif")
-        label_occurrences(source, deposits, labels, labelling, seed, progress.part(0.06, 0.1))
-        stack, trained = Stack(source), paths[model] if model else Path(scratch, "model.gsmodel")
-        found, loaded = searched(stack, labels, searching, training, seed, trained, progress.part(0.1, 0.93))
+        label_occurrences(source, deposits, labels, labelling, seed, stage["label"])
+        stack = Stack(source)
+        found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"])
         with discarding(found.journal):
+            trained = cast(Model, found.model)
             metadata = {HOLDOUT_ITEM: str(found.selection.auc)}
-            write_maps(
-                stack, trained, [paths[each] if each else None for each in maps], metadata, progress.part(0.93, 1)
-            )
+            write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
+            if model:
+                write_model(paths[model], trained)
             if selection:
                 write_selection(paths[selection], found.selection)
             if report:

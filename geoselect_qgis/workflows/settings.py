@@ -1,13 +1,11 @@
 """The optional settings of each step. Whatever is None is derived from the data, and written to the log."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from ..engine.execution.workers import Cluster
-from ..engine.search.strategies.adaptive import Adaptive
-from ..engine.search.strategy import Strategy
+from ..engine.maps.settings import Searching as Searching
+from ..engine.maps.settings import Training as Training
 from ..files.rasters.raster import RasterLike
-from ..files.staging import FilePath
 from ..files.vectors.layers import FeaturesLike
 
 
@@ -28,24 +26,3 @@ class Labelling:
     validation_area: FeaturesLike | None = None
     weight_field: str = ""  # of the occurrences: how much each counts in training
     barren: FeaturesLike | None = None  # holes that found nothing
-
-
-@dataclass(frozen=True)
-class Training:
-    recipe: str = "fast"
-    members: int = 5
-    epochs: int | None = None
-
-
-@dataclass(frozen=True)
-class Searching:
-    strategy: Strategy = Adaptive()  # noqa: RUF009 - it is frozen
-    metric: str = "auc"  # or "reward", the paper's R
-    single_layers: bool = False  # choose among layers, not groups
-    force_in: Sequence[str] = ()  # names or patterns of groups or layers
-    force_out: Sequence[str] = ()
-    costs: Mapping[str, float] = field(default_factory=dict)  # of each group; otherwise each layer costs one
-    max_fits: int | None = None
-    max_minutes: float | None = None
-    journal: FilePath | None = None  # the folder in which finished fits are kept until the run succeeds
-    cluster: Cluster | None = None  # a Dask scheduler, over whose workers the fits are spread

@@ -110,7 +110,7 @@ def test_a_damaged_model_is_refused_and_runs_no_code(refused, chain, tmp_path, d
     else:
         gains = {"object": np.array([trap]), "shape": np.ones(9, "f4"), "nan": np.full(2, np.nan, "f4")}[damage]
         with np.load(chain.model) as archive, path.open("wb") as file:
-            np.savez(file, **(dict(archive) | {"gains": gains}))
+            np.savez(file, **(dict(archive) | {key: gains for key in archive if key.endswith("gains")}))
     assert "'bad.gsmodel' is damaged" in refused("predict", STACK=chain.stack, MODEL=path)
     assert not trap.path.exists()
 

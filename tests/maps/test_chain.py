@@ -127,7 +127,7 @@ def test_only_ground_without_any_survey_is_blank(predict, chain, tmp_path):
 def test_the_papers_recipe_trains_on_every_layer_and_maps(run, predict, chain, region, tmp_path):
     model = run("trainmodel", STACK=chain.stack, LABELS=chain.labels, RECIPE=1, MODEL=tmp_path / "m.gsmodel", **QUICK)
     with np.load(model["MODEL"], allow_pickle=False) as archive:
-        assert archive["network0.first"].shape == (2, 64, 4, 3, 3)
+        assert archive["paper.0.first"].shape == (2, 64, 4, 3, 3)
     scores = predict(chain.stack, model["MODEL"])[0]
     assert np.median(scores[tuple(region.cells.T)]) > np.quantile(scores, 0.8)
 

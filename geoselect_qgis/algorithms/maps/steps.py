@@ -245,6 +245,9 @@ def search_values(selection: "Selection") -> dict[str, Any]:
         "HOLDOUT_AUC": float(selection.holdout_auc),
         "HOLDOUT_AUC_LOW": float(selection.auc.low),
         "HOLDOUT_AUC_HIGH": float(selection.auc.high),
-        **{f"HOLDOUT_AUC_{name.upper()}": float(rival.score.value) for name, rival in selection.rivals.items()},
+        **{
+            f"HOLDOUT_AUC_{name.upper().removesuffix('S')}": float(rival.score.value)
+            for name, rival in selection.rivals.items()
+        },
         "VERDICT": selection.verdict,
     }

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Mask, Window
-from ..maps.patches import REACH
+from ..arrays import Floats, Mask
 
 Subset = tuple[str, ...]  # group names, in the stack's order
 
@@ -49,12 +48,3 @@ class Evidence:
 
     def indices(self, groups: Iterable[str]) -> list[int]:
         return [index for group in groups for index in self.members[group]]
-
-    def with_halo(self, indices: Sequence[int], window: Window) -> Floats:
-        rows, columns = (mirrored(part, size) for part, size in zip(window, self.values.shape[1:], strict=True))
-        return self.values[np.array(indices)[:, None], rows][:, :, columns]
-
-
-def mirrored(part: slice, size: int) -> Ints:
-    """The indices of `part` and a patch's reach around it. Beyond the grid they mirror, so its edge is no anomaly."""
-    return np.pad(np.arange(size), REACH, "reflect")[part.start : part.stop + 2 * REACH]

@@ -9,39 +9,39 @@ from scipy.spatial import KDTree
 from ..arrays import Floats, Mask
 from ..evidence.layers import Layer, group_members
 
-REFERENCE_CELLS, PROBE_CELLS = 2000, 6000
+REFERENCE_CELLS = 2000
+TEST_CELLS = 6000  # further ordinary ones, which show how far the reference reaches
 FAMILIAR_SHARE = 0.999  # of training cells lie within a group's reach of the reference
 LEAST_REACH = 0.5  # spreads
 TREE_LAYERS = 6  # with more, a matrix product finds the nearest cell sooner
 
 
 @dataclass(frozen=True)
-class Familiarity:
+class Applicability:
     reference: Floats  # (layer, cell): ordinary cells, the deposits, and each layer's extremes
     reaches: Floats  # for each group
 
     @classmethod
     def learn(
         cls, values: Sequence[Floats], layers: Sequence[Layer], ground: Mask, sites: Mask, rng: np.random.Generator
-    ) -> "Familiarity":
-        cells, deposits = (
-            np.flatnonzero(ground),
-            rng.permutation(np.flatnonzero(ground & sites))[: REFERENCE_CELLS // 2],
-        )
-        drawn = rng.choice(cells, min(len(cells), REFERENCE_CELLS + PROBE_CELLS), replace=False)
-        ordinary, probes = np.split(drawn, [len(drawn) * REFERENCE_CELLS // (REFERENCE_CELLS + PROBE_CELLS)])
+    ) -> "Applicability":
+        cells = np.flatnonzero(ground)
+        deposits = rng.permutation(np.flatnonzero(ground & sites))[: REFERENCE_CELLS // 2]
+        drawn = rng.choice(cells, min(len(cells), REFERENCE_CELLS + TEST_CELLS), replace=False)
+        ordinary, tested = np.split(drawn, [len(drawn) * REFERENCE_CELLS // (REFERENCE_CELLS + TEST_CELLS)])
         extremes = [
             cells[pick(own)] for own in (layer.take(cells) for layer in values) if not np.isnan(own).all()
             for pick in (np.nanargmin, np.nanargmax)
         ]  # fmt: skip
         chosen = np.r_[ordinary, deposits, extremes].astype(int)
-        reference, others = (np.array([layer.take(each) for layer in values]) for each in (chosen, probes))
+        reference, others = (np.array([layer.take(each) for layer in values]) for each in (chosen, tested))
         distances = [_distances(reference[own], others[own]) for own in group_members(layers).values()]
         return cls(reference, np.quantile(distances, FAMILIAR_SHARE, axis=1).clip(min=LEAST_REACH).astype(np.float32))
 
     def __call__(self, values: Floats, layers: Sequence[Layer]) -> Floats:
         """From (layer, cell). The least familiar group or layer decides, so that one is not lost among many."""
-        lows, highs = np.fmin.reduce(self.reference, 1)[:, None], np.fmax.reduce(self.reference, 1)[:, None]
+        lows = np.fmin.reduce(self.reference, 1)[:, None]
+        highs = np.fmax.reduce(self.reference, 1)[:, None]
         tolerance = np.maximum(0.1 * (highs - lows), 1e-4 * np.abs(highs) + 1e-30)
         beyond = np.fmax.reduce(np.maximum(lows - values, values - highs) / tolerance, 0, initial=0)
         strangeness = [
@@ -54,7 +54,8 @@ class Familiarity:
 def _distances(reference: Floats, values: Floats) -> Floats:
     """To the nearest reference cell, in spreads, with long tails drawn in. A cell with no values is at no distance."""
     known = np.ma.masked_invalid(reference)
-    centres, spreads = known.mean(1).filled(0)[:, None], known.std(1).filled(0)[:, None]
+    centres = known.mean(1).filled(0)[:, None]
+    spreads = known.std(1).filled(0)[:, None]
     # A rare class has a tiny spread, and changing to it is still one step.
     steps = np.where(((known == 0) | (known == 1)).filled(True).all(1)[:, None] | (spreads == 0), 1, spreads)
     ours, theirs = (
@@ -64,7 +65,8 @@ def _distances(reference: Floats, values: Floats) -> Floats:
         found = KDTree(np.unique(ours, axis=0)).query(theirs)[0]
     else:
         ours = np.unique(ours, axis=0)
-        halves, parts = np.square(ours).sum(1) / 2, np.array_split(theirs, len(theirs) // 1024 + 1)
+        halves = np.square(ours).sum(1) / 2
+        parts = np.array_split(theirs, len(theirs) // 1024 + 1)
         found = np.concatenate(
             [np.linalg.norm(part - ours[(part @ ours.T - halves).argmax(1)], axis=1) for part in parts]
         )

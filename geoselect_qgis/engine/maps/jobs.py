@@ -1,61 +1,131 @@
-"""The map algorithms' work for the engine, as plain data that can be sent to another interpreter or machine."""
+"""The way in to the map method: searching, training and predicting, each of which can run in another interpreter."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from ..arrays import Floats
-from ..evidence.layers import Evidence
-from ..execution.workers import Cluster
-from ..search.strategy import Space, Strategy
+import numpy as np
+
+from ..arrays import Floats, generator
+from ..evidence.layers import Evidence, Subset
+from ..execution.budget import Budget, announcing_time_left
+from ..execution.journal import Journal
+from ..execution.portable import LEARNING, portable
+from ..execution.workers import workers_of
+from ..progress import Progress
+from ..search.strategy import Space
+from .applicability import Applicability
+from .blend import learn_blend
+from .holdout import NestedSearch
 from .labelling.labels import Labels
+from .model import Model, Predictor, fit_model
+from .patches import trimmed
+from .recipes.recipe import Recipe
+from .recipes.registry import recipe_named
 from .selection.findings import Selection
+from .settings import Searching, Training
+from .training.fits import fingerprint
+from .training.trainer import Trainer
 
-if TYPE_CHECKING:
-    from .training.trainer import Trainer
-
-LEARNING = ("torch", "sklearn")
+CELLS_AT_ONCE = 20_000  # for applicability
 
 
 @dataclass(frozen=True)
 class TrainingData:
     evidence: Evidence
     labels: Labels
-    recipe: str
-    epochs: int | None
+    training: Training
     seed: int
-
-    def new_trainer(self) -> "Trainer":
-        from .learners.networks.device import choose_device
-        from .recipes.registry import recipe_named
-        from .training.trainer import Trainer
-
-        return Trainer(self.evidence, self.labels, recipe_named(self.recipe, self.epochs), self.seed, choose_device())
-
-    @cached_property
-    def trainer(self) -> "Trainer":
-        """A worker's own, which keeps its scalings from task to task."""
-        return self.new_trainer()
-
-
-@dataclass(frozen=True)
-class SearchPlan:
-    strategy: Strategy
-    space: Space
-    metric: str
-    members: int
-    max_fits: int | None
-    max_minutes: float | None
-    single_layers: bool
-    priced: bool
-    journal: str
-    cluster: Cluster | None
 
 
 @dataclass(frozen=True)
 class Searched:
     selection: Selection
-    held_out: (
-        Floats  # on the labels' grid, while each fold was hidden: the score, its spread, and the score of all layers
-    )
+    held_out: Floats  # on the labels' grid, while each fold was hidden: the score, its spread, and all layers' score
+    model: Model | None
     journal: str
+
+
+@portable(*LEARNING)
+def search_and_train(
+    data: TrainingData, space: Space, searching: Searching, with_model: bool, progress: Progress
+) -> Searched:
+    stage = progress.stages(journal=1, search=91, model=8 * with_model)
+    trainer, recipe = _start(data, progress)
+    journal = None
+    if searching.journal:
+        settings = (recipe.name, trainer.epochs, data.seed, trainer.device)
+        journal = Journal(str(searching.journal), fingerprint(data.evidence, data.labels, settings, stage["journal"]))
+        trainer.resume(journal)
+    if trainer.resumed:
+        progress.info(f"Resuming an earlier run, with {trainer.resumed} finished fits.")
+    kind = "layers" if searching.single_layers else "groups"
+    progress.info(
+        f"Searching {space.candidates} {kind} with the {searching.strategy.name} search, by {searching.metric}."
+    )
+    trainer.budget = Budget(searching.max_fits, searching.max_minutes)
+    nested = NestedSearch(trainer, recipe, space, searching, data.training.members)
+    with workers_of(searching.cluster) as trainer.workers:
+        selection = nested.run(announcing_time_left(stage["search"]))
+        model = _final_model(trainer, recipe, selection.groups, nested.members, stage["model"]) if with_model else None
+    return Searched(
+        replace(selection, fits=trainer.count), nested.held_out, model, str(journal.folder) if journal else ""
+    )
+
+
+@portable(*LEARNING)
+def train_on_everything(data: TrainingData, progress: Progress) -> Model:
+    return _final_model(*_start(data, progress), data.evidence.groups, data.training.members, progress)
+
+
+def _start(data: TrainingData, progress: Progress) -> tuple[Trainer, Recipe]:
+    from .training.device import describe_device
+
+    recipe = recipe_named(data.training.recipe)
+    trainer = Trainer(data.evidence, data.labels, data.training.epochs or recipe.epochs, data.seed)
+    device = describe_device(trainer.device)
+    progress.info(f"Training with the {recipe.name} recipe, for {trainer.epochs} epochs, on {device}.")
+    return trainer, recipe
+
+
+def _final_model(trainer: Trainer, recipe: Recipe, subset: Subset, members: int, progress: Progress) -> Model:
+    stage = progress.stages(blend=1, fit=1)
+    labels = trainer.labels
+    blend = learn_blend(trainer, recipe.learners(), subset, None, stage["blend"])
+    progress.info(f"Training {members} members for the map, with the shares: {blend.in_words()}.")
+    model = fit_model(trainer, subset, labels.withheld(), members, blend, stage["fit"])
+    sites = np.zeros(labels.folds.shape, bool)
+    sites[labels.sites.cells] = True
+    values = [trainer.evidence.values[index] for index in trainer.evidence.indices(subset)]
+    ground = labels.training_ground(labels.withheld())
+    rng = generator(trainer.seed, "familiarity")
+    applicability = Applicability.learn(values, model.layers, ground, sites, rng)
+    provenance = {"recipe": recipe.name, "epochs": trainer.epochs, "members": members, "seed": trainer.seed}
+    return replace(model, applicability=applicability, provenance=provenance)
+
+
+@portable(*LEARNING)
+def mapper(
+    model: Model, applicability: bool, attribution: bool, progress: Progress
+) -> Callable[[Floats, Progress], Floats]:
+    """A function from (layer, row, column) with the model's halo, to maps without.
+
+    They are the score, its spread, any applicability, and any attribution of each group.
+    """
+    from .training.device import choose_device, describe_device
+
+    progress.info(f"Predicting on {describe_device(choose_device())}.")
+    predictor = Predictor(model, choose_device())
+
+    def maps_of(values: Floats, progress: Progress) -> Floats:
+        stage = progress.stages(scores=4, attribution=6 * attribution)
+        maps = [predictor(values, stage["scores"])[:2]]
+        if applicability and model.applicability:
+            cells = trimmed(values, model.reach).reshape(len(values), -1)
+            blocks = np.array_split(cells, cells.shape[1] // CELLS_AT_ONCE + 1, axis=1)
+            familiar = [model.applicability(block, model.layers) for block, _ in progress.still.each(blocks)]
+            maps.append(np.concatenate(familiar).reshape(maps[0][:1].shape))
+        if attribution:
+            maps.append(predictor.attribution(values, stage["attribution"]))
+        return np.concatenate(maps, dtype=np.float32)
+
+    return maps_of

@@ -1,7 +1,11 @@
 """The patch: how much ground a network sees, and how it maps onto a stack's cells."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
+
+from ..arrays import Floats, Ints, Window
 from ..evidence.resampling import Scale
 
 PATCH_CELLS = 16  # working cells across a patch
@@ -28,10 +32,27 @@ def default_patches(cell_metres: tuple[float, float], cells: int, values: int) -
 
     The best keeps the stack's own resolution, unless the ground is too large for that or too small for folds.
     """
-    cell, aspect = max(cell_metres), min(cell_metres) / max(cell_metres)
+    cell = max(cell_metres)
+    aspect = min(cell_metres) / cell
     coarsening = math.ceil(math.sqrt(aspect * max(cells / MOST_DEFAULT_CELLS, 2 * values / MOST_VALUES)))
     sizes = [PATCH_CELLS * coarsening]
     while sizes[-1] > SMALLEST_PATCH:
         sizes.append(max(SMALLEST_PATCH, 2 ** math.floor(math.log2(sizes[-1] / 2))))
     fitting = [size for size in sizes if size * LEAST_PATCHES_ACROSS <= math.sqrt(cells * aspect)]
     return [size * cell for size in fitting or sizes[-1:]]
+
+
+def mirrored(part: slice, size: int, reach: int = REACH) -> Ints:
+    """The indices of `part` and of `reach` around it. Beyond the grid they mirror, so that its edge is no anomaly."""
+    return np.pad(np.arange(size), reach, "reflect")[part.start : part.stop + 2 * reach]
+
+
+def with_halo(values: Floats, layers: Sequence[int], window: Window, reach: int = REACH) -> Floats:
+    """A tile: some layers of (layer, row, column), over a window and `reach` cells all round it."""
+    rows, columns = (mirrored(part, size, reach) for part, size in zip(window, values.shape[1:], strict=True))
+    return values[np.array(layers)[:, None], rows][:, :, columns]
+
+
+def trimmed(tile: Floats, cells: int) -> Floats:
+    """Without so many cells of its halo."""
+    return tile[..., cells : tile.shape[-2] - cells, cells : tile.shape[-1] - cells]

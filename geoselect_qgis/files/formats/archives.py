@@ -25,8 +25,8 @@ class Archive:
     def __init__(self, entries: Mapping[str, np.ndarray], document: dict[str, Any]) -> None:
         self._entries, self.document = entries, document
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._entries
+    def names(self) -> list[str]:
+        return [name for name in self._entries if name != "document"]
 
     def array(self, key: str, *shape: int, gaps: bool = False) -> Floats:
         """Of the given shape, if there is one, in which -1 is any length."""

@@ -1,84 +1,74 @@
 """The model file (.gsmodel): a NumPy archive of plain arrays and one JSON text. Loading it can run no code."""
 
 import math
+import re
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import torch
 
-from ...engine.arrays import Floats
 from ...engine.evidence.layers import Layer, group_members
-from ...engine.maps.applicability import Familiarity
-from ...engine.maps.learners.per_cell import check_cell_models
-from ...engine.maps.model import PARTS, Blend, Model, network_spans
-from ...engine.maps.patches import PATCH_CELLS
-from ...engine.maps.recipes.registry import RECIPES
-from ...engine.maps.training.scaling import Scaling
+from ...engine.maps.applicability import Applicability
+from ...engine.maps.blend import Blend
+from ...engine.maps.learners.registry import LEARNERS
+from ...engine.maps.model import Model
+from ...engine.maps.training.fits import Arrays
 from ..staging import FilePath
 from .archives import open_archive, write_archive
+
+APPLICABILITY_ARRAYS = ("reference", "reaches")
 
 
 def write_model(path: FilePath, model: Model) -> None:
     document = {
-        "recipe": model.recipe.name,
-        "epochs": model.recipe.epochs,
-        "members": len(model.members),
-        "layers": [{"name": layer.name, "group": layer.group} for layer in model.layers],
+        "layers": [asdict(layer) for layer in model.layers],
         "blend": asdict(model.blend),
         "patch_metres": model.patch_metres,
-        "patch_cells": PATCH_CELLS,
-        "seed": model.seed,
-        "versions": {"torch": str(torch.__version__), "numpy": np.__version__},
+        **model.provenance,
     }
-    arrays: dict[str, Any] = {"centres": model.scaling.centres, "gains": model.scaling.gains}
-    for index in range(len(model.members[0])):
-        for name in model.members[0][index]:
-            arrays[f"network{index}.{name}"] = np.stack([member[index][name] for member in model.members])
-    for index, member in enumerate(model.cell_models):
-        arrays |= {f"cells{index}.{name}": array for name, array in member.items()}
-    if model.familiarity:
-        arrays |= {"reference": model.familiarity.reference, "reaches": model.familiarity.reaches}
-    write_archive(path, "model", document, arrays)
+    arrays = {f"{learner}.{name}": array for learner, own in model.learners.items() for name, array in own.items()}
+    write_archive(
+        path, "model", document, arrays | {key: getattr(model.applicability, key) for key in APPLICABILITY_ARRAYS}
+    )
 
 
 def read_model(path: FilePath) -> Model:
     with open_archive(path, "model") as archive:
         document = archive.document
-
-        def array(key: str, *shape: int) -> Floats:
-            return archive.array(key, *shape).astype(np.float32)
-
-        recipe = RECIPES[document["recipe"]](document["epochs"])
         layers = tuple(Layer(layer["name"], layer["group"]) for layer in document["layers"])
+        groups = group_members(layers)
+        by_group = [index for members in groups.values() for index in members]
         north_south, east_west = document["patch_metres"]
-        by_group = [index for members in group_members(layers).values() for index in members]
         if by_group != sorted(by_group) or not (0 < north_south < math.inf and 0 < east_west < math.inf):
             raise ValueError("geometry")
-        scaling = Scaling(array("centres", len(layers)), array("gains", len(layers)))
-        count = document["members"]
-        stacked = [
-            {
-                key: array(f"network{index}.{key}", count, *shape)
-                for key, shape in recipe.shapes(span.stop - span.start).items()
-            }
-            for index, span in enumerate(network_spans(recipe, layers))
-        ]
-        if not (stacked and count):
-            raise ValueError("empty")
-        members = [[{key: network[key][member] for key in network} for network in stacked] for member in range(count)]
-        cell_models = [
-            {key: array(f"cells{index}.{key}") for key in ("nodes", "sizes", "linear")} for index in range(count)
-        ]
-        for member in cell_models:
-            check_cell_models(member, len(layers))
-        shares, weights = np.array([document["blend"]["shares"], document["blend"]["weights"]], float)
-        if weights.shape != (len(PARTS),) or not np.isfinite(weights).all():
+        arrays = {key: archive.array(key).astype(np.float32) for key in archive.names() if key != "reference"}
+        blend, arrays = (
+            _from_version_1(document, arrays) if document["format_version"] == 1 else (document["blend"], arrays)
+        )
+        shares, weights = (
+            {name: float(each) for name, each in dict(blend[key]).items()} for key in ("shares", "weights")
+        )
+        learners = {name: _named(f"{name}.", arrays) for name, weight in weights.items() if weight}
+        if not (learners and math.isfinite(sum(weights.values()))):
             raise ValueError("blend")
-        blend = Blend(tuple(shares.tolist()), tuple(weights.tolist()))
-        familiarity = None
-        if "reference" in archive:
-            reaches = array("reaches", len(group_members(layers)))
-            familiarity = Familiarity(archive.array("reference", len(layers), -1, gaps=True), reaches)
-        patch = (north_south, east_west)
-        return Model(recipe, layers, scaling, members, cell_models, blend, patch, document["seed"], familiarity)
+        for name, own in learners.items():
+            LEARNERS[name](own, layers)  # refuses arrays that are not sound
+        reference = archive.array("reference", len(layers), -1, gaps=True)
+        applicability = Applicability(reference, archive.array("reaches", len(groups)))
+        return Model(layers, learners, Blend(shares, weights), (north_south, east_west), applicability)
+
+
+def _named(prefix: str, arrays: Arrays) -> Arrays:
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+
+
+def _from_version_1(document: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """It had three learners in a fixed order, which shared one scaling."""
+    networks = {"fast": "networks", "paper": "paper"}[document["recipe"]]
+    learners = (networks, "forest", "logistic")
+    moved = {f"{learner}.{key}": arrays[key] for learner in learners for key in ("centres", "gains")}
+    for key, array in arrays.items():
+        if match := re.fullmatch(r"(network|cells)(\d+\..+)", key):
+            learner = networks if match[1] == "network" else "logistic" if key.endswith("linear") else "forest"
+            moved[f"{learner}.{match[2]}"] = array
+    return {key: dict(zip(learners, values, strict=True)) for key, values in document["blend"].items()}, moved

@@ -20,8 +20,10 @@ def write_selection(path: FilePath, selection: Selection) -> None:
         "summary": selection.in_words(),
     }
     document = asdict(selection)
-    for rival in document["rivals"].values():
-        rival["auc"] = rival.pop("score")
+    document["rivals"] = {
+        {"networks": "network"}.get(name, name): {"auc": rival.pop("score"), **rival}
+        for name, rival in document["rivals"].items()
+    }
     write_json(path, "selection", headline | document)
 
 

@@ -2,9 +2,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings, strategies
 from scipy.spatial import KDTree
 
-from geoselect_qgis.engine.maps.labelling.labels import INTERIM, NEGATIVE, POSITIVE, LabelRule
+from geoselect_qgis.engine.maps.labelling.folds import assign_folds
+from geoselect_qgis.engine.maps.labelling.labels import INTERIM, NEGATIVE, POSITIVE, LabelRule, Labels, Sites
 from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region, unit_labels
 
 EVERYWHERE = np.ones((160, 200), bool)
@@ -62,3 +64,34 @@ def test_a_validation_area_is_never_trained_on():
     assert np.array_equal(labels.folds > 0, north)
     for withheld in (labels.withheld(), labels.withheld(1)):
         assert cells_between(north, labels.training_ground(withheld)) == 17
+
+
+@settings(derandomize=True, deadline=None, max_examples=25)
+@given(
+    shape=strategies.tuples(strategies.integers(70, 150), strategies.integers(70, 150)),
+    deposits=strategies.integers(8, 80),
+    camps=strategies.none() | strategies.integers(3, 9),
+    buffer=strategies.floats(0, 26),
+    scale=strategies.sampled_from([1, 0.5, 1.5]),
+    seed=strategies.integers(0, 1000),
+)
+def test_no_trained_or_searched_cell_lies_within_the_gap_of_a_hidden_fold(shape, deposits, camps, buffer, scale, seed):
+    cells = synthetic_region(Plan({"a": 1}, {}, shape, deposits, camps), seed).deposits
+    rule = LabelRule((16 * scale, 16 * scale), buffer * scale)
+    classes = rule.classify(KDTree(cells).query(np.argwhere(np.ones(shape)))[0]).reshape(shape)
+    sites = Sites(cells + 0.5, np.ones(deposits), np.ones(deposits))
+    folds = assign_folds(classes, None, sites, rule, (scale, scale), seed)
+    assume(folds is not None)
+    labels = Labels.from_stack_cells(classes, folds, sites, rule, (scale, scale))
+    assume(labels.fold_numbers)
+    # Further than a patch, and than an occurrence sets labels.
+    least = max(16, (rule.radius + rule.buffer) / scale)
+    for holdout in labels.fold_numbers:
+        hidden = labels.scored_ground(holdout)
+        assert cells_between(hidden, labels.training_ground(labels.withheld(holdout))) > least
+        for fold in labels.search_folds(holdout):
+            assert cells_between(hidden, labels.scored_ground(fold, holdout)) > least
+            assert (
+                cells_between(hidden | (labels.folds == fold), labels.training_ground(labels.withheld(fold, holdout)))
+                > least
+            )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from geoselect_qgis.engine.maps.scoring.metrics import auc, reward
+from geoselect_qgis.engine.maps.metrics import auc, reward
 from geoselect_qgis.engine.search.estimates import clustered_error
 
 

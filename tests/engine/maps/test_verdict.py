@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from geoselect_qgis.engine.execution.budget import Budget, announcing_time_left
+from geoselect_qgis.engine.maps.judge import AucJudge
 from geoselect_qgis.engine.maps.labelling.labels import Sites
-from geoselect_qgis.engine.maps.scoring.judge import AucJudge
 from geoselect_qgis.engine.progress import Progress
 
 CAMPS, EACH = 20, 6

@@ -15,6 +15,8 @@ LEAST_PER_FOLD = 3
 LEAST_OCCURRENCES = 8
 AMPLE_PER_FOLD = 5
 MOST_FOLDS, MOST_VALIDATION_FOLDS = 5, 3
+AREA_WEIGHT = 0.3  # in a cut's cost: like areas matter less than like numbers of occurrences
+THINNESS_WEIGHT = 0.15  # a thin fold loses more of its neighbours' ground to the gap
 JITTERS = (0.03, 0.2, 0.5, 1.0)  # on the cost of a cut: later attempts stray further from the best
 
 
@@ -75,7 +77,8 @@ class _Cutter:
         cost, axis, cut = min(self._best_cut(block, axis, sites, first_count, count) for axis in range(2))
         if np.isinf(cost):
             return [block]
-        low, high = slice(block[axis].start, cut), slice(cut, block[axis].stop)
+        low = slice(block[axis].start, cut)
+        high = slice(cut, block[axis].stop)
         first, second = ((low, block[1]), (high, block[1])) if axis == 0 else ((block[0], low), (block[0], high))
         in_first = sites.cells[axis] < cut
         return [
@@ -84,17 +87,22 @@ class _Cutter:
         ]
 
     def _best_cut(self, block: Window, axis: int, sites: Sites, first_count: int, count: int) -> tuple[float, int, int]:
-        part, gap, wanted = block[axis], self.gap[axis], first_count / count
+        """The cost, the axis, and the first row or column after the cut."""
+        part = block[axis]
+        gap = self.gap[axis]
         per_line = np.bincount(sites.cells[axis] - part.start, sites.shares, part.stop - part.start)
-        before, total = per_line.cumsum(), per_line.sum()
+        before = per_line.cumsum()
+        total = per_line.sum()
         area = self.ground[block].sum(1 - axis).cumsum()
+        uneven_sites = np.abs(before / total - first_count / count)
+        uneven_area = np.abs(area / area[-1] - first_count / count)
         # A camp on both sides of a cut would let a network be scored on ground much like its training.
-        beside_cut = ndimage.gaussian_filter1d(per_line, gap, mode="constant") * gap * np.sqrt(2 * np.pi)
-        cost = np.abs(before / total - wanted) + 0.3 * np.abs(area / area[-1] - wanted) + beside_cut / total
+        beside_cut = ndimage.gaussian_filter1d(per_line, gap, mode="constant") * gap * np.sqrt(2 * np.pi) / total
         lengths = [(side.stop - side.start) / width for side, width in zip(block, self.gap, strict=True)]
-        cost += 0.15 * np.log(max(lengths) / lengths[axis])
-        knots = np.linspace(0, len(cost), 12)
-        cost += np.interp(np.arange(len(cost)), knots, self.rng.uniform(0, self.jitter, len(knots)))
+        thinness = np.log(max(lengths) / lengths[axis])
+        knots = np.linspace(0, len(per_line), 12)
+        jitter = np.interp(np.arange(len(per_line)), knots, self.rng.uniform(0, self.jitter, len(knots)))
+        cost = uneven_sites + AREA_WEIGHT * uneven_area + beside_cut + THINNESS_WEIGHT * thinness + jitter
         per_fold = np.minimum(before / first_count, (total - before) / (count - first_count))
         cost[per_fold < LEAST_PER_FOLD - 1e-6] = np.inf
         return float(cost.min()), axis, part.start + int(cost.argmin()) + 1

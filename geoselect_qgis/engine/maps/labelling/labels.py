@@ -85,7 +85,8 @@ class Labels:
         """Each working cell takes the label of the stack cell at its centre, or of an occurrence in it."""
         shape = scaled_shape((folds.shape[0], folds.shape[1]), scale)
         axes = [((np.arange(shape[i]) + 0.5) * scale[i]).astype(int).clip(max=folds.shape[i] - 1) for i in range(2)]
-        working_classes, working_folds = classes[np.ix_(*axes)], folds[np.ix_(*axes)]
+        working_classes = classes[np.ix_(*axes)]
+        working_folds = folds[np.ix_(*axes)]
         barren = sites.weights == 0
         moved = Sites(sites.positions / scale, sites.shares, sites.weights)
         working_folds[moved.cells] = folds[sites.cells]
@@ -129,6 +130,10 @@ class Labels:
         """A fold, less whatever would show a search the holdout."""
         ground = self.folds == fold
         return ground if holdout is None else ground & ~self.near[holdout]
+
+    def richest_first(self) -> list[int]:
+        """The folds, by their occurrences."""
+        return sorted(self.fold_numbers, key=lambda fold: -self.sites.count(self.scored_ground(fold)))
 
     def gaps(self) -> Mask:
         """The ground that is not trained on while a neighbouring fold is held out."""

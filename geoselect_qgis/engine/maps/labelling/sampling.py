@@ -10,6 +10,8 @@ from ...arrays import Floats, Ints, Mask, cells_at
 from ..patches import PATCH_CELLS, REACH
 from .labels import NEGATIVE, POSITIVE, Labels, Sites
 
+SAMPLES = 1950  # the paper's patches in an epoch
+
 
 def camps(sites: Sites, size: int = PATCH_CELLS) -> Ints:
     """Numbers the blocks of ground that hold sites. Sites in one block are hardly separate evidence."""
@@ -68,9 +70,8 @@ class Sampler:
             camp = camps(self.sites)
             weights = weights * rng.exponential(size=camp.max() + 1)[camp]
         centres = np.column_stack(self.sites.cells)[rng.choice(len(weights), count, p=weights / weights.sum())]
-        cells = (centres + rng.normal(0, spread, (count, 2)).round().astype(int)).clip(
-            0, np.subtract(self.ground.shape, 1)
-        )
+        offsets = rng.normal(0, spread, (count, 2)).round().astype(int)
+        cells = (centres + offsets).clip(0, np.subtract(self.ground.shape, 1))
         rows, columns = cells.T
         positive = self.ground[rows, columns] & (self.labels.classes[rows, columns] == POSITIVE)
         return np.where(positive[:, None], cells, centres)

@@ -1,20 +1,23 @@
-"""The cells of a fold on which a search scores networks. A sample serves as well as every cell, and is far quicker."""
+"""The cells on which a search or a blend is scored. A sample serves as well as every cell, and is far quicker."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...arrays import Floats, Ints, Mask, cells_at, generator
-from ..scoring.metrics import auc, reward
-from .labels import NEGATIVE, POSITIVE, Labels
+from ..metrics import auc, percentiles, reward
+from .labels import NEGATIVE, POSITIVE, Folds, Labels, Sites
 
-BACKGROUND, POSITIVES, NEGATIVES = 900, 200, 100
+CELLS = {"background": 900, "positives": 200, "negatives": 100}  # drawn from each fold
 METRICS = ("auc", "reward")
+
+Logits = Mapping[int, Floats]  # for each fold, on its validation cells
 
 
 @dataclass(frozen=True)
-class Probes:
-    """Indices into a fold's probe cells, by what each stands for."""
+class Roles:
+    """Indices into a fold's validation cells, by what each stands for."""
 
     sites: Ints
     shares: Floats
@@ -28,10 +31,14 @@ class Probes:
         return reward(logits[self.positives], logits[self.negatives], threshold=0)  # the logit of a score of 0.5
 
 
-class FoldProbes:
+class ValidationCells:
+    """One fold's, as rows of (row, column) in `cells`."""
+
     def __init__(self, labels: Labels, fold: int, seed: int) -> None:
-        self._labels, self._fold = labels, fold
-        ground, rng = labels.scored_ground(fold), generator(seed, "probes", fold)
+        self._labels = labels
+        self._fold = fold
+        ground = labels.scored_ground(fold)
+        rng = generator(seed, "probes", fold)
         self._sites = labels.sites.where(ground[labels.sites.cells])
 
         def draw(mask: Mask, count: int) -> Ints:
@@ -43,22 +50,38 @@ class FoldProbes:
         views = [labels.scored_ground(fold, holdout) for holdout in labels.fold_numbers if holdout != fold]
         self._parts = [
             np.column_stack(self._sites.cells),
-            draw(ground, BACKGROUND),
-            draw(ground & (labels.classes == POSITIVE), POSITIVES),
-            *(draw(view & (labels.classes == NEGATIVE), NEGATIVES // len(views)) for view in views),
+            draw(ground, CELLS["background"]),
+            draw(ground & (labels.classes == POSITIVE), CELLS["positives"]),
+            *(draw(view & (labels.classes == NEGATIVE), CELLS["negatives"] // len(views)) for view in views),
         ]
         self.cells = np.concatenate(self._parts)
 
-    def apart_from(self, holdout: int | None) -> Probes:
+    def apart_from(self, holdout: int | None) -> Roles:
         rows, columns = self.cells.T
         seen = self._labels.scored_ground(self._fold, holdout)[rows, columns]
         part = np.repeat(np.arange(len(self._parts)), [len(cells) for cells in self._parts])
         negatives = np.flatnonzero(seen & (self._labels.classes[rows, columns] == NEGATIVE))
         sites, background, positives = (np.flatnonzero(seen & (part == number)) for number in range(3))
-        return Probes(
-            sites,
-            self._sites.shares[sites],
-            background if len(background) else negatives,
-            positives if len(positives) else sites,
-            negatives,
+        background = background if len(background) else negatives
+        return Roles(sites, self._sites.shares[sites], background, positives if len(positives) else sites, negatives)
+
+
+class Validation:
+    """The folds on which choices are scored without any sight of a holdout, and what each must be learnt without."""
+
+    def __init__(self, cells: Mapping[int, ValidationCells], withheld: dict[int, Folds], holdout: int | None) -> None:
+        self.withheld = withheld
+        self.roles = {fold: cells[fold].apart_from(holdout) for fold in withheld}
+        shares = np.concatenate([roles.shares for roles in self.roles.values()])
+        places = np.concatenate([cells[fold].cells[roles.sites] for fold, roles in self.roles.items()])
+        self.sites = Sites(places + 0.5, shares, np.ones(len(shares)))
+
+    def score(self, logits: Logits, metric: str) -> float:
+        scores = [roles.score(logits[fold], metric) for fold, roles in self.roles.items()]
+        return float(np.average(scores, weights=[roles.shares.sum() for roles in self.roles.values()]))
+
+    def ranks(self, logits: Logits) -> Floats:
+        """The share of its fold that each of `sites` outranks. Their weighted mean is the AUC."""
+        return np.concatenate(
+            [percentiles(logits[fold][own.sites], logits[fold][own.background]) for fold, own in self.roles.items()]
         )

@@ -1,67 +1,70 @@
-"""A random forest and a logistic model, which see one cell at a time. They are kept as plain arrays."""
+"""What the learners that see one cell at a time share."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from ...arrays import Floats, Ints
-from ...trees import Forest
-from ..labelling.sampling import Sampler
-from .networks.architecture import SAMPLES, Weights
+from ...arrays import Floats, Mask, generator
+from ...evidence.layers import Layer, Subset
+from ...progress import Progress
+from ..labelling.labels import Folds
+from ..labelling.sampling import SAMPLES
+from ..training.fits import Arrays, Draw
+from ..training.scaling import Scaling
+from ..training.trainer import Trainer
+from .learner import Learner
 
-TREES, LEAF = 24, 8  # for each member of the ensemble
 SITE_SPREAD = 2.0  # cells
-LINEAR_STRENGTH, LINEAR_LIMIT = 0.01, 3
-ORDINARY = 6000  # cells
-SUREST = 0.98
+ORDINARY = 6000  # cells, whose values fill the gaps
 
 
-def draw_cells(sampler: Sampler, rng: np.random.Generator) -> Ints:
-    """Rows and columns of SAMPLES cells, half positive and then half negative, and then of ordinary ground."""
-    positives = sampler.near_sites(SAMPLES // 2, SITE_SPREAD, rng, reweigh_camps=True)
-    return np.concatenate([positives, sampler.negatives(SAMPLES // 2, rng), sampler.anywhere(ORDINARY, rng)]).T
+class PerCellLearner(Learner):
+    """Each member's arrays are stored under its number."""
 
+    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
+        super().__init__(arrays, layers)
+        self.scaling = Scaling.stored(arrays, len(layers))
+        self.members = len({name.partition(".")[0] for name in arrays if "." in name})
 
-def fit_cell_models(standardised: Floats, rng: np.random.Generator) -> Weights:
-    """From (layer, cell), for cells from `draw_cells`."""
-    from sklearn.ensemble import RandomForestClassifier
-    from sklearn.linear_model import LogisticRegression
+    @staticmethod
+    @abstractmethod
+    def fit_table(table: Floats, positive: Mask, rng: np.random.Generator) -> Arrays:
+        """One member, from standardised (cell, layer)."""
 
-    samples, positive = standardised[:, :SAMPLES].copy(), np.arange(SAMPLES) < SAMPLES // 2
-    for layer, ordinary in zip(samples, standardised[:, SAMPLES:], strict=True):
-        # Gaps take values from ordinary ground, or the forest would learn where a survey was flown.
-        missing, known = np.isnan(layer), ordinary[~np.isnan(ordinary)]
-        layer[missing] = rng.choice(known, missing.sum()) if len(known) else 0
-        layer *= bool(len(known))
-    table = np.ascontiguousarray(samples.T)
-    forest = RandomForestClassifier(TREES, min_samples_leaf=LEAF, random_state=int(rng.integers(2**31)))
-    trees = Forest.of(forest.fit(table, positive), lambda votes: votes[:, 0, 1] / votes[:, 0].sum(1))
-    linear = LogisticRegression(C=LINEAR_STRENGTH, max_iter=1000).fit(table.clip(-LINEAR_LIMIT, LINEAR_LIMIT), positive)
-    arrays = {"nodes": trees.nodes, "sizes": trees.sizes, "linear": np.r_[linear.coef_[0], linear.intercept_]}
-    return {name: array.astype(np.float32) for name, array in arrays.items()}
-
-
-def check_cell_models(arrays: Weights, layers: int) -> None:
-    if arrays["linear"].shape != (layers + 1,):
-        raise ValueError("shapes")
-    Forest(arrays["nodes"], arrays["sizes"], layers).check(1)
-
-
-class CellModels:
-    """Several members' models, ready to score."""
-
-    def __init__(self, members: Sequence[Weights]) -> None:
-        self._linear = np.array([member["linear"] for member in members])
-        self._forests = [Forest(member["nodes"], member["sizes"], self._linear.shape[1] - 1) for member in members]
-
-    def forest(self, standardised: Floats) -> Floats:
+    @abstractmethod
+    def predict_table(self, standardised: Floats) -> Floats:
         """From (layer, cell) with no gaps to logits (member, cell)."""
-        table = np.ascontiguousarray(standardised.T, np.float32)
-        votes = np.array([forest(table)[:, 0] for forest in self._forests])
-        chance = 0.5 + (votes - 0.5) * (2 * SUREST - 1)
-        return np.log(chance / (1 - chance))
 
-    def linear(self, standardised: Floats) -> Floats:
-        # einsum, because a matrix product would wake BLAS threads that then spin against torch's.
-        limited = standardised.clip(-LINEAR_LIMIT, LINEAR_LIMIT)
-        return np.einsum("ml,lc->mc", self._linear[:, :-1], limited) + self._linear[:, -1:]
+    @classmethod
+    def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
+        arrays = trainer.scaling(withheld).of(trainer.evidence.indices(subset)).arrays()
+        for member, _ in progress.each(range(members)):
+            draw = Draw(withheld, member)
+            own = trainer.once((cls.name, subset, draw), partial(cls._fit_member, trainer, subset, draw))
+            arrays |= {f"{member}.{name}": array.astype(np.float32) for name, array in own.items()}
+        return arrays
+
+    @classmethod
+    def _fit_member(cls, trainer: Trainer, subset: Subset, draw: Draw) -> Arrays:
+        indices = trainer.evidence.indices(subset)
+        sampler = trainer.sampler(draw.withheld)
+        rng = generator(trainer.seed, "cell models", tuple(draw))
+        positives = sampler.near_sites(SAMPLES // 2, SITE_SPREAD, rng, reweigh_camps=True)
+        rows, columns = np.r_[positives, sampler.negatives(SAMPLES // 2, rng), sampler.anywhere(ORDINARY, rng)].T
+        values = trainer.evidence.values[np.array(indices)[:, None], rows, columns]
+        samples, others = np.split(trainer.scaling(draw.withheld).of(indices).standardised(values), [SAMPLES], 1)
+        for layer, ordinary in zip(samples, others, strict=True):
+            # Gaps take values from ordinary ground, or a learner would learn where a survey was flown.
+            known = ordinary[~np.isnan(ordinary)]
+            layer[np.isnan(layer)] = rng.choice(known, np.isnan(layer).sum()) if len(known) else 0
+            layer *= bool(len(known))
+        return cls.fit_table(np.ascontiguousarray(samples.T), np.arange(SAMPLES) < SAMPLES // 2, rng)
+
+    def predict(self, tile: Floats, wanted: Mask) -> Floats:
+        table = self.scaling.standardised(tile[:, wanted])
+        table[np.isnan(table)] = 0
+        logits = np.zeros((self.members, *wanted.shape), np.float32)
+        logits[:, wanted] = self.predict_table(table)
+        return logits

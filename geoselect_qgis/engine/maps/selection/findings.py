@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from ...evidence.layers import Subset
 from ...search.estimates import Estimate
 from ...search.verdict import BETTER, UNDECIDED, Comparison
+from ..learners.registry import LEARNERS
 
-RIVALS = {
-    "all": "the same map without selection",
-    "network": "the networks alone, on all layers",
-    "forest": "a random forest on all layers",
-    "logistic": "a logistic model on all layers",
-}
+
+def rival_title(name: str) -> str:
+    """For a key of `Selection.rivals`."""
+    return "the same map without selection" if name == "all" else LEARNERS[name].title
 
 
 @dataclass(frozen=True)
@@ -62,9 +61,9 @@ class Selection:
     candidates: Subset
     single_layers: bool  # whether groups and candidates name layers
     auc: Estimate
-    rivals: dict[str, Comparison]
+    rivals: dict[str, Comparison]  # "all", and then learners by name
     chosen_share: dict[str, float]  # of the holdouts' searches that chose each candidate
-    shares: dict[str, float]  # of the networks, the forest and the logistic model in the map
+    shares: dict[str, float]  # of each learner in the map
     strategy: str
     metric: str
     recipe: str
@@ -90,7 +89,8 @@ class Selection:
         return self.rivals["all"].verdict
 
     def in_words(self) -> list[str]:
-        folds, count = len(self.holdouts), sum(holdout.occurrences for holdout in self.holdouts)
+        folds = len(self.holdouts)
+        count = sum(holdout.occurrences for holdout in self.holdouts)
         chosen = [f"{name} in {share * folds:.0f}" for name, share in self.chosen_share.items() if share]
         lines = [
             f"Selected: {', '.join(self.groups)}.",
@@ -98,7 +98,7 @@ class Selection:
             "The map's shares: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items()) + ".",
             f"AUC on unseen ground, from {count:.0f} occurrences, with its 95 % interval: {self.auc}.",
         ]
-        lines += [rival.in_words(RIVALS[name]) for name, rival in self.rivals.items()]
+        lines += [rival.in_words(rival_title(name)) for name, rival in self.rivals.items()]
         if self.auc.low <= 0.5:
             lines.append("Verdict: this map cannot be told from chance on unseen ground, so do not act on it alone.")
         elif self.verdict == UNDECIDED:

@@ -1,6 +1,6 @@
-"""What each group is worth on unseen ground, by the networks that the search has already trained."""
+"""What each group is worth on unseen ground. No figure is flattered: its subset was fixed before its fold was seen."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import combinations
 
@@ -12,9 +12,8 @@ from ...progress import Progress
 from ...search.estimates import Estimate
 from ...search.strategies.exhaustive import all_choices
 from ...search.strategy import Choice, Space, pareto_front
-from ..scoring.judge import AucJudge
-from ..training.trainer import Trainer
-from .findings import BestForBudget, GroupValue, SurveyValue
+from ..judge import AucJudge
+from .findings import BestForBudget, GroupValue
 from .objective import MapObjective
 
 STANDS_IN = 0.85  # each alone has this share of the skill of the two together
@@ -22,51 +21,62 @@ MOST_COMPARED = 24
 ENUMERABLE = 8
 
 
-def survey_value(
-    trainer: Trainer, space: Space, tried: Iterable[Choice], priced: bool, repeats: int, progress: Progress
-) -> SurveyValue:
-    """Every figure is of a subset that was fixed before its fold was seen, so none is flattered by a choice."""
-    view, groups = MapObjective(trainer, None, "auc", repeats), trainer.evidence.groups
-    folds = np.repeat(list(view.probes), [len(probes.shares) for probes in view.probes.values()])
-    judge, everything = AucJudge([view.sites.where(folds == fold) for fold in view.probes]), tuple(range(len(groups)))
+class Valuer:
+    """`objective_without` gives the objective of a search that must not see a fold, or that may see them all."""
 
-    @cache
-    def ranks(choice: Choice) -> Floats:
-        progress.update(0)
-        return view.site_ranks(choice) if choice else np.full(len(folds), 0.5)
+    def __init__(self, objective_without: Callable[[int | None], MapObjective], progress: Progress) -> None:
+        self._objective_without = objective_without
+        self._progress = progress
+        self._objective = objective_without(None)
+        folds = self._objective.folds
+        self._fold_of_site = np.repeat(list(folds.roles), [len(roles.shares) for roles in folds.roles.values()])
+        self._judge = AucJudge([folds.sites.where(self._fold_of_site == fold) for fold in folds.roles])
+        self._ranks = cache(self._site_ranks)
 
-    def loss(without: Iterable[int]) -> Estimate:
-        return judge.estimate(ranks(everything) - ranks(tuple(sorted(set(everything) - set(without)))), lowest=-1)
+    def _site_ranks(self, choice: Choice) -> Floats:
+        self._progress.update(0)
+        return self._objective.site_ranks(choice) if choice else np.full(len(self._fold_of_site), 0.5)
 
-    alone = [judge.estimate(ranks((group,))) for group in everything]
-    skilful = sorted((group for group in everything if alone[group].low > 0.5), key=lambda group: -alone[group].value)
-    links = np.zeros((len(groups),) * 2, bool)
-    for pair in combinations(sorted(skilful[:MOST_COMPARED]), 2):
-        both = np.average(ranks(pair), weights=view.sites.shares)
-        links[pair] = min(alone[group].value for group in pair) - 0.5 >= STANDS_IN * (both - 0.5)
-    family = sparse.csgraph.connected_components(links, directed=False)[1]
-    values = []
-    for group in everything:
-        kin = np.flatnonzero(family == family[group]).tolist()
-        stand_ins = tuple(groups[other] for other in kin if other != group)
-        values.append(GroupValue(groups[group], alone[group], loss([group]), stand_ins, loss(kin)))
-    values.sort(key=lambda each: (each.alone.low <= 0.5, -each.lost_with_stand_ins.value, -each.alone.value))
-    budgets = []
-    if priced:
+    def groups(self) -> tuple[GroupValue, ...]:
+        """The most valuable first."""
+        names = self._objective.trainer.evidence.groups
+        everything = tuple(range(len(names)))
+
+        def loss(without: Iterable[int]) -> Estimate:
+            return self._judge.lead(self._ranks(everything), self._ranks(tuple(sorted(set(everything) - set(without)))))
+
+        alone = [self._judge.estimate(self._ranks((group,))) for group in everything]
+        skilful = sorted((group for group in everything if alone[group].low > 0.5), key=lambda each: -alone[each].value)
+        links = np.zeros((len(names),) * 2, bool)
+        for pair in combinations(sorted(skilful[:MOST_COMPARED]), 2):
+            both = self._judge.estimate(self._ranks(pair)).value
+            links[pair] = min(alone[group].value for group in pair) - 0.5 >= STANDS_IN * (both - 0.5)
+        family = sparse.csgraph.connected_components(links, directed=False)[1]
+        values = []
+        for group in everything:
+            kin = np.flatnonzero(family == family[group]).tolist()
+            stand_ins = tuple(names[other] for other in kin if other != group)
+            values.append(GroupValue(names[group], alone[group], loss([group]), stand_ins, loss(kin)))
+        values.sort(key=lambda each: (each.alone.low <= 0.5, -each.lost_with_stand_ins.value, -each.alone.value))
+        return tuple(values)
+
+    def budgets(self, space: Space, tried: Iterable[Choice]) -> tuple[BestForBudget, ...]:
+        """The cheapest first. Each fold is scored with the set that the other folds would have bought."""
         free = space.free().candidates
         pool = sorted({*tried, *(map(space.whole, all_choices(free)) if free <= ENUMERABLE else ())})
 
         def front(objective: MapObjective) -> list[Choice]:
-            weights = objective.sites.shares
-            scores = {
-                each: float(np.average(objective.site_ranks(each), weights=weights)) for each, _ in progress.each(pool)
-            }
-            return pareto_front(scores, space.cost)
+            ranks = {choice: objective.site_ranks(choice) for choice, _ in self._progress.each(pool)}
+            shares = objective.folds.sites.shares
+            return pareto_front(
+                {choice: float(np.average(ranks[choice], weights=shares)) for choice in pool}, space.cost
+            )
 
-        # Each fold is scored with the set that the other folds would have bought.
-        fronts = {fold: front(MapObjective(trainer, fold, "auc", repeats)) for fold in view.probes}
-        for choice in front(view):
-            bought = [[each for each in own if space.cost(each) <= space.cost(choice)][-1] for own in fronts.values()]
-            honest = np.concatenate([ranks(each)[folds == fold] for each, fold in zip(bought, fronts, strict=True)])
-            budgets.append(BestForBudget(space.cost(choice), view.subset(choice), judge.estimate(honest)))
-    return SurveyValue(tuple(values), tuple(budgets))
+        fronts = {fold: front(self._objective_without(fold)) for fold in self._objective.folds.roles}
+        budgets = []
+        for choice in front(self._objective):
+            cost = space.cost(choice)
+            bought = {fold: [each for each in own if space.cost(each) <= cost][-1] for fold, own in fronts.items()}
+            honest = np.concatenate([self._ranks(each)[self._fold_of_site == fold] for fold, each in bought.items()])
+            budgets.append(BestForBudget(cost, self._objective.subset(choice), self._judge.estimate(honest)))
+        return tuple(budgets)

@@ -14,7 +14,16 @@ from ...evidence.layers import Evidence, Subset
 from ...execution.journal import Journal
 from ...progress import Progress
 from ..labelling.labels import Folds, Labels
-from ..learners.networks.architecture import Recipe, Weights
+
+Arrays = dict[str, Floats]  # all that a learner has learnt, by names of its own
+
+
+def shaped(arrays: Arrays, name: str, *shape: int) -> Floats:
+    """Raises ValueError unless the array has this shape, in which -1 is any length but zero."""
+    values = arrays[name]
+    if not all(size > 0 and wanted in (-1, size) for wanted, size in zip(shape, values.shape, strict=True)):
+        raise ValueError(name)
+    return values
 
 
 class Draw(NamedTuple):
@@ -26,8 +35,8 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    weights: Weights  # empty where only the scores were wanted
-    logits: dict[int, Floats]  # on the probes of each withheld fold
+    weights: Arrays  # empty where only the scores were wanted
+    logits: dict[int, Floats]  # on the validation cells of each withheld fold
 
 
 FitKey = tuple[Draw, Subset]
@@ -51,19 +60,9 @@ def record_fits(journal: Journal, fits: Mapping[FitKey, Fit]) -> None:
     journal.record(arrays)
 
 
-def fingerprint(evidence: Evidence, labels: Labels, recipe: Recipe, seed: int, device: str, progress: Progress) -> str:
+def fingerprint(evidence: Evidence, labels: Labels, settings: tuple[object, ...], progress: Progress) -> str:
     """Of everything that a fit depends on."""
-    settings = (
-        __version__,
-        evidence.layers,
-        evidence.values.shape,
-        labels.rule,
-        recipe.name,
-        recipe.epochs,
-        seed,
-        device,
-    )
-    digest = hashlib.sha256(repr(settings).encode())
+    digest = hashlib.sha256(repr((__version__, evidence.layers, labels.rule, settings)).encode())
     arrays = [labels.classes, labels.folds, *astuple(labels.sites), *astuple(labels.barren), *evidence.values]
     for array, _ in progress.each(arrays):
         digest.update(repr(array.shape).encode())

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ...arrays import Floats, Mask
 from ...evidence.layers import Evidence
+from .fits import Arrays, shaped
 
 SAMPLE_CELLS = 20_000
-LIMIT = 10  # spreads from the centre
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """asinh((value - centre) × gain): linear for ordinary values and logarithmic for the long tails of assays."""
+    """(value - centre) × gain, for each layer."""
 
     centres: Floats
     gains: Floats
@@ -31,17 +30,15 @@ class Scaling:
         return Scaling(self.centres[list(indices)], self.gains[list(indices)])
 
     def standardised(self, values: Floats) -> Floats:
-        """From (layer, cell), without the asinh, and with gaps kept."""
+        """From (layer, cell), with gaps kept."""
         return ((values - self.centres[:, None]) * self.gains[:, None]).clip(-1e6, 1e6)
 
-    def __call__(self, values: Floats, device: torch.device) -> torch.Tensor:
-        """Layers lie along the first axis. A missing value becomes zero, the centre."""
-        shape = (-1,) + (1,) * (values.ndim - 1)
-        centres, gains = (torch.tensor(part, device=device).view(shape) for part in (self.centres, self.gains))
-        scaled = torch.sub(torch.from_numpy(values).to(device), centres, out=centres.new_empty(values.shape))
-        scaled.mul_(gains).nan_to_num_(0).clamp_(-LIMIT, LIMIT)
-        # torch.asinh is not vectorised on the CPU, and takes several times as long.
-        return torch.addcmul(scaled.new_ones(()), scaled, scaled).sqrt_().add_(scaled).log_()
+    def arrays(self) -> Arrays:
+        return {"centres": self.centres, "gains": self.gains}
+
+    @classmethod
+    def stored(cls, arrays: Arrays, layers: int) -> "Scaling":
+        return cls(shaped(arrays, "centres", layers), shaped(arrays, "gains", layers))
 
 
 def _centre_and_gain(sample: Floats) -> tuple[float, float]:

@@ -6,14 +6,27 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ....arrays import Ints, Mask, windows
-from ....evidence.layers import Evidence, Subset, group_coverage, mirrored
+from ....arrays import Floats, Ints, Mask, windows
+from ....evidence.layers import Evidence, Subset, group_coverage
 from ....progress import Progress
-from ...patches import REACH
+from ...patches import REACH, mirrored
 from ...training.scaling import Scaling
 
 SIDE = 2 * REACH + 1
 CHUNK_VALUES = 1_000_000
+LIMIT = 10  # spreads from the centre
+
+
+def squashed(values: Floats, scaling: Scaling, device: torch.device) -> torch.Tensor:
+    """From (layer, row, column), by asinh: linear for ordinary values, and logarithmic for the long tails of assays.
+
+    A missing value becomes zero, the centre.
+    """
+    centres, gains = (torch.tensor(part, device=device).view(-1, 1, 1) for part in (scaling.centres, scaling.gains))
+    scaled = torch.sub(torch.from_numpy(values).to(device), centres, out=centres.new_empty(values.shape))
+    scaled.mul_(gains).nan_to_num_(0).clamp_(-LIMIT, LIMIT)
+    # torch.asinh is not vectorised on the CPU, and takes several times as long.
+    return torch.addcmul(scaled.new_ones(()), scaled, scaled).sqrt_().add_(scaled).log_()
 
 
 @dataclass(frozen=True)
@@ -32,19 +45,21 @@ class Cube:
         progress: Progress,
         dtype: torch.dtype = torch.float32,
     ) -> "Cube":
-        indices, (height, width) = evidence.indices(groups), evidence.values.shape[1:]
-        layers, scale = [evidence.layers[index] for index in indices], scaling.of(indices)
+        indices = evidence.indices(groups)
+        layers = [evidence.layers[index] for index in indices]
+        _, height, width = evidence.values.shape
         values = torch.empty((height + 2 * REACH, width + 2 * REACH, len(indices)), dtype=dtype, device=device)
         known = np.empty((len(groups), height, width), bool)
-        for (rows, _), _ in progress.each(
-            windows((height, width), max(1, CHUNK_VALUES // width // len(layers)), width)
-        ):
+        strips = windows((height, width), max(1, CHUNK_VALUES // width // len(layers)), width)
+        for (rows, _), _ in progress.each(strips):
             raw = evidence.values[indices, rows]
             known[:, rows] = group_coverage(raw, layers)
-            values[REACH + rows.start : REACH + rows.stop, REACH:-REACH] = scale(raw, device).permute(1, 2, 0)
+            strip = squashed(raw, scaling.of(indices), device)
+            values[REACH + rows.start : REACH + rows.stop, REACH:-REACH] = strip.permute(1, 2, 0)
         for view, size in ((values, height), (values.transpose(0, 1), width)):
             source = torch.from_numpy(mirrored(slice(0, size), size) + REACH).to(device)
-            view[:REACH], view[-REACH:] = view[source[:REACH]], view[source[-REACH:]]
+            view[:REACH] = view[source[:REACH]]
+            view[-REACH:] = view[source[-REACH:]]
         return cls(values, known, {group: len(evidence.members[group]) for group in groups})
 
     def corners(self, cells: Ints) -> torch.Tensor:
@@ -57,6 +72,6 @@ class Cube:
 
     def patches(self, corners: torch.Tensor, out: torch.Tensor | None = None) -> torch.Tensor:
         """(row, column, cell, layer), an order in which mixing layers and averaging rings are one product each."""
-        flat, index = self.values.flatten(0, 1), (self._offsets + corners).flatten()
-        found = torch.index_select(flat, 0, index, out=None if out is None else out.flatten(0, 2))
+        index = (self._offsets + corners).flatten()
+        found = torch.index_select(self.values.flatten(0, 1), 0, index, out=None if out is None else out.flatten(0, 2))
         return found.view(SIDE, SIDE, len(corners), -1)

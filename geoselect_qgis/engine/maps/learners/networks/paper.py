@@ -12,12 +12,17 @@ import torch
 from torch.nn import functional
 
 from ....progress import Progress
+from ...labelling.sampling import SAMPLES
 from ...patches import PATCH_CELLS
-from .architecture import SAMPLES, Job, Weights
-from .device import exact
+from ...training.device import exact
+from ...training.fits import Arrays
+from .jobs import Job
+from .shapes import DENSE, paper_shapes
 
-MAPS, DENSE, KERNEL, LEAK = 64, 16, 3, 0.1
-DROPOUT, RATE, BATCH = 0.1, 1e-4, 32
+LEAK = 0.1
+DROPOUT = 0.1
+RATE = 1e-4
+BATCH = 32
 
 Tensors = dict[str, torch.Tensor]
 
@@ -52,41 +57,34 @@ class PaperNetworks:
             return torch.cat([_logits(tensors, image, dense=True) for tensors in self.each])
 
 
-@dataclass
-class PaperRecipe:
-    epochs: int = 100
-    name: str = "paper"
-    per_group: bool = False
-
-    def shapes(self, layers: int) -> dict[str, tuple[int, ...]]:
-        kernels = {
-            "first": (MAPS, layers, KERNEL, KERNEL),
-            "second": (MAPS, MAPS, KERNEL, KERNEL),
-            "third": (MAPS, MAPS, KERNEL, KERNEL),
-            "dense": (DENSE, MAPS, 3, 3),  # all that is left of the patch
-            "output": (1, DENSE, 1, 1),
-        }
-        return {**kernels, **{f"{name}_bias": shape[:1] for name, shape in kernels.items()}}
-
-    def load(self, jobs: Sequence[Sequence[Weights]], device: torch.device) -> PaperNetworks:
+class PaperArchitecture:
+    def load(self, jobs: Sequence[Sequence[Arrays]], device: torch.device) -> PaperNetworks:
         return PaperNetworks(
             [{name: torch.tensor(only[name], dtype=torch.float32, device=device) for name in only} for (only,) in jobs]
         )
 
-    def train(self, jobs: Sequence[Job], progress: Progress) -> list[list[Weights]]:
-        return [[self._train(job, part)] for job, part in progress.each(jobs)]
+    def patch_dtype(self, device: torch.device) -> torch.dtype:
+        return torch.float32
 
-    def _train(self, job: Job, progress: Progress) -> Weights:
-        rng, device = job.random(tuple(job.cube.sizes)), job.cube.values.device
-        shapes = self.shapes(job.cube.values.shape[2])
+    def jobs_at_once(self, device: torch.device, cells: int, layers: int, groups: int) -> int:
+        return 1
+
+    def train(self, jobs: Sequence[Job], epochs: int, progress: Progress) -> list[list[Arrays]]:
+        return [[self._train(job, epochs, part)] for job, part in progress.each(jobs)]
+
+    def _train(self, job: Job, epochs: int, progress: Progress) -> Arrays:
+        rng = job.random(tuple(job.cube.sizes))
+        device = job.cube.values.device
+        shapes = paper_shapes(job.cube.values.shape[2])
         bounds = {name: math.prod(shapes[name.removesuffix("_bias")][1:]) ** -0.5 for name in shapes}
         initial = {name: rng.uniform(-1, 1, shapes[name]) * bounds[name] for name in shapes}
         (tensors,) = self.load([[initial]], device).each
         optimiser = torch.optim.Adam([tensor.requires_grad_() for tensor in tensors.values()], RATE)
         cells = np.concatenate([job.sampler.positives(SAMPLES // 2, rng), job.sampler.negatives(SAMPLES // 2, rng)])
-        corners, positive = job.cube.corners(cells), (torch.arange(SAMPLES, device=device) < SAMPLES // 2).float()
+        corners = job.cube.corners(cells)
+        positive = (torch.arange(SAMPLES, device=device) < SAMPLES // 2).float()
         with torch.enable_grad(), exact(device):
-            for _, epoch in progress.each(range(self.epochs)):
+            for _, epoch in progress.each(range(epochs)):
                 order = torch.from_numpy(rng.permutation(SAMPLES)).to(device)
                 kept = torch.from_numpy(rng.random((SAMPLES, DENSE, 1, 1)) > DROPOUT).to(device) / (1 - DROPOUT)
                 for batch, _ in epoch.each(order.split(BATCH)):

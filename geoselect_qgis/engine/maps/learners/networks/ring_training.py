@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,37 +9,38 @@ from torch.nn import functional
 
 from ....arrays import Floats, Ints
 from ....progress import Progress
-from ...labelling.sampling import camps
+from ...labelling.sampling import SAMPLES, camps
 from ...patches import REACH
-from .architecture import SAMPLES, Job, Weights
+from ...training.device import exact, patch_dtype
+from ...training.fits import Arrays
 from .cube import SIDE
-from .device import exact
-from .rings import RingNetworks, weight_shapes
+from .jobs import Job
+from .rings import Rings
+from .shapes import ring_shapes
 
 BATCH = 78
-PEAK_RATE, WARM_UP = 0.02, 0.2
+PEAK_RATE = 0.02
+WARM_UP = 0.2  # of the steps
 SITE_SPREAD = 1.0  # cells
 LEVEL_NOISE = 0.5  # of a layer's spread: shifting whole patches stops a network knowing a camp by its exact values
 RIDGE, LASSO = 0.1, 0.2  # against few camps these bite harder, and the lasso silences whole layers
 
 
-@dataclass
-class FastRecipe:
-    epochs: int = 4
-    name: str = "fast"
-    per_group: bool = True
+class RingArchitecture:
+    load = staticmethod(Rings.of)
+    patch_dtype = staticmethod(patch_dtype)
 
-    def shapes(self, layers: int) -> dict[str, tuple[int, ...]]:
-        return weight_shapes(layers)
+    def jobs_at_once(self, device: torch.device, cells: int, layers: int, groups: int) -> int:
+        """One job already fills a CPU's cache. A GPU takes as many as half of its free memory holds."""
+        if device.type == "cpu":
+            return 1
+        values = cells * layers / 2 + BATCH * SIDE**2 * (2 * layers + 40 * groups) + 8000 * layers
+        return max(1, int(torch.cuda.mem_get_info()[0] / 2 / (4 * values)))
 
-    def load(self, jobs: Sequence[Sequence[Weights]], device: torch.device) -> RingNetworks:
-        return RingNetworks.of(jobs, device)
-
-    def train(self, jobs: Sequence[Job], progress: Progress) -> list[list[Weights]]:
-        device, steps = jobs[0].cube.values.device, math.ceil(self.epochs * SAMPLES / BATCH)
-        networks = RingNetworks.of(
-            [[_initial(job, *group) for group in job.cube.sizes.items()] for job in jobs], device
-        )
+    def train(self, jobs: Sequence[Job], epochs: int, progress: Progress) -> list[list[Arrays]]:
+        device = jobs[0].cube.values.device
+        steps = math.ceil(epochs * SAMPLES / BATCH)
+        networks = Rings.of([[_initial(job, *group) for group in job.cube.sizes.items()] for job in jobs], device)
         cells = [_draw_cells(job, steps) for job in jobs]
         corners = [job.cube.corners(drawn) for job, drawn in zip(jobs, cells, strict=True)]
 
@@ -70,17 +70,19 @@ class FastRecipe:
         return networks.weights()
 
 
-def _initial(job: Job, group: str, layers: int) -> Weights:
-    rng, shapes = job.random("weights", group), weight_shapes(layers)
+def _initial(job: Job, group: str, layers: int) -> Arrays:
+    rng = job.random("weights", group)
+    shapes = ring_shapes(layers)
     spreads = {"mix": 0.3 * layers**-0.25, "texture": 0.6, "hidden": shapes["hidden"][1] ** -0.5, "output": 0.1}
-    weights: Weights = {name: rng.normal(0, spreads.get(name, 0), shape) for name, shape in shapes.items()}
+    weights: Arrays = {name: rng.normal(0, spreads.get(name, 0), shape) for name, shape in shapes.items()}
     weights["texture"] -= weights["texture"].mean((1, 2), keepdims=True)
     return weights
 
 
 def _draw_cells(job: Job, steps: int) -> Ints:
     """(step, cell, 2), with the positives first in each step. Every step meets fresh negatives."""
-    rng, count = job.random("cells"), steps * BATCH // 2
+    rng = job.random("cells")
+    count = steps * BATCH // 2
     positives = job.sampler.near_sites(count, SITE_SPREAD, rng, reweigh_camps=True)
     negatives = job.sampler.negatives(count, rng)
     return np.concatenate([cells.reshape(steps, -1, 2) for cells in (positives, negatives)], 1)
@@ -94,7 +96,8 @@ def _sample_weights(job: Job, cells: Ints) -> Floats:
 
 
 def _camp_counts(job: Job) -> Floats:
-    camp, (rows, columns) = camps(job.sampler.sites, REACH), job.sampler.sites.cells
+    camp = camps(job.sampler.sites, REACH)
+    rows, columns = job.sampler.sites.cells
     return np.array([max(1, len(np.unique(camp[known]))) for known in job.cube.known[:, rows, columns]], float)
 
 
@@ -109,8 +112,9 @@ def _shifts(job: Job, cells: Ints) -> torch.Tensor:
     return torch.from_numpy(np.concatenate(noise, 2)).to(spreads.device) * spreads * LEVEL_NOISE
 
 
-def _penalty(networks: RingNetworks, camp_counts: torch.Tensor) -> torch.Tensor:
-    tensors, sizes = networks.tensors, networks.membership.sum(0)
+def _penalty(networks: Rings, camp_counts: torch.Tensor) -> torch.Tensor:
+    tensors = networks.tensors
+    sizes = networks.membership.sum(0)
     per_layer = tensors["mix"].square().sum(2)
     squares = (per_layer[..., None] * networks.membership).sum(1) * sizes.sqrt()
     squares = squares + tensors["hidden"].square().sum((2, 3)) + tensors["output"].square().sum((2, 3))
@@ -130,7 +134,8 @@ class _Adam:
     def __init__(self, tensors: dict[str, torch.Tensor]) -> None:
         self.values = torch.cat([tensor.flatten() for tensor in tensors.values()])
         self.gradients, self.mean, self.square = torch.zeros((3, len(self.values)), device=self.values.device)
-        self.steps, sizes = 0, [tensor.numel() for tensor in tensors.values()]
+        self.steps = 0
+        sizes = [tensor.numel() for tensor in tensors.values()]
         for name, value, gradient in zip(tensors, self.values.split(sizes), self.gradients.split(sizes), strict=True):
             tensors[name] = value.view_as(tensors[name]).detach().requires_grad_()
             tensors[name].grad = gradient.view_as(tensors[name])

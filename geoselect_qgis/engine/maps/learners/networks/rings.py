@@ -14,38 +14,13 @@ from scipy import ndimage
 from torch.nn import functional
 
 from ...patches import REACH
-from .architecture import Weights
+from ...training.device import exact
+from ...training.fits import Arrays
 from .cube import SIDE
-from .device import exact
+from .shapes import CHANNELS, FEATURES, LEVEL_RINGS, TEXTURE_RINGS, Ring
 from .sparse import SparseMatrix
 
-CHANNELS, HIDDEN, LEAK = 4, 16, 0.1
-
-Ring = tuple[tuple[int, int], ...]
-
-
-def _ring(*offsets: tuple[int, int]) -> Ring:
-    """The offsets with all their turns and mirror images."""
-    signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
-    return tuple(sorted({(i * a, j * b) for y, x in offsets for a, b in ((y, x), (x, y)) for i, j in signs}))
-
-
-# The centres of the 3 × 3 blocks that make up each ring. The cell's own level comes before them all.
-LEVEL_RINGS = (_ring((0, 0)), _ring((3, 0), (2, 2)), _ring((5, 0), (4, 3)), _ring((7, 0), (6, 3), (5, 5)))
-TEXTURE_RINGS = (_ring((0, 0)), _ring((3, 0), (2, 2)), _ring((6, 0), (5, 3)))
-FEATURES = 1 + len(LEVEL_RINGS) + len(TEXTURE_RINGS)
-
-
-def weight_shapes(layers: int) -> dict[str, tuple[int, ...]]:
-    return {
-        "mix": (layers, CHANNELS),
-        "texture": (CHANNELS, 3, 3),
-        "texture_bias": (CHANNELS,),
-        "hidden": (HIDDEN, FEATURES * CHANNELS),
-        "hidden_bias": (HIDDEN, 1),
-        "output": (1, HIDDEN),
-        "output_bias": (1, 1),
-    }
+LEAK = 0.1
 
 
 @cache
@@ -61,15 +36,16 @@ def _ring_means(device: torch.device) -> tuple[SparseMatrix, SparseMatrix]:
     return SparseMatrix(level.reshape(len(level), -1), device), SparseMatrix(texture.reshape(len(texture), -1), device)
 
 
-class RingNetworks:
+class Rings:
     """The networks of several groups side by side, for each of several jobs. Every tensor starts with the job."""
 
     def __init__(self, tensors: dict[str, torch.Tensor], sizes: Sequence[int]) -> None:
-        self.tensors, self.sizes = tensors, list(sizes)
+        self.tensors = tensors
+        self.sizes = list(sizes)
         self.membership = torch.eye(len(sizes)).repeat_interleave(torch.tensor(sizes), 0).to(tensors["mix"].device)
 
     @classmethod
-    def of(cls, jobs: Sequence[Sequence[Weights]], device: torch.device) -> "RingNetworks":
+    def of(cls, jobs: Sequence[Sequence[Arrays]], device: torch.device) -> "Rings":
         tensors = {}
         for name in jobs[0][0]:
             join = np.concatenate if name == "mix" else np.stack
@@ -77,7 +53,7 @@ class RingNetworks:
             tensors[name] = torch.tensor(joined, dtype=torch.float32, device=device)
         return cls(tensors, [len(network["mix"]) for network in jobs[0]])
 
-    def weights(self) -> list[list[Weights]]:
+    def weights(self) -> list[list[Arrays]]:
         arrays = {name: tensor.detach().cpu().numpy() for name, tensor in self.tensors.items()}
         mixes = np.split(arrays.pop("mix"), np.cumsum(self.sizes)[:-1], axis=1)
         return [
@@ -91,7 +67,8 @@ class RingNetworks:
 
     def on_batches(self, patches: torch.Tensor) -> torch.Tensor:
         """From (job, row, column, cell, layer) to (job, group, cell)."""
-        jobs, cells, groups, tensors = len(patches), patches.shape[3], len(self.sizes), self.tensors
+        jobs, _, _, cells, _ = patches.shape
+        tensors = self.tensors
         # Every channel of every patch becomes a channel of one image, which the convolution keeps apart.
         level = _mix(patches, self._mixing()).permute(1, 2, 0, 3, 4).reshape(1, SIDE, SIDE, -1)
         kernels, bias = (
@@ -103,8 +80,8 @@ class RingNetworks:
         texture = functional.conv2d(image, kernels[:, None], bias, groups=len(bias))
         both = (level, texture.permute(0, 2, 3, 1).abs())
         means = [rings(planes.flatten(0, 2)) for rings, planes in zip(_ring_means(level.device), both, strict=True)]
-        features = torch.cat(means).view(FEATURES, jobs, cells, groups, CHANNELS).permute(1, 3, 0, 4, 2)
-        features = features.reshape(jobs, groups, 1, -1, cells)
+        features = torch.cat(means).view(FEATURES, jobs, cells, -1, CHANNELS).permute(1, 3, 0, 4, 2)
+        features = features.reshape(jobs, len(self.sizes), 1, -1, cells)
         hidden = functional.leaky_relu((tensors["hidden"][..., None] * features).sum(3) + tensors["hidden_bias"], LEAK)
         return (tensors["output"].transpose(2, 3) * hidden).sum(2) + tensors["output_bias"][:, :, 0]
 
@@ -124,7 +101,8 @@ class RingNetworks:
         return mixing.contiguous(), hidden.contiguous(), output
 
     def on_tile(self, tile: torch.Tensor) -> torch.Tensor:
-        (_, hidden, output), (_, height, width) = self._tile_kernels, tile.shape
+        _, hidden, output = self._tile_kernels
+        _, height, width = tile.shape
         with exact(tile.device):
             features = self._tile_features(tile)[None].permute(0, 3, 1, 2)
             planes = functional.conv2d(features, hidden, self.tensors["hidden_bias"].flatten(), groups=len(output))
@@ -139,7 +117,8 @@ class RingNetworks:
         first = REACH * width + REACH
         count = height * width - 2 * first
         level = functional.conv2d(_channels_last(tile[None]), self._tile_kernels[0])
-        kernels, bias = self.tensors["texture"].view(-1, 1, 3, 3), self.tensors["texture_bias"].flatten()
+        kernels = self.tensors["texture"].view(-1, 1, 3, 3)
+        bias = self.tensors["texture_bias"].flatten()
         texture = functional.conv2d(_channels_last(level), kernels, bias, padding=1, groups=len(bias)).abs_()
         level, texture = (image.permute(0, 2, 3, 1).reshape(height * width, -1) for image in (level, texture))
         features = level.new_empty((FEATURES, count, len(bias)))
@@ -170,8 +149,11 @@ def _sum_rings(planes: torch.Tensor, rings: tuple[Ring, ...], width: int, out: t
     scratch = torch.add(planes[:-2], planes[1:-1]).add_(planes[2:])
     blocks = torch.add(scratch[: -2 * width], scratch[width:-width], out=planes[: -2 * width - 2])
     blocks.add_(scratch[2 * width :])
-    edge, count, started = REACH - 1, out.shape[1], set[int]()
-    run, sums = count + 2 * edge * width, out.unbind()
+    edge = REACH - 1
+    count = out.shape[1]
+    run = count + 2 * edge * width
+    sums = out.unbind()
+    started = set[int]()
     for x, rows_of_rings in _by_column(rings).items():
         # Every ring is its own mirror image, so columns to the left and right are summed once for all of them.
         columns = blocks.narrow(0, edge + x, run)

@@ -10,21 +10,20 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 
 
-def choose_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def choose_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def describe_device(device: torch.device) -> str:
-    if device.type == "cuda":
+def describe_device(device: str) -> str:
+    if device == "cuda":
         return f"CUDA ({torch.cuda.get_device_name(device)})"
     return f"the CPU ({torch.get_num_threads()} threads)"
 
 
 def patch_dtype(device: torch.device) -> torch.dtype:
     """Patches are most of training's memory traffic. Weights, sums and all later layers stay in single precision."""
-    return (
-        torch.bfloat16 if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
-    )
+    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.bfloat16 if has_bfloat16 else torch.float32
 
 
 def exact(device: torch.device) -> AbstractContextManager[object]:

@@ -1,4 +1,4 @@
-"""What a recipe provides: a network, and the way to train it."""
+"""What an architecture is given to train on, and what it provides."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,11 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from ....arrays import Floats, generator
-from ....evidence.layers import Subset
+from ....arrays import generator
 from ....progress import Progress
 from ...labelling.sampling import Sampler
+from ...training.fits import Arrays
 from .cube import Cube
-
-Weights = dict[str, Floats]
-
-SAMPLES = 1950  # the paper's patches per epoch
 
 
 @dataclass(frozen=True)
@@ -41,21 +37,13 @@ class Networks(Protocol):
         """From (layer, row, column) with a halo to logits (network, row, column) without."""
 
 
-class Recipe(Protocol):
-    name: str
-    epochs: int
-    per_group: bool  # each group has a network of its own, so that all subsets share their fits
-
-    def train(self, jobs: Sequence[Job], progress: Progress) -> list[list[Weights]]:
+class Architecture(Protocol):
+    def train(self, jobs: Sequence[Job], epochs: int, progress: Progress) -> list[list[Arrays]]:
         """For each job, the weights of each of its networks."""
 
-    def load(self, jobs: Sequence[Sequence[Weights]], device: torch.device) -> Networks:
+    def load(self, jobs: Sequence[Sequence[Arrays]], device: torch.device) -> Networks:
         """Several jobs' networks for the same layers, in the form that `train` returns."""
 
-    def shapes(self, layers: int) -> dict[str, tuple[int, ...]]:
-        """The weights of a network that reads so many layers."""
+    def patch_dtype(self, device: torch.device) -> torch.dtype: ...
 
-
-def networks_of(recipe: Recipe, subset: Subset) -> list[Subset]:
-    """The groups that each network reads. A subset's logit is the mean of these networks'."""
-    return [(group,) for group in subset] if recipe.per_group else [subset]
+    def jobs_at_once(self, device: torch.device, cells: int, layers: int, groups: int) -> int: ...

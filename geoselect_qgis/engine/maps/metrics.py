@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...arrays import Floats
+from ..arrays import Floats
 
 
 def percentiles(scores: Floats, background: Floats) -> Floats:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse, special
 from scipy.spatial import KDTree
 
-from ...arrays import Floats, Ints
-from ...search.estimates import Estimate, clustered_error
-from ...search.verdict import Judge
-from ..labelling.labels import Sites
-from ..labelling.sampling import camps
-from ..patches import PATCH_CELLS
+from ..arrays import Floats, Ints
+from ..search.estimates import Estimate, clustered_error
+from ..search.verdict import Judge
+from .labelling.labels import Sites
+from .labelling.sampling import camps
+from .patches import PATCH_CELLS
 
 DISTRICT = 4 * PATCH_CELLS  # a chain of deposits is cut at this length, or a crowded belt would be a single camp
 

@@ -1,0 +1,145 @@
+"""What the convolutional learners share. torch is loaded only when one is trained or run."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from pkgutil import resolve_name
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...arrays import Floats, Mask
+from ...evidence.layers import Layer, Subset, group_members
+from ...execution import serialization
+from ...execution.workers import HERE
+from ...progress import SILENT, Progress
+from ..labelling.labels import Folds
+from ..labelling.validation_cells import Logits, Validation
+from ..patches import REACH, trimmed
+from ..training.fits import Arrays, Draw, Fit, FitKey, shaped
+from ..training.scaling import Scaling
+from ..training.trainer import Trainer
+from .learner import Learner
+from .networks.shapes import Shapes
+
+NETWORKS_AT_ONCE = 8  # side by side, each also multiplies the others' layers by zero
+
+Work = tuple[list[Subset], list[Draw]]  # networks, by the groups that each reads, and the draws that lack them
+
+
+class ConvolutionalLearner(Learner):
+    """A subset's logit is the mean of its networks'. Each one's weights are stored under its number, by member."""
+
+    architecture: ClassVar[str]  # its module in `networks` and its class there
+    reach = REACH
+    draws_travel_together = True  # to a worker, where those that withhold the same folds share their scaled layers
+
+    @staticmethod
+    @abstractmethod
+    def networks_of(subset: Subset) -> list[Subset]:
+        """The groups that each network reads."""
+
+    @staticmethod
+    @abstractmethod
+    def shapes(layers: int) -> Shapes: ...
+
+    @classmethod
+    def _architecture(cls) -> Any:
+        return resolve_name(f"{__package__}.networks.{cls.architecture}")()
+
+    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
+        super().__init__(arrays, layers)
+        self.scaling = Scaling.stored(arrays, len(layers))
+        members = group_members(layers)
+        self.spans = [range(members[own[0]][0], members[own[-1]][-1] + 1) for own in self.networks_of(tuple(members))]
+        self.members = len(arrays["0.output"])
+        self._weights = [
+            {
+                name: shaped(arrays, f"{n}.{name}", self.members, *shape)
+                for name, shape in self.shapes(len(span)).items()
+            }
+            for n, span in enumerate(self.spans)
+        ]
+
+    @classmethod
+    def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
+        draws = [Draw(withheld, member) for member in range(members)]
+        cls.train(trainer, subset, draws, progress)
+        arrays = trainer.scaling(withheld).of(trainer.evidence.indices(subset)).arrays()
+        for number, groups in enumerate(cls.networks_of(subset)):
+            weights = [trainer.fits[draw, groups].weights for draw in draws]
+            arrays |= {f"{number}.{name}": np.stack([each[name] for each in weights]) for name in weights[0]}
+        return arrays
+
+    @classmethod
+    def validate(cls, trainer: Trainer, subset: Subset, folds: Validation, members: int, progress: Progress) -> Logits:
+        """Every fit already holds its logits on the folds that it was trained without."""
+        draws = {fold: [Draw(withheld, each) for each in range(members)] for fold, withheld in folds.withheld.items()}
+        cls.train(trainer, subset, [draw for own in draws.values() for draw in own], progress)
+        networks = cls.networks_of(subset)
+        return {
+            fold: np.mean([trainer.fits[draw, groups].logits[fold] for draw in own for groups in networks], 0)
+            for fold, own in draws.items()
+        }
+
+    @classmethod
+    def train(cls, trainer: Trainer, subset: Subset, draws: Iterable[Draw], progress: Progress) -> None:
+        """Train whichever of the subset's networks these draws still lack."""
+        networks = cls.networks_of(subset)
+        blocks = [networks[start : start + NETWORKS_AT_ONCE] for start in range(0, len(networks), NETWORKS_AT_ONCE)]
+        done = {key for key, fit in trainer.fits.items() if fit.weights}
+        work = [
+            (block, [draw for draw in sorted(set(draws)) if any((draw, groups) not in done for groups in block)])
+            for block in blocks
+        ]
+        cls.run(trainer, [(block, lacking) for block, lacking in work if lacking], True, progress)
+
+    @classmethod
+    def run(cls, trainer: Trainer, work: Sequence[Work], keep_weights: bool, progress: Progress) -> None:
+        """Here, or on the cluster. Each batch is kept as it finishes, so that a cancelled run can resume."""
+        if trainer.workers is HERE:
+            for each, part in progress.each(work):
+                for fits in cls.trained(trainer, each, keep_weights, part):
+                    trainer.keep(fits)
+            return
+        tasks = [
+            (serialization.name_of(cls), (networks, list(together)), keep_weights)
+            for networks, draws in work
+            for _, together in groupby(draws, lambda draw: draw.withheld if cls.draws_travel_together else draw)
+        ]
+        for _, fits in trainer.workers.map(_train_on_a_worker, trainer, tasks, progress):
+            trainer.keep(fits)
+
+    @classmethod
+    def trained(
+        cls, trainer: Trainer, work: Work, keep_weights: bool, progress: Progress
+    ) -> Iterable[dict[FitKey, Fit]]:
+        from .networks.batches import train_in_batches
+
+        for fits in train_in_batches(trainer, cls._architecture(), *work, progress):
+            yield {key: fit if keep_weights else replace(fit, weights={}) for key, fit in fits.items()}
+
+    @cached_property
+    def _networks(self) -> list[Callable[[Floats], Floats]]:
+        from .networks.tiles import on_tiles
+
+        pairs = zip(self._weights, self.spans, strict=True)
+        return [on_tiles(self._architecture(), weights, self.scaling.of(span), self.device) for weights, span in pairs]
+
+    def network_logits(self, tile: Floats) -> Iterable[Floats]:
+        """Each network's (member, row, column). It abstains where none of its own layers has a value."""
+        for span, networks in zip(self.spans, self._networks, strict=True):
+            own = tile[span.start : span.stop]
+            known = ~np.isnan(trimmed(own, REACH)).all(0)
+            yield networks(own) * known if known.any() else np.zeros((self.members, *known.shape), np.float32)
+
+    def predict(self, tile: Floats, wanted: Mask) -> Floats:
+        return sum(self.network_logits(tile), np.zeros((), np.float32)) / len(self.spans)
+
+
+def _train_on_a_worker(trainer: Trainer, task: tuple[str, Work, bool]) -> dict[FitKey, Fit]:
+    name, work, keep_weights = task
+    learner = serialization.named(name)
+    return {key: fit for fits in learner.trained(trainer, work, keep_weights, SILENT) for key, fit in fits.items()}

@@ -1,0 +1,77 @@
+"""Trains networks in batches that suit the device, and scores them on their withheld folds."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from ....arrays import Floats, Ints
+from ....evidence.layers import Subset
+from ....progress import Progress
+from ...labelling.labels import Folds
+from ...training.fits import Draw, Fit, FitKey
+from ...training.trainer import Trainer
+from .cube import Cube
+from .jobs import Architecture, Job, Networks
+
+CELLS_AT_ONCE = {"cpu": 64, "cuda": 2048}
+
+
+def train_in_batches(
+    trainer: Trainer, kind: Architecture, networks: Sequence[Subset], draws: Sequence[Draw], progress: Progress
+) -> Iterator[dict[FitKey, Fit]]:
+    """`networks` holds the groups that each reads. A batch that the GPU cannot hold is halved, and tried again."""
+    groups = sum(networks, ())
+    size = (trainer.labels.folds.size, len(trainer.evidence.indices(groups)), len(groups))
+    cubes: dict[Folds, Cube] = {}
+    done = 0
+    while done < len(draws):
+        device = torch.device(trainer.device)
+        batch = draws[done : done + (trainer.jobs_at_once or kind.jobs_at_once(device, *size))]
+        part = progress.part(done / len(draws), (done + len(batch)) / len(draws))
+        cubes = {withheld: cubes[withheld] for withheld, _ in batch if withheld in cubes}
+        try:
+            for withheld in {draw.withheld for draw in batch} - set(cubes):
+                scaling = trainer.scaling(withheld)
+                cubes[withheld] = Cube.of(
+                    trainer.evidence, groups, scaling, device, part.still, kind.patch_dtype(device)
+                )
+            yield _train(trainer, kind, networks, batch, cubes, part)
+            done += len(batch)
+        except torch.cuda.OutOfMemoryError:
+            cubes = {}
+            trainer.jobs_at_once = max(1, len(batch) // 2)
+            if len(batch) == 1:
+                trainer.device = "cpu"
+                progress.warn("The GPU has too little free memory for one fit, so the CPU takes over.")
+
+
+def _train(
+    trainer: Trainer,
+    kind: Architecture,
+    networks: Sequence[Subset],
+    draws: Sequence[Draw],
+    cubes: dict[Folds, Cube],
+    progress: Progress,
+) -> dict[FitKey, Fit]:
+    stage = progress.stages(training=9, scoring=1)
+    jobs = [Job(cubes[draw.withheld], trainer.sampler(draw.withheld), trainer.seed, tuple(draw)) for draw in draws]
+    trained = kind.train(jobs, trainer.epochs, stage["training"])
+    fits = {}
+    for (draw, weights), part in stage["scoring"].each(list(zip(draws, trained, strict=True))):
+        cube = cubes[draw.withheld]
+        loaded = kind.load([weights], cube.values.device)
+        logits = {
+            fold: _logits(loaded, cube, trainer.cells[fold].cells, step) for fold, step in part.each(draw.withheld)
+        }
+        for index, groups in enumerate(networks):
+            fits[draw, groups] = Fit(weights[index], {fold: logits[fold][index] for fold in logits})
+    return fits
+
+
+def _logits(networks: Networks, cube: Cube, cells: Ints, progress: Progress) -> Floats:
+    """(network, cell). A network abstains where none of its groups has a value."""
+    batches = cube.corners(cells).split(CELLS_AT_ONCE[cube.values.device.type])
+    logits = torch.cat([networks.on_patches(cube.patches(each)) for each, _ in progress.each(batches)], 1)
+    known = cube.known[:, cells[:, 0], cells[:, 1]]
+    return logits.cpu().numpy() * np.any(known.reshape(len(logits), -1, len(cells)), 1)

@@ -1,1 +1,0 @@
-"""A map's AUC, and how sure it is."""
