@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
@@ -20,7 +19,7 @@ GROUPED = {
 }
 NOT_DETECTED = re.compile(r"<[a-z.]*|n\.?d\.?|b\.?d\.?l?\.?|lod|<?dl|tr|trace")
 SENTINELS = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -999.25)
-DUMMY = 1e30
+DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
 
 
 class UnreadableError(ValueError):
@@ -41,6 +40,7 @@ class Readings:
 
 
 def _compact(cell: object) -> str:
+    """In lower case, without a spreadsheet's leading quote, or spaces after a sign or between thousands."""
     text = "" if cell is None else str(cell).strip().lower().replace("−", "-")
     return re.sub(r"^'|(?<=[<>≤≥=+-])\s+|(?<=\d)[\s'’](?=\d{3}(?!\d))", "", text)
 
@@ -64,31 +64,37 @@ def decimal_mark(cells: Iterable[object]) -> str:
 
 
 def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
-    """Text without a digit is missing. Any other that is no number raises UnreadableError."""
+    """One column of a table. `table_mark` is the decimal mark to assume where the column itself does not show one.
+
+    Text without a digit is missing, as are the SENTINELS. Any other that is no number raises UnreadableError.
+    """
     plain = _plain_numbers(cells) if table_mark != "," else None
     if plain is not None:
-        values, flags, words = plain, np.zeros(len(cells)), []
-    else:
-        mark, parsed = decimal_mark(cells) or table_mark, dict[object, tuple[float, int]]()
-        for index, cell in enumerate(cells):
-            if cell not in parsed:
-                parsed[cell] = _parse(cell, mark, index)
-        values, flags = np.array([parsed[cell] for cell in cells], float).reshape(-1, 2).T.copy()
-        words = [
-            cell.strip()
-            for cell, (value, flag) in parsed.items()
-            if isinstance(cell, str) and math.isnan(value) and not flag
-        ]
-    values[np.isin(values.round(2), SENTINELS) | ~(np.abs(values) < DUMMY)] = np.nan
-    return Readings(values, flags < 0, flags > 0, tuple(sorted(set(filter(None, words)))))
+        return _readings(plain, np.zeros(len(cells)), [])
+    mark = decimal_mark(cells) or table_mark
+    parsed: dict[object, tuple[float, int]] = {}
+    for index, cell in enumerate(cells):
+        if cell not in parsed:
+            parsed[cell] = _parse(cell, mark, index)
+    values, flags = np.array([parsed[cell] for cell in cells], float).reshape(-1, 2).T.copy()
+    missing = [cell for cell, (value, flag) in parsed.items() if math.isnan(value) and not flag]
+    return _readings(values, flags, [cell.strip() for cell in missing if isinstance(cell, str)])
+
+
+def _readings(values: Floats, flags: Floats, words: list[str]) -> Readings:
+    values[~(np.abs(values) < DUMMY)] = np.nan  # first, since rounding the largest would overflow
+    values[np.isin(values.round(2), SENTINELS)] = np.nan
+    return Readings(values, flags < 0, flags > 0, tuple(sorted(set(words) - {""})))
 
 
 def _plain_numbers(cells: Sequence[object]) -> Floats | None:
-    with suppress(TypeError, ValueError):
-        return np.array(cells, float)
-    with suppress(TypeError, ValueError):
+    """The quick way, for a column of nothing but blanks and numbers that numpy reads rightly."""
+    if any(isinstance(cell, str) and "_" in cell for cell in cells):  # Python takes 12_3 for 123
+        return None
+    try:
         return np.array([None if cell == "" else cell for cell in cells], float)
-    return None
+    except (TypeError, ValueError):
+        return None
 
 
 def _parse(cell: object, mark: str, index: int) -> tuple[float, int]:

@@ -1,7 +1,7 @@
-"""Plain data between interpreters: JSON, followed by each array's bytes. Reading it builds only GeoSelect's own
-records.
+"""Plain data between interpreters: JSON, followed by each array's bytes.
 
-Names are relative to this package, which is called one thing as a QGIS plugin and another when installed.
+Reading it builds only GeoSelect's own records. Their names are relative to this package, which is called one thing as
+a QGIS plugin and another when installed.
 """
 
 import io
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 import numpy as np
 
@@ -33,11 +33,11 @@ def named(name: str) -> Any:
     return found
 
 
-def _refuse(value: object) -> Any:
+def refuse(value: object) -> NoReturn:
     raise TypeError(f"A {type(value).__name__} cannot be sent to another interpreter.")
 
 
-def write(stream: IO[bytes], message: object, stand_in: Callable[[Any], Any] = _refuse) -> None:
+def write(stream: IO[bytes], message: object, stand_in: Callable[[Any], Any] = refuse) -> None:
     """`stand_in` gives something that JSON can hold in place of a value that is not plain data."""
     arrays: list[np.ndarray] = []
 
@@ -47,6 +47,8 @@ def write(stream: IO[bytes], message: object, stand_in: Callable[[Any], Any] = _
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, np.ndarray):
+            if value.dtype.kind in "OV" or np.ma.isMaskedArray(value):  # the bytes would not say all
+                refuse(value)
             arrays.append(np.ascontiguousarray(value))
             return ["array", len(arrays) - 1, value.dtype.str, value.shape]
         if isinstance(value, dict):
@@ -56,7 +58,7 @@ def write(stream: IO[bytes], message: object, stand_in: Callable[[Any], Any] = _
         if isinstance(value, list | tuple):
             return [type(value).__name__, [tree(item) for item in value]]
         if isinstance(value, slice):
-            return ["slice", [tree(value.start), tree(value.stop)]]
+            return ["slice", [tree(value.start), tree(value.stop), tree(value.step)]]
         if isinstance(value, Path):
             return ["path", str(value.absolute())]
         if is_dataclass(value) and not getattr(value, "stays_behind", False):
@@ -70,7 +72,7 @@ def write(stream: IO[bytes], message: object, stand_in: Callable[[Any], Any] = _
     stream.flush()
 
 
-def read(stream: Any, restore: Callable[[Any], Any] = _refuse) -> Any:
+def read(stream: Any, restore: Callable[[Any], Any] = refuse) -> Any:
     """Raises EOFError if the stream ends first."""
 
     def take(size: int) -> np.ndarray:
@@ -89,7 +91,7 @@ def read(stream: Any, restore: Callable[[Any], Any] = _refuse) -> Any:
             case ["dict", pairs]:
                 return {value(key): value(item) for key, item in pairs}
             case ["record", name, items] if is_dataclass(kind := named(name)) or hasattr(kind, "_fields"):
-                return named(name)(*map(value, items))
+                return kind(*map(value, items))
             case ["list", items]:
                 return [value(item) for item in items]
             case ["tuple", items]:
