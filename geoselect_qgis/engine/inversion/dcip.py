@@ -12,7 +12,7 @@ from ..execution.portable import portable
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
 from ..volumes.meshes import Mesh
-from .meshes import Layout, Meshing, nice, require_inside, surface_of
+from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
 from .surveys import ErrorModel, Survey, span
 
@@ -20,7 +20,8 @@ SAME_PLACE = 0.05  # map units
 MOST_COLUMNS = 4000  # in a default mesh's core
 BYTES_FOR_A_CELL = 3000
 SMOOTH_CELLS = 4.0
-WEAKEST_WEIGHT = 0.01
+WEAKEST_WEIGHT = 0.01  # so that cells which no reading sees are still held to the background
+ERROR_PERCENT = 5  # of a reading that comes without an error
 CONDUCTIVITIES = (1e-6, 1e3)  # S/m
 
 
@@ -34,23 +35,22 @@ class ElectricalSettings:
 
 def half_space(places: Floats, ground: float | None = None) -> Floats:
     """Volts for an ampere in an ohm-metre, from (reading, ABMN, xyz), below flat ground or else on its surface."""
-    total, poles = np.zeros(len(places)), [(places[:, first] == places[:, first + 1]).all(1) for first in (0, 2)]
+    total = np.zeros(len(places))
     for source, receiver in np.ndindex(2, 2):
         here, there = places[:, source], places[:, 2 + receiver]
         image = here if ground is None else here * (1, 1, -1) + (0, 0, 2 * ground)
         potential = sum(1 / np.linalg.norm(each - there, axis=1) for each in (here, image)) / (4 * np.pi)
-        total += np.where(
-            (poles[0] & bool(source)) | (poles[1] & bool(receiver)), 0, (-1) ** (source + receiver) * potential
-        )
+        # A pole's B or N is written as a copy of its A or M, and is really too far away to count.
+        remote = ((here == places[:, 0]).all(1) & bool(source)) | ((there == places[:, 2]).all(1) & bool(receiver))
+        total += np.where(remote, 0, (-1) ** (source + receiver) * potential)
     return total
 
 
 def numbered(survey: Survey) -> tuple[Floats, Ints]:
-    """The distinct electrodes, and each reading's four."""
+    """The distinct electrodes as rows of (x, y, z), and the indices among them of each reading's A, B, M and N."""
     places = survey.places.reshape(-1, 3)
-    _, first, arrays = np.unique(
-        np.nan_to_num(places / SAME_PLACE).round(), axis=0, return_index=True, return_inverse=True
-    )
+    rounded = np.nan_to_num(places / SAME_PLACE).round()
+    _, first, arrays = np.unique(rounded, axis=0, return_index=True, return_inverse=True)
     arrays = arrays.reshape(-1, 4)
     if len(shared := np.flatnonzero((arrays[:, :2, None] == arrays[:, None, 2:]).any((1, 2)))):
         raise InputError(f"'{survey.name}', reading {shared[0] + 1}: one electrode both carries current and measures.")
@@ -66,73 +66,78 @@ def invert_voltages(
     settings: ElectricalSettings,
     progress: Progress,
 ) -> list[Inverted]:
-    """Resistivity, and chargeability if there is IP. `secondary` says that IP readings are voltages, not ratios."""
+    """Resistivity in ohm-m, and chargeability if there is IP.
+
+    `dc` is in volts per ampere, and so is `ip` if `secondary`. Otherwise that is a ratio, in mV/V or V/V.
+    `topography` is rows of (x, y, z), in the survey's map units.
+    """
     from .potentials import Potentials
     from .tikhonov import Linear, Smoothing, column_squares, solve
 
+    stage = progress.stages(resistivity=85, chargeability=15 if ip else 0)
     electrodes, arrays = numbered(dc)
-    ip, ip_arrays = _matched(ip, dc, electrodes, progress) if ip else (None, arrays[:0])
-    electrodes, topography = _grounded(electrodes, topography, settings.meshing.mesh, progress)
+    ip, ip_arrays = _on_dc_electrodes(ip, dc, electrodes, progress) if ip else (None, arrays[:0])
+    electrodes, topography = _with_elevations(electrodes, topography, settings.meshing.mesh, progress)
     layout, cell = _layout(electrodes, arrays, topography)
     if settings.meshing.mesh:
         require_inside(settings.meshing.mesh, electrodes, f"electrodes of '{dc.name}'")
 
     def bytes_for(mesh: Mesh) -> float:
         narrow, middle, long = np.sort(mesh.shape) + 1.0
+        band = 8 * narrow * middle  # of the system's Cholesky factor, for each node
         stored = 4.0 * max(len(arrays), len(ip_arrays)) + 16 * len(electrodes) + BYTES_FOR_A_CELL
-        return float(narrow * middle * long * (8 * narrow * middle + stored))
+        return float(narrow * middle * long * (band + stored))
 
     mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
-    rock, core = ~above_ground(mesh, topography), layout.core(mesh, settings.meshing.mesh)
-    true_places, electrodes = electrodes[arrays], _on_the_mesh(electrodes, mesh, rock, topography)
-    dc = settings.dc_errors.applied(dc, 5, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
-    volumes, part = rock_volumes(mesh, rock), progress.part(0, 0.85 if ip else 1)
-
-    def smoothing(strengths: Floats) -> Smoothing:
-        return Smoothing(
-            mesh, rock, np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1), SMOOTH_CELLS
-        )
-
+    rock = ~above_ground(mesh, topography)
+    core = layout.core(mesh, settings.meshing.mesh)
+    true_places = electrodes[arrays]
+    electrodes = _on_the_mesh(electrodes, mesh, rock, topography)
+    dc = settings.dc_errors.applied(dc, ERROR_PERCENT, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
+    one_ohm_metre = np.zeros(rock.sum())  # a model is the logarithm of conductivity
     with warnings.catch_warnings(action="ignore"):
-        physics = Potentials(mesh, rock, electrodes, arrays, progress.part(0, 0))
-        uniform = physics.predicted(np.zeros(len(volumes)))
-        if np.ptp(ground_at(topography, electrodes[:, :2])) < -np.diff(mesh.z).max() / 10:
+        physics = Potentials(mesh, rock, electrodes, arrays, progress.still)
+        if np.ptp(ground_at(topography, electrodes[:, :2])) < thinnest_level(mesh) / 10:
             # On flat ground the mesh's own error is known exactly for a uniform earth, and is divided out.
-            ratios = half_space(true_places, ground_at(topography, electrodes[:1, :2])[0]) / uniform
+            exact = half_space(true_places, ground_at(topography, electrodes[:1, :2])[0])
+            ratios = exact / physics.predicted(one_ohm_metre)
             physics.use(arrays, np.where((ratios > 0.5) & (ratios < 2), ratios, 1))
-            uniform = physics.predicted(np.zeros(len(volumes)))
-        dc, background = _polarised(dc, uniform, progress)
-        reference = np.full(len(volumes), -np.log(background))
-        strengths = np.sqrt(column_squares(physics.jacobian(reference), 1 / dc.errors)) / volumes
+        uniform = physics.predicted(one_ohm_metre)
+        dc = replace(_with_array_signs(dc, uniform, progress), places=true_places)
+        reference = np.full(rock.sum(), -np.log(_background_resistivity(dc, uniform, progress)))
+        strengths = np.sqrt(column_squares(physics.jacobian(reference), 1 / dc.errors)) / rock_volumes(mesh, rock)
+        weights = np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1)
+        smoothing = Smoothing(mesh, rock, weights, SMOOTH_CELLS)
         bounds = np.log(CONDUCTIVITIES).tolist()
-        model, predicted, history = solve(
-            physics, dc, smoothing(strengths), reference, reference, bounds, settings.iterations, part
-        )
+        fit = solve(physics, dc, smoothing, reference, reference, bounds, settings.iterations, stage["resistivity"])
         sensitivity = sensitivity_volume(strengths, mesh, rock, core)
-        volume = as_volume("Resistivity", np.exp(-model), mesh, rock, core)
-        results = [
-            Inverted(volume, "V/A", replace(dc, places=true_places), predicted, tuple(history), sensitivity, memory)
-        ]
-        if ip:
-            unit = "V/A" if secondary else "mV/V" if np.quantile(np.abs(ip.values), 0.95) > 1 else "V/V"
-            progress.info(f"The IP readings are in {unit}, and the chargeability in {'V/V' if secondary else unit}.")
-            floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else span(ip.values) / 50
-            ip = settings.ip_errors.applied(replace(ip, places=electrodes[ip_arrays]), 5, floor, unit, progress)
-            physics.use(ip_arrays)
-            physics.use(ip_arrays, -1 / (np.ones(len(ip_arrays)) if secondary else physics.predicted(model)))
-            linear = Linear(physics.jacobian(model))
-            level = np.full(len(volumes), max(0, np.median(ip.values / linear.matrix.sum(1))))
-            bounds = [0, 1000 if unit == "mV/V" else 1]
-            start, last = level + 1e-4 * bounds[1], progress.part(0.85, 1)
-            model, predicted, history = solve(
-                linear, ip, smoothing(strengths), level, start, bounds, 2 * settings.iterations, last
-            )
-            volume = as_volume("Chargeability", model, mesh, rock, core)
-            results.append(Inverted(volume, unit, ip, predicted, tuple(history), sensitivity, memory))
-    return results
+        resistivity = as_volume("Resistivity", np.exp(-fit.model), mesh, rock, core)
+        results = [Inverted(resistivity, "V/A", dc, fit.predicted, fit.history, sensitivity, memory)]
+        if not ip:
+            return results
+
+        # Chargeability is linear in the Jacobian of the resistivity that was just found (Seigel, 1959).
+        ip, unit = _with_ip_errors(replace(ip, places=electrodes[ip_arrays]), secondary, settings.ip_errors, progress)
+        physics.use(ip_arrays)
+        physics.use(ip_arrays, -1 / (np.ones(len(ip_arrays)) if secondary else physics.predicted(fit.model)))
+        linear = Linear(physics.jacobian(fit.model))
+        level = np.full(rock.sum(), max(0, np.median(ip.values / linear.matrix.sum(1))))
+        highest = 1000 if unit == "mV/V" else 1
+        start = level + 1e-4 * highest  # just off the lower bound
+        fit = solve(linear, ip, smoothing, level, start, (0, highest), 2 * settings.iterations, stage["chargeability"])
+        chargeability = as_volume("Chargeability", fit.model, mesh, rock, core)
+        return [*results, Inverted(chargeability, unit, ip, fit.predicted, fit.history, sensitivity, memory)]
 
 
-def _matched(ip: Survey, dc: Survey, electrodes: Floats, progress: Progress) -> tuple[Survey, Ints]:
+def _with_ip_errors(ip: Survey, secondary: bool, errors: ErrorModel, progress: Progress) -> tuple[Survey, str]:
+    """Also the unit that the readings seem to be in."""
+    unit = "V/A" if secondary else "mV/V" if np.quantile(np.abs(ip.values), 0.95) > 1 else "V/V"
+    progress.info(f"The IP readings are in {unit}, and the chargeability in {'V/V' if secondary else unit}.")
+    floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else span(ip.values) / 50
+    return errors.applied(ip, ERROR_PERCENT, floor, unit, progress), unit
+
+
+def _on_dc_electrodes(ip: Survey, dc: Survey, electrodes: Floats, progress: Progress) -> tuple[Survey, Ints]:
     """IP may lack some of DC's readings, or have others, but it must come from the same electrodes."""
     numbered(ip)
     axes = 2 if np.isnan(electrodes[:, 2]).any() or np.isnan(ip.places).any() else 3
@@ -148,7 +153,7 @@ def _matched(ip: Survey, dc: Survey, electrodes: Floats, progress: Progress) -> 
     return ip.of(np.flatnonzero(known)), arrays[known]
 
 
-def _grounded(
+def _with_elevations(
     electrodes: Floats, topography: Floats | None, mesh: Mesh | None, progress: Progress
 ) -> tuple[Floats, Floats]:
     """Electrodes with elevations, and the ground. Each gives the other where it is missing."""
@@ -177,9 +182,8 @@ def _layout(electrodes: Floats, arrays: Ints, topography: Floats) -> tuple[Layou
     away = KDTree(receivers).query(electrodes)[0]
     near = electrodes[away <= 2 * reach]
     cell = nice(max(spacing / 2, np.sqrt(np.ptp(near[:, :2], axis=0).prod() / MOST_COLUMNS)))
-    return Layout(
-        near, topography, buried + max(reach / 2.5, 2 * spacing), 2 * max(reach, away.max()), on_nodes=True
-    ), cell
+    depth = buried + max(reach / 2.5, 2 * spacing)
+    return Layout(near, topography, depth, padding=2 * max(reach, away.max()), on_nodes=True), cell
 
 
 def _on_the_mesh(electrodes: Floats, mesh: Mesh, rock: Mask, topography: Floats) -> Floats:
@@ -189,28 +193,29 @@ def _on_the_mesh(electrodes: Floats, mesh: Mesh, rock: Mask, topography: Floats)
         raise InputError(
             "The electrodes lie outside the mesh, far above or below its rock, so check the elevations of both."
         )
-    buried = ground_at(topography, electrodes[:, :2]) - electrodes[:, 2] > -np.diff(mesh.z).max() / 2
+    buried = ground_at(topography, electrodes[:, :2]) - electrodes[:, 2] > thinnest_level(mesh) / 2
     return np.column_stack([electrodes[:, :2], np.where(buried, np.minimum(top, electrodes[:, 2]), top)])
 
 
-def _polarised(dc: Survey, uniform: Floats, progress: Progress) -> tuple[Survey, float]:
-    """The readings with the signs that their arrays imply, and their typical apparent resistivity."""
+def _with_array_signs(dc: Survey, uniform: Floats, progress: Progress) -> Survey:
+    """Some files give only the voltages' sizes, or reverse them all. `uniform` is what a uniform earth would give."""
     against = dc.values * uniform < 0
-    if (against.mean() > 0.5 and (dc.values * np.sign(uniform) < 0).mean() > 0.9) or (
-        against.mean() > 0.05 and dc.values.min() >= 0
-    ):
-        progress.warn(
-            f"'{dc.name}' gives {against.sum():,} voltages without the sign of their array, which was put right."
-        )
-        dc = replace(dc, values=np.where(against, -dc.values, dc.values) if dc.values.min() >= 0 else -dc.values)
-    elif against.any():
-        progress.warn(
-            f"{against.sum():,} voltages of '{dc.name}' have the opposite sign to a uniform earth's, and are kept."
-        )
+    count = against.sum()
+    unsigned = dc.values.min() >= 0
+    if against.mean() > (0.05 if unsigned else 0.9):
+        progress.warn(f"'{dc.name}' gives {count:,} voltages without the sign of their array, which was put right.")
+        return replace(dc, values=np.where(against, -dc.values, dc.values) if unsigned else -dc.values)
+    if count:
+        progress.warn(f"{count:,} voltages of '{dc.name}' have the opposite sign to a uniform earth's, and are kept.")
+    return dc
+
+
+def _background_resistivity(dc: Survey, uniform: Floats, progress: Progress) -> float:
+    """In ohm-m. `uniform` is what an earth of one ohm-m would give."""
     background = float(np.median(np.abs(dc.values / uniform)))
     if not 1 / CONDUCTIVITIES[1] < background < 1 / CONDUCTIVITIES[0]:
         raise InputError(
             f"'{dc.name}' implies a resistivity of {background:.3g} ohm-m, so check that it holds volts per ampere."
         )
     progress.info(f"Starting from the median apparent resistivity, {background:.3g} ohm-m.")
-    return dc, background
+    return background

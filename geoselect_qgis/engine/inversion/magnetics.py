@@ -14,7 +14,7 @@ from ..volumes.air import above_ground, ground_at
 from ..volumes.desurvey import directions
 from ..volumes.meshes import Mesh, Volume
 from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
-from .meshes import Layout, Meshing, nice, require_inside, surface_of
+from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
 from .surveys import ErrorModel, InducingField, Survey, regional_trend, span, thinned
 
@@ -22,6 +22,7 @@ MANY_READINGS = 2500  # with more, they are thinned to one for each column of ce
 BYTES_FOR_A_CELL = 1500
 SMOOTH_CELLS = 5.0
 DEPTH_POWER = 2.0  # as a whole survey's sensitivity falls; more would fill the floor of the mesh
+ERROR_PERCENT = 2  # of a reading that comes without an error
 TRENDS = ("none", "level", "plane")
 
 
@@ -41,9 +42,8 @@ def magnetic_matrix(mesh: Mesh, rock: Mask, places: Floats, field: InducingField
 
     components = ["tmi"] if field.projection is None else ["bx", "by", "bz"]
     projection = np.ones(1) if field.projection is None else directions(*np.array(field.projection)[:, None])[0]
-    source = magnetics.UniformBackgroundField(
-        [magnetics.Point(places, components)], field.strength, field.inclination, field.declination
-    )
+    sensors = [magnetics.Point(places, components)]
+    source = magnetics.UniformBackgroundField(sensors, field.strength, field.inclination, field.declination)
     simulation = magnetics.Simulation3DIntegral(
         to_tensor_mesh(mesh),
         survey=magnetics.Survey(source),
@@ -65,11 +65,17 @@ def invert_readings(
     settings: MagneticSettings,
     progress: Progress,
 ) -> Inverted:
+    """Susceptibility in SI, from readings in nT.
+
+    `topography` is rows of (x, y, z), in the survey's map units. The model may change sharply where `guide` does.
+    """
     from .tikhonov import Linear, Smoothing, column_squares, solve
 
-    survey, given = _levelled(survey, field, settings.trend, progress), settings.meshing.mesh
+    stage = progress.stages(matrix=1, solve=1)
+    survey = _without_regional(survey, field, settings.trend, progress)
+    given = settings.meshing.mesh
     cell = _default_cell(survey)
-    survey, topography = _placed(survey, topography, settings, settings.meshing.cell_size or cell, progress)
+    survey, topography = _with_elevations(survey, topography, settings, settings.meshing.cell_size or cell, progress)
     extent = np.ptp(survey.places[:, :2], axis=0)
     depth = float(np.clip(extent.min() / 2, extent.max() / 6, extent.max() / 2.5))
     layout = Layout(survey.places, topography, depth, extent.max() / 4, on_nodes=False)
@@ -77,37 +83,29 @@ def invert_readings(
     def kept(mesh: Mesh) -> Survey:
         return survey.of(thinned(survey.places, min(mesh.cell_size))) if len(survey.values) > MANY_READINGS else survey
 
+    def bytes_for(mesh: Mesh) -> float:
+        return mesh.cells * (4.0 * len(kept(mesh).values) + BYTES_FOR_A_CELL)
+
     if given:
         require_inside(given, survey.places, f"readings of '{survey.name}'", slack=extent.max() / 4)
-    mesh, memory = settings.meshing.fitted(
-        layout, cell, lambda mesh: mesh.cells * (4.0 * len(kept(mesh).values) + BYTES_FOR_A_CELL), progress
-    )
+    mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
     if len((fewer := kept(mesh)).values) < len(survey.values):
         progress.info(f"Thinned {len(survey.values):,} readings to {len(fewer.values):,}, one to a column of cells.")
-    survey = settings.errors.applied(fewer, 2, span(fewer.values) / 100, "nT", progress)
-    rock, structure = ~above_ground(mesh, topography), _structure(guide, mesh)
+    survey = settings.errors.applied(fewer, ERROR_PERCENT, span(fewer.values) / 100, "nT", progress)
+    rock = ~above_ground(mesh, topography)
+    structure = _structure(guide, mesh)
     survey = _clear_of_rock(survey, mesh, rock, progress)
     with warnings.catch_warnings(action="ignore"):
-        matrix = magnetic_matrix(mesh, rock, survey.places, field, progress.part(0, 0.5))
+        matrix = magnetic_matrix(mesh, rock, survey.places, field, stage["matrix"])
         strengths = np.sqrt(column_squares(matrix, np.ones(len(matrix)))) / rock_volumes(mesh, rock)
         smoothing = Smoothing(mesh, rock, _depth_weights(mesh, rock, survey.places), SMOOTH_CELLS, structure)
         zero = np.zeros(matrix.shape[1])
-        model, predicted, history = solve(
-            Linear(matrix),
-            survey,
-            smoothing,
-            zero,
-            zero + 1e-5,
-            (0, np.inf),
-            settings.iterations,
-            progress.part(0.5, 1),
-        )
+        start = zero + 1e-5  # just off the lower bound
+        fit = solve(Linear(matrix), survey, smoothing, zero, start, (0, np.inf), settings.iterations, stage["solve"])
     core = layout.core(mesh, given)
-    volume, sensitivity = (
-        as_volume("Susceptibility", model, mesh, rock, core),
-        sensitivity_volume(strengths, mesh, rock, core),
-    )
-    return Inverted(volume, "nT", survey, predicted, tuple(history), sensitivity, memory)
+    volume = as_volume("Susceptibility", fit.model, mesh, rock, core)
+    sensitivity = sensitivity_volume(strengths, mesh, rock, core)
+    return Inverted(volume, "nT", survey, fit.predicted, fit.history, sensitivity, memory)
 
 
 def _depth_weights(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
@@ -117,7 +115,7 @@ def _depth_weights(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
     return (distances.min() / distances) ** DEPTH_POWER
 
 
-def _levelled(survey: Survey, field: InducingField, trend: str, progress: Progress) -> Survey:
+def _without_regional(survey: Survey, field: InducingField, trend: str, progress: Progress) -> Survey:
     if trend not in TRENDS:
         raise InputError(f"There is no trend '{trend}', only {', '.join(TRENDS)}.")
     if np.median(survey.values) > field.strength / 2:
@@ -132,22 +130,25 @@ def _levelled(survey: Survey, field: InducingField, trend: str, progress: Progre
 
 def _default_cell(survey: Survey) -> float:
     """About one column of cells to a reading, within what a laptop inverts in minutes."""
-    width, count = np.ptp(survey.places[:, :2], axis=0).max(), len(survey.values)
-    if width == 0:
+    extent = np.ptp(survey.places[:, :2], axis=0)
+    if extent.max() == 0:
         raise InputError(f"The readings of '{survey.name}' are all at one place.")
     try:
         area = ConvexHull(survey.places[:, :2] - survey.places[0, :2]).volume
     except QhullError:  # a single line
         area = 0
-    box = np.ptp(survey.places[:, :2], axis=0).prod()
-    return nice(max(np.sqrt(area / np.clip(count, 600, MANY_READINGS)), np.sqrt(box / 2 / MANY_READINGS), width / 120))
+    for_each_reading = np.sqrt(area / np.clip(len(survey.values), 600, MANY_READINGS))
+    least_affordable = max(np.sqrt(extent.prod() / 2 / MANY_READINGS), extent.max() / 120)
+    return nice(max(for_each_reading, least_affordable))
 
 
-def _placed(
+def _with_elevations(
     survey: Survey, topography: Floats | None, settings: MagneticSettings, cell: float, progress: Progress
 ) -> tuple[Survey, Floats]:
     """The readings with their elevations, and the ground. The sensor's height gives either from the other."""
-    places, mesh, height = survey.places.copy(), settings.meshing.mesh, settings.height
+    places = survey.places.copy()
+    mesh = settings.meshing.mesh
+    height = settings.height
     if np.isnan(places[:, 2]).all():
         if height is None:
             raise InputError(f"'{survey.name}' has no elevations, so give the sensor's HEIGHT above the ground.")
@@ -171,7 +172,8 @@ def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -
     """Steps of cells can stand above a sensor that was near the ground, and inside a cell the formulae fail."""
     if not rock.any():
         raise InputError("The whole mesh lies above the topography, so check the elevations of both.")
-    cell, clearance = min(mesh.cell_size), -np.diff(mesh.z).max() / 10
+    cell = min(mesh.cell_size)
+    clearance = thinnest_level(mesh) / 10
     corners = [np.array([east, north, 0]) * cell / 20 for east in (-1, 1) for north in (-1, 1)]
     lowest = np.max([surface_of(mesh, rock, survey.places + corner) for corner in corners], 0) + clearance
     depths = lowest - survey.places[:, 2]
@@ -180,14 +182,13 @@ def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -
             f"The readings of '{survey.name}' lie about {np.median(depths):.0f} below the ground, so check that they "
             "have elevations and not heights."
         )
-    if (depths > 0).any():
-        progress.info(
-            f"{np.sum(depths > 0):,} readings were raised by up to {depths.max():.3g}, to clear the top cells."
-        )
+    if raised := np.sum(depths > 0):
+        progress.info(f"{raised:,} readings were raised by up to {depths.max():.3g}, to clear the top cells.")
     return replace(survey, places=np.column_stack([survey.places[:, :2], np.maximum(survey.places[:, 2], lowest)]))
 
 
 def _structure(guide: Volume | None, mesh: Mesh) -> Floats | None:
+    """The guide's values on the mesh, as logarithms if they span decades."""
     if guide is None:
         return None
     values = guide.onto(mesh).values.astype(float)

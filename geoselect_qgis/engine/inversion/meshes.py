@@ -14,7 +14,9 @@ from ..volumes.air import ground_at
 from ..volumes.meshes import MOST_CELLS, Mesh, containing
 
 NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
-PADDING_GROWTH, DEPTH_GROWTH = 1.5, 1.1
+PADDING_GROWTH = 1.5  # from one cell to the next
+DEPTH_GROWTH = 1.1
+LEAST_CORE_CELLS = 8  # across, so that a single line still has rock beside it
 MOST_RELIEF_LEVELS = 24
 MEMORY_SHARE = 0.8  # of what is free
 BASE_BYTES = 0.4e9  # QGIS and SimPEG themselves
@@ -36,52 +38,64 @@ class Layout:
     padding: float
     on_nodes: bool  # electrodes are best at cells' corners, and magnetic readings over their middles
 
+    @property
+    def _box(self) -> tuple[Floats, Floats]:
+        """The south-west and north-east corners."""
+        return self.places[:, :2].min(0), self.places[:, :2].max(0)
+
+    @property
+    def _sample(self) -> Floats:
+        """Rows of (x, y) for an even few thousand of the places."""
+        return self.places[:: len(self.places) // 5000 + 1, :2]
+
     def mesh(self, cell: float) -> Mesh:
         """Even cells under the survey, half as tall as wide through the relief, growing with depth and outwards."""
-        low, high = self.places[:, :2].min(0), self.places[:, :2].max(0)
+        low, high = self._box
         if ((high - low) / cell + 1).prod() > MOST_CELLS:
             raise MemoryError
-        outer, margin = _growing(cell, PADDING_GROWTH, self.padding), 2 if self.on_nodes else 0.5
-        cores = [
-            start + cell * (np.arange(max(8, math.ceil(length / cell + 2 * margin - 0.01)) + 1) - before)
-            for start, length in zip(low, high - low, strict=True)
-            for before in [margin + max(0, (8 - math.ceil(length / cell + 2 * margin)) // 2)]
-        ]
-        x, y = (np.r_[core[0] - outer[::-1], core, core[-1] + outer] for core in cores)
-        lattice = np.stack(np.meshgrid(*np.linspace(low, high, 60).T), -1).reshape(-1, 2)
-        ground = ground_at(self.topography, np.vstack([lattice, self.places[:: len(self.places) // 5000 + 1, :2]]))
+        x, y = (self._edges(start, length, cell) for start, length in zip(low, high - low, strict=True))
+        return Mesh(self._levels(cell), y[::-1], x)
+
+    def _edges(self, start: float, length: float, cell: float) -> Floats:
+        """Rising, along one horizontal axis: the core, with padding on both sides."""
+        margin = 2 if self.on_nodes else 0.5  # cells
+        wanted = length / cell + 2 * margin
+        before = margin + max(0, (LEAST_CORE_CELLS - math.ceil(wanted)) // 2)
+        core = start + cell * (np.arange(max(LEAST_CORE_CELLS, math.ceil(wanted - 0.01)) + 1) - before)
+        outer = _growing(cell, PADDING_GROWTH, self.padding)
+        return np.r_[core[0] - outer[::-1], core, core[-1] + outer]
+
+    def _levels(self, cell: float) -> Floats:
+        """The elevations of the edges, from the top down."""
+        lattice = np.stack(np.meshgrid(*np.linspace(*self._box, 60).T), -1).reshape(-1, 2)
+        ground = ground_at(self.topography, np.vstack([lattice, self._sample]))
         height = max(cell / 2, float(np.ptp(ground)) / MOST_RELIEF_LEVELS)
         z = ground.max() - height * np.arange(math.ceil(np.ptp(ground) / height) + 3)
         z = np.r_[z, z[-1] - _growing(height, DEPTH_GROWTH, self.depth - 2 * height)]
-        below = _growing(z[-2] - z[-1], PADDING_GROWTH, self.padding) if self.on_nodes else np.empty(0)
-        return Mesh(np.r_[z, z[-1] - below], y[::-1], x)
+        return np.r_[z, z[-1] - _growing(z[-2] - z[-1], PADDING_GROWTH, self.padding)] if self.on_nodes else z
 
     def padded(self, mesh: Mesh) -> Mesh:
         """A user's mesh is often only a core. Without cells beyond it, outside sources and currents distort it."""
-        low, high = self.places[:, :2].min(0), self.places[:, :2].max(0)
 
         def beyond(edges: Floats, margin: float) -> Floats:
-            """Further edges past the last of these."""
+            """Further edges past the last of these, unless it is far enough from the survey already."""
+            if margin >= self.padding / 2:
+                return np.empty(0)
             step = edges[-1] - edges[-2]
-            further = (
-                _growing(abs(step), PADDING_GROWTH, self.padding - margin) if margin < self.padding / 2 else edges[:0]
-            )
-            return edges[-1] + np.sign(step) * further
+            return edges[-1] + np.sign(step) * _growing(abs(step), PADDING_GROWTH, self.padding - margin)
 
-        x = np.r_[beyond(mesh.x[::-1], low[0] - mesh.x[0])[::-1], mesh.x, beyond(mesh.x, mesh.x[-1] - high[0])]
-        y = np.r_[beyond(mesh.y[::-1], mesh.y[0] - high[1])[::-1], mesh.y, beyond(mesh.y, low[1] - mesh.y[-1])]
-        return Mesh(
-            np.r_[mesh.z, beyond(mesh.z, self._lowest_ground() - mesh.z[-1] if self.on_nodes else np.inf)], y, x
-        )
-
-    def _lowest_ground(self) -> float:
-        return float(ground_at(self.topography, self.places[:: len(self.places) // 5000 + 1, :2]).min())
+        (west, south), (east, north) = self._box
+        x = np.r_[beyond(mesh.x[::-1], west - mesh.x[0])[::-1], mesh.x, beyond(mesh.x, mesh.x[-1] - east)]
+        y = np.r_[beyond(mesh.y[::-1], mesh.y[0] - north)[::-1], mesh.y, beyond(mesh.y, south - mesh.y[-1])]
+        depth = ground_at(self.topography, self._sample).min() - mesh.z[-1] if self.on_nodes else np.inf
+        return Mesh(np.r_[mesh.z, beyond(mesh.z, depth)], y, x)
 
     def core(self, mesh: Mesh, given: Mesh | None) -> Mesh:
         """What is delivered: no padding at the sides, and none of our own below."""
         if given:
             return given.regular()
-        return replace(mesh.regular(), z=mesh.z[: np.sum(mesh.z > self._lowest_ground() - self.depth) + 1])
+        floor = ground_at(self.topography, self._sample).min() - self.depth
+        return replace(mesh.regular(), z=mesh.z[: np.sum(mesh.z > floor) + 1])
 
 
 def _growing(width: float, growth: float, distance: float) -> Floats:
@@ -99,13 +113,14 @@ class Meshing:
     def fitted(
         self, layout: Layout, default_cell: float, bytes_for: Callable[[Mesh], float], progress: Progress
     ) -> tuple[Mesh, float]:
-        """The mesh, and the memory that it will take.
+        """The mesh, and the bytes of memory that it will take. `default_cell` is a width in map units.
 
         A default that does not fit is coarsened, and a choice refused.
         """
         import psutil
 
-        limit, cell = self.memory or MEMORY_SHARE * psutil.virtual_memory().available, self.cell_size or default_cell
+        limit = self.memory or MEMORY_SHARE * psutil.virtual_memory().available
+        cell = self.cell_size or default_cell
 
         def needs(cell: float) -> float:
             try:
@@ -116,7 +131,8 @@ class Meshing:
         given = self.mesh and layout.padded(self.mesh)
         needed = BASE_BYTES + bytes_for(given) if given else needs(cell)
         if needed > limit:
-            cell, width = min(self.mesh.cell_size) if self.mesh else cell, np.ptp(layout.places[:, :2], axis=0).max()
+            cell = min(self.mesh.cell_size) if self.mesh else cell
+            width = np.ptp(layout.places[:, :2], axis=0).max()
             sizes = (nice(cell * 1.15**step) for step in count())
             cell = next(size for size in sizes if size > width / 4 or needs(size) <= limit)
             shortfall = f"about {needed / 1e9:,.1f} GB" if needed < math.inf else "far more"
@@ -134,15 +150,18 @@ class Meshing:
 
 
 def surface_of(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
-    """The top of the rock in the column of each place."""
-    rows, columns = (
-        containing(mesh.y, places[:, 1].clip(*mesh.y[[-1, 0]])),
-        containing(mesh.x, places[:, 0].clip(*mesh.x[[0, -1]])),
-    )
+    """The elevation of the top of the rock in the column of each place, from rows that start with x and y."""
+    rows = containing(mesh.y, places[:, 1].clip(*mesh.y[[-1, 0]]))
+    columns = containing(mesh.x, places[:, 0].clip(*mesh.x[[0, -1]]))
     return mesh.z[(~rock).sum(0)[rows, columns]]
 
 
+def thinnest_level(mesh: Mesh) -> float:
+    return -np.diff(mesh.z).max()
+
+
 def require_inside(mesh: Mesh, places: Floats, what: str, slack: float = 0) -> None:
+    """`places` are rows of (x, y, z), which may lie above the mesh, or `slack` map units beyond it."""
     low, high = np.array([[mesh.x[0], mesh.y[-1], mesh.z[-1]], [mesh.x[-1], mesh.y[0], np.inf]])
     outside = ((places < low - slack) | (places > high + slack)).any(1)
     if outside.any():

@@ -4,6 +4,7 @@ By reciprocity a receiver's adjoint field is the potential of a current at its e
 of its own.
 """
 
+import math
 import warnings
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..volumes.meshes import Mesh
 from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
 
 AIR = 1e-8  # S/m
-AT_ONCE = 16
+AT_ONCE = 16  # readings whose adjoint fields are held together
 
 
 def dipoles(pairs: Ints, electrodes: int) -> sparse.csr_array:
@@ -27,24 +28,23 @@ def dipoles(pairs: Ints, electrodes: int) -> sparse.csr_array:
     return sparse.csr_array((signs.ravel(), (np.arange(len(pairs)).repeat(2), pairs.ravel())), (len(pairs), electrodes))
 
 
-def _substituted(factor: Floats, sides: Floats, progress: Progress) -> Floats:
+def _solve_banded(factor: Floats, sides: Floats, progress: Progress) -> Floats:
     """As `cho_solve_banded`, in place. That reads the whole factor again for each side, and is several times slower."""
-    width, size = len(factor) - 1, factor.shape[1]
+    width = len(factor) - 1
+    size = factor.shape[1]
     # Band storage is a dense matrix whose columns overlap, so its square blocks can be handed to BLAS.
-    dense = np.lib.stride_tricks.as_strided(
-        factor, (size, size), (factor.itemsize, width * factor.itemsize), writeable=False
-    )
+    strides = (factor.itemsize, width * factor.itemsize)
+    dense = np.lib.stride_tricks.as_strided(factor, (size, size), strides, writeable=False)
     blocks = [slice(start, min(start + width, size)) for start in range(0, size, width)]
     for transposed in (0, 1):
-        ordered = blocks[:: 1 - 2 * transposed]
+        ordered = blocks[::-1] if transposed else blocks
         for before, block in zip([None, *ordered], ordered, strict=False):
             progress.update(0)
             if before is not None:
                 coupling = np.tril(dense[before, block].T) if transposed else np.tril(dense[block, before].T).T
                 sides[block] -= coupling @ sides[before]
-            sides[block] = linalg.solve_triangular(
-                dense[block, block], sides[block], transposed, True, check_finite=False
-            )
+            triangle = dense[block, block]
+            sides[block] = linalg.solve_triangular(triangle, sides[block], transposed, lower=True, check_finite=False)
     return sides
 
 
@@ -60,7 +60,8 @@ class Potentials:
             self._simulation = resistivity.Simulation3DNodal(
                 tensor, survey=resistivity.Survey(sources), sigmaMap=conductivity, solver=Solver
             )
-        self._taps, self._progress = tensor.get_interpolation_matrix(electrodes, "nodes").tocsr(), progress
+        self._to_electrodes = tensor.get_interpolation_matrix(electrodes, "nodes").tocsr()
+        self._progress = progress
         # Numbered along the shortest axes first, the system is a narrow band.
         nodes = np.arange(tensor.n_nodes).reshape(tensor.shape_nodes, order="F")
         self._order = nodes.transpose(np.argsort(nodes.shape)[::-1]).ravel()
@@ -70,38 +71,44 @@ class Potentials:
 
     def use(self, arrays: Ints, scales: Floats | None = None) -> None:
         """Other readings from the same electrodes, each multiplied by its scale."""
-        self._arrays, self._scales = arrays, np.ones(len(arrays)) if scales is None else scales
+        self._arrays = arrays
+        self._scales = np.ones(len(arrays)) if scales is None else scales
         self._jacobian: Floats | None = None
 
     def _solve(self, model: Floats) -> None:
         if np.array_equal(model, self._model):
             return
-        self._simulation.model, self._jacobian = model, None
+        self._simulation.model = model
+        self._jacobian = None
         system = sparse.tril(self._simulation.getA().tocsr()[self._order][:, self._order]).tocoo()
         band = np.zeros(((system.row - system.col).max() + 1, system.shape[0]), order="F")
         band[system.row - system.col, system.col] = system.data
         self._progress.update(0)
         factor = linalg.cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
-        self._fields = np.empty(self._taps.shape)
-        self._fields[:, self._order] = _substituted(factor, self._taps[:, self._order].T.toarray("C"), self._progress).T
+        currents = self._to_electrodes[:, self._order].T.toarray("C")
+        self._fields = np.empty(self._to_electrodes.shape)
+        self._fields[:, self._order] = _solve_banded(factor, currents, self._progress).T
         self._model = model.copy()
 
     def predicted(self, model: Floats) -> Floats:
         """Volts for each ampere."""
         self._solve(model)
-        between = np.array([self._taps @ field for field in self._fields])
+        between = np.array([self._to_electrodes @ field for field in self._fields])
         sources, receivers = (dipoles(pairs, len(between)) for pairs in (self._arrays[:, :2], self._arrays[:, 2:]))
         return self._scales * receivers.multiply(sources @ between).sum(1)
 
     def jacobian(self, model: Floats) -> Floats:
+        """(reading, rock cell), in single precision."""
         self._solve(model)
         if self._jacobian is None:
-            jacobian, count = np.empty((len(self._arrays), len(model)), np.float32), len(self._fields)
+            jacobian = np.empty((len(self._arrays), len(model)), np.float32)
+            count = len(self._fields)
             pairs, owner = np.unique(self._arrays[:, :2], axis=0, return_inverse=True)
             for index, pair in enumerate(pairs):
                 self._progress.update(0)
-                source, own = (dipoles(pair[None], count) @ self._fields)[0], np.flatnonzero(owner.ravel() == index)
-                for rows in np.array_split(own, -(-len(own) // AT_ONCE)):
+                source = (dipoles(pair[None], count) @ self._fields)[0]
+                own = np.flatnonzero(owner.ravel() == index)
+                for rows in np.array_split(own, math.ceil(len(own) / AT_ONCE)):
                     adjoints = (dipoles(self._arrays[rows, 2:], count) @ self._fields).T
                     changes = self._simulation.getADeriv(source, adjoints, adjoint=True).reshape(len(model), -1)
                     jacobian[rows] = -changes.T * self._scales[rows, None]

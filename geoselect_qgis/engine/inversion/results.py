@@ -36,9 +36,8 @@ class Inverted:
         return self.misfit <= TARGET[1]
 
     def in_words(self) -> str:
-        figures = (
-            f"{self.misfit:.3g} for each of {len(self.predicted):,} readings, after {len(self.history) - 1} iterations"
-        )
+        iterations = len(self.history) - 1
+        figures = f"{self.misfit:.3g} for each of {len(self.predicted):,} readings, after {iterations} iterations"
         if self.reached:
             return f"{self.volume.name} reached its target misfit: {figures}."
         return (
@@ -55,14 +54,13 @@ def as_volume(name: str, values: Floats, mesh: Mesh, rock: Mask, core: Mesh) -> 
 
 
 def rock_volumes(mesh: Mesh, rock: Mask) -> Floats:
+    """The size of each rock cell, in cubic map units and in discretize's order."""
     down, south, east = np.ix_(*(np.abs(np.diff(edges)) for edges in mesh.edges))
     return to_cell_order(down * south * east)[to_cell_order(rock)]
 
 
 def sensitivity_volume(strengths: Floats, mesh: Mesh, rock: Mask, core: Mesh) -> Volume:
-    """How much the readings respond to a unit of each cell, against the typical cell at the surface, and at most
-    one.
-    """
+    """How much the readings respond to a unit of each cell, against the typical surface cell, and at most one."""
     volume = as_volume("Sensitivity", strengths / strengths.max(), mesh, rock, core)
     surface = np.take_along_axis(volume.values, np.isfinite(volume.values).argmax(0)[None], 0)
     return Volume(volume.name, core, (volume.values / np.nanmedian(surface)).clip(max=1))

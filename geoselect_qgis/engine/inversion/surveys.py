@@ -52,24 +52,24 @@ class ErrorModel:
     floor: float | None = None
 
     def applied(self, survey: Survey, percent: float, floor: float, unit: str, progress: Progress) -> Survey:
-        """With the defaults for this kind of survey."""
+        """The survey with an error for every reading. `percent` and `floor`, in `unit`, are its kind's defaults."""
         lacking = ~(survey.errors > 0) | (self.percent is not None or self.floor is not None)
         if not lacking.any():
             return survey
-        percent, floor = percent if self.percent is None else self.percent, floor if self.floor is None else self.floor
+        percent = percent if self.percent is None else self.percent
+        floor = floor if self.floor is None else self.floor
         errors = np.where(lacking, percent / 100 * np.abs(survey.values) + floor, survey.errors)
         if not (errors > 0).all():
             raise InputError(
                 f"Some readings of '{survey.name}' would have no error at all, so give a floor above zero."
             )
-        progress.info(
-            f"{lacking.sum():,} readings of '{survey.name}' are given an error of {percent:g} % plus {floor:.3g} "
-            f"{unit}."
-        )
+        in_words = f"{percent:g} % plus {floor:.3g} {unit}"
+        progress.info(f"{lacking.sum():,} readings of '{survey.name}' are given an error of {in_words}.")
         return replace(survey, errors=errors)
 
 
 def span(values: Floats) -> float:
+    """The range of the values, without the outer hundredths unless nothing else varies."""
     return float(np.ptp(np.quantile(values, [0.01, 0.99])) or np.ptp(values))
 
 
@@ -84,13 +84,12 @@ def regional_trend(survey: Survey, degree: int) -> Floats:
     """A level or a plane, fitted robustly to the outer third of the readings, where the target's anomaly has faded."""
     offsets = survey.places[:, :2] - survey.places[:, :2].mean(0)
     offsets /= offsets.std(0).clip(min=1e-3 * offsets.std())
-    reach, terms = np.abs(offsets).max(1), np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
+    reach = np.abs(offsets).max(1)
     rim = reach >= np.quantile(reach, 2 / 3)
+    terms = np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
+
+    def residuals(weights: Floats) -> Floats:
+        return terms[rim] @ weights - survey.values[rim]
+
     start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
-    fitted = optimize.least_squares(
-        lambda weights: terms[rim] @ weights - survey.values[rim],
-        start,
-        loss="soft_l1",
-        f_scale=span(survey.values) / 50,
-    )
-    return terms @ fitted.x
+    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=span(survey.values) / 50).x

@@ -5,7 +5,7 @@ This module is the only way in to SimPEG's optimiser, which it keeps from printi
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -19,9 +19,10 @@ from .results import TARGET
 from .surveys import Survey
 
 CG_STEPS = 40
-NEARLY_AS_GOOD = 1.1
+NEARLY_AS_GOOD = 1.1  # times the least misfit
 EDGE_SHARE = 0.8  # of the guide's gradients lie below the one at which smoothing is halved
-GUIDED_SMOOTHING, LEAST_SMOOTHING = 3.0, 0.003
+GUIDED_SMOOTHING = 3.0  # times the usual, where the guide is even
+LEAST_SMOOTHING = 0.003  # of that, across its sharpest edges
 
 
 class Physics(Protocol):
@@ -43,6 +44,7 @@ class Linear:
 
 
 def column_squares(matrix: Floats, row_weights: Floats) -> Floats:
+    """The sum of squares down each column of the weighted rows, a few at a time so that the matrix is not copied."""
     total = np.zeros(matrix.shape[1])
     for start in range(0, len(matrix), 64):
         total += np.square(matrix[start : start + 64] * row_weights[start : start + 64, None].astype(np.float32)).sum(0)
@@ -64,7 +66,8 @@ class _Stored(simulation.BaseSimulation):
 
     def __init__(self, physics: Physics, count: int, on_product: Callable[[], None]) -> None:
         super().__init__(survey=_Count(count))
-        self._physics, self._on_product = physics, on_product
+        self._physics = physics
+        self._on_product = on_product
 
     def fields(self, m: Floats) -> Floats:
         return self._physics.predicted(m)
@@ -103,7 +106,9 @@ class Smoothing:
     guide: Floats | None = None  # on the mesh
 
     def term(self, reference: Floats) -> Any:
-        active, length = to_cell_order(self.rock), self.cells * min(self.mesh.cell_size)
+        """SimPEG's regularisation, which also draws the model towards `reference`."""
+        active = to_cell_order(self.rock)
+        length = self.cells * min(self.mesh.cell_size)
         tensor = to_tensor_mesh(self.mesh)
         lengths = {f"alpha_{axis}": length**2 for axis in "xyz"}
         term = regularization.WeightedLeastSquares(
@@ -121,6 +126,12 @@ class Smoothing:
         return term
 
 
+class Solution(NamedTuple):
+    model: Floats  # for each rock cell
+    predicted: Floats
+    history: tuple[float, ...]  # the misfit for each datum, before the first iteration and after each
+
+
 def solve(
     physics: Physics,
     readings: Survey,
@@ -130,30 +141,37 @@ def solve(
     bounds: Sequence[float],
     iterations: int,
     progress: Progress,
-) -> tuple[Floats, Floats, list[float]]:
-    """The model, its predicted data, and the misfit for each datum before the first iteration and after each."""
-    linear, done = isinstance(physics, Linear), 0.0
+) -> Solution:
+    """The smoothest model within `bounds` that fits the readings, or that comes nearest in `iterations`.
+
+    `reference` and `start` have a value for each rock cell. SimPEG's `beta` weighs smoothness against fit.
+    """
+    linear = isinstance(physics, Linear)
+    least, most = TARGET
+    done = 0.0
 
     def misfit_of(predicted: Floats) -> float:
         return float(np.mean(np.square((predicted - readings.values) / readings.errors)))
 
-    stored, term = _Stored(physics, len(readings.values), lambda: progress.update(done)), smoothing.term(reference)
-    misfit = data_misfit.L2DataMisfit(
-        data.Data(stored.survey, readings.values, standard_deviation=readings.errors), stored
-    )
-    optimiser = _Quiet(
-        lower=bounds[0], upper=bounds[1], cg_maxiter=CG_STEPS, cg_rtol=2e-3, maxIterLS=20 if linear else 5
-    )
+    def curvature_at(model: Floats) -> Floats:
+        """The diagonal of the misfit's Hessian."""
+        return 2 * column_squares(physics.jacobian(model), 1 / readings.errors)
+
+    stored = _Stored(physics, len(readings.values), lambda: progress.update(done))
+    term = smoothing.term(reference)
+    observed = data.Data(stored.survey, readings.values, standard_deviation=readings.errors)
+    misfit = data_misfit.L2DataMisfit(observed, stored)
+    lower, upper = bounds
+    optimiser = _Quiet(lower=lower, upper=upper, cg_maxiter=CG_STEPS, cg_rtol=2e-3, maxIterLS=20 if linear else 5)
     optimiser.maxStep = np.inf if linear else 3.0
     problem = inverse_problem.BaseInvProblem(misfit, term, optimiser, print_version=False, init_bfgs=False)
-    roughness, curvature = (
-        term.deriv2(start).diagonal(),
-        2 * column_squares(physics.jacobian(start), 1 / readings.errors),
-    )
+    roughness = term.deriv2(start).diagonal()
+    curvature = curvature_at(start)
     # Scaled so, each cell's share of the two terms can be compared whatever its size and depth.
     problem.beta = float(np.sum(curvature / roughness)) / len(readings.values) * 10
     first = physics.predicted(start)
-    history, models = [misfit_of(first)], [(start, first)]
+    history = [misfit_of(first)]
+    models = [(start, first)]
 
     def precondition() -> None:
         optimiser.approxHinv = sparse.diags(1 / (curvature + problem.beta * roughness))
@@ -163,30 +181,28 @@ def solve(
         predicted = physics.predicted(model)
         history.append(now := misfit_of(predicted))
         models.append((model, predicted))
-        progress.info(f"Iteration {len(history) - 1}: misfit {now:.3g}.")
-        done = max(
-            done, min(0.95, 1 - np.log(max(now, 1)) / np.log(max(history[0], 2))), (len(history) - 1) / iterations
-        )
+        iteration = len(history) - 1
+        progress.info(f"Iteration {iteration}: misfit {now:.3g}.")
+        converged_share = 1 - np.log(max(now, 1)) / np.log(max(history[0], 2))
+        done = max(done, min(0.95, converged_share), iteration / iterations)
         progress.update(done)
-        stalled = len(history) > 6 and min(history) > max(TARGET[1], 0.97 * history[-4])
+        stalled = iteration > 5 and min(history) > max(most, 0.97 * history[-4])
         # With nothing to explain, no amount of smoothing brings the misfit up to one.
-        empty = (
-            now < TARGET[0] and misfit_of(physics.predicted(reference)) < TARGET[1]
-            if linear
-            else history[0] < TARGET[1]
-        )
-        optimiser.stopNextIteration = TARGET[0] <= now <= TARGET[1] or stalled or empty or len(history) > iterations
+        empty = (now < least and misfit_of(physics.predicted(reference)) < most) if linear else history[0] < most
+        optimiser.stopNextIteration = least <= now <= most or stalled or empty or iteration >= iterations
         if not optimiser.stopNextIteration:
-            problem.beta *= float(np.clip(now ** (-1.5 if min(history) > TARGET[1] else -0.8), 1 / 3, 3))
+            power = -1.5 if min(history) > most else -0.8  # gently, once the target has been passed
+            problem.beta *= float(np.clip(now**power, 1 / 3, 3))
             if not linear:
-                curvature = 2 * column_squares(physics.jacobian(model), 1 / readings.errors)
+                curvature = curvature_at(model)
             precondition()
 
     precondition()
     optimiser.callback = after_iteration
     problem.startup(start)
     optimiser.minimize(problem.evalFunction, start)
-    fitting = [index for index, each in enumerate(history) if each <= TARGET[1]]
+    fitting = [index for index, each in enumerate(history) if each <= most]
     # Where the target is out of reach, the last iterations add much roughness and almost no fit.
     smoothest = next(index for index, each in enumerate(history) if each <= NEARLY_AS_GOOD * min(history))
-    return *models[max(fitting, key=history.__getitem__) if fitting else smoothest], history
+    chosen = max(fitting, key=history.__getitem__) if fitting else smoothest
+    return Solution(*models[chosen], tuple(history))

@@ -44,7 +44,8 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
 
     Each property is a blurred, noisy view of that geology.
     """
-    rng, (across, down) = generator(seed, "deposit"), plan.cell
+    rng = generator(seed, "deposit")
+    across, down = plan.cell
     steps = zip((TOP, NORTH, WEST), (-down, -across, across), plan.shape, strict=True)
     mesh = Mesh(*(start + step * np.arange(count + 1) for start, step, count in steps))
 
@@ -54,8 +55,10 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
         return (field - field.mean()) / field.std()
 
     ground = TOP - 2.2 * down + 0.8 * down * smooth(2 * plan.body)[0].clip(-2.5, 2.5)
-    felsic, diorite = special.expit(6 * smooth(0.6 * plan.body)), special.expit(6 * (smooth(0.7 * plan.body) - 0.8))
-    felsic, sulphide = felsic * (1 - diorite), special.expit(2 * smooth(0.5 * plan.body))
+    felsic = special.expit(6 * smooth(0.6 * plan.body))
+    diorite = special.expit(6 * (smooth(0.7 * plan.body) - 0.8))
+    felsic = felsic * (1 - diorite)  # the diorite intrudes it
+    sulphide = special.expit(2 * smooth(0.5 * plan.body))
     rock = np.argmax([diorite, felsic, 1 - diorite - felsic], 0).astype(np.float32) + 1
 
     def seen(values: Floats) -> Floats:
@@ -77,18 +80,20 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
 def _drilled(
     mesh: Mesh, ground: Floats, grade: Floats, plan: DepositPlan, rng: np.random.Generator
 ) -> tuple[Floats, Ints, Floats, Floats, Floats]:
+    """The fields of a `Deposit` from `collars` on."""
     x, y = (edges[0] + (edges[-1] - edges[0]) * rng.uniform(0.1, 0.9, plan.holes) for edges in (mesh.x, mesh.y))
     columns = mesh.cells_at(np.column_stack([x, y, np.full(plan.holes, TOP)]))
-    tops, length = np.column_stack([x, y, ground.ravel()[columns]]), 0.85 * (TOP - mesh.z[-1])
-    dips, azimuths = rng.uniform(60, 90, plan.holes).round(), rng.uniform(0, 360, plan.holes).round()
+    tops = np.column_stack([x, y, ground.ravel()[columns]])
+    length = 0.85 * (TOP - mesh.z[-1])
+    dips = rng.uniform(60, 90, plan.holes).round()
+    azimuths = rng.uniform(0, 360, plan.holes).round()
     along = np.arange(INTERVAL / 2, length, INTERVAL)
-    holes, depths = np.repeat(np.arange(plan.holes), len(along)), np.tile(along, plan.holes)
+    holes = np.repeat(np.arange(plan.holes), len(along))
+    depths = np.tile(along, plan.holes)
     places = tops[holes] + depths[:, None] * directions(dips, azimuths)[holes]
     cells = mesh.cells_at(places)
     assays = np.where(cells < 0, np.nan, grade.ravel()[cells])
-    assays, kept = (
-        (assays + plan.noise * np.nanstd(grade) * rng.normal(size=len(assays))).clip(min=0.005),
-        ~np.isnan(assays),
-    )
+    kept = ~np.isnan(assays)
+    assays = (assays + plan.noise * np.nanstd(grade) * rng.normal(size=len(assays))).clip(min=0.005)
     collars = np.column_stack([tops, dips, azimuths, np.full(plan.holes, length)])
     return collars, holes[kept], depths[kept], places[kept], assays[kept]

@@ -12,7 +12,7 @@ from ..maps.labelling.folds import assign_folds
 from ..maps.labelling.labels import UNLABELLED, LabelRule, Labels, Sites
 from ..maps.patches import PATCH_CELLS
 
-STAMP = 12
+STAMP = 12  # cells from a deposit to the edge of its signal
 
 # What each deposit adds to a layer of unit spread, from the offsets along and across a random bearing, in cells.
 SIGNALS: dict[str, Callable[[Floats, Floats], Floats]] = {
@@ -46,9 +46,8 @@ class Plan:
     strength: float = 1.0
 
 
-PAPER_GROUPS = {
-    "class": 5, "subclass": 56, "age": 2, "faults": 1, "geochemistry": 42, "gravity": 5, "magnetics": 5, "vtem": 7,
-}  # fmt: skip
+PAPER_GEOLOGY = {"class": 5, "subclass": 56, "age": 2, "faults": 1}
+PAPER_GROUPS = PAPER_GEOLOGY | {"geochemistry": 42, "gravity": 5, "magnetics": 5, "vtem": 7}
 PAPER_SIZE = Plan(PAPER_GROUPS, {"geochemistry": "blob", "vtem": "ring"}, (880, 650), 150)
 
 
@@ -74,7 +73,8 @@ def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
 
 def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | None = None) -> Labels:
     """The default labels of a grid whose cells are one metre wide."""
-    rule, deposits = LabelRule((PATCH_CELLS, PATCH_CELLS), PATCH_CELLS / 4), deposits[ground[tuple(deposits.T)]]
+    rule = LabelRule((PATCH_CELLS, PATCH_CELLS), PATCH_CELLS / 4)
+    deposits = deposits[ground[tuple(deposits.T)]]
     empty = np.ones(ground.shape, bool)
     empty[tuple(deposits.T)] = False
     classes = np.where(ground, rule.classify(ndimage.distance_transform_edt(empty)), UNLABELLED).astype(np.uint8)
@@ -91,9 +91,7 @@ def _stamps(
     canvas = np.zeros(np.add(shape, 2 * STAMP))
     south, east = np.indices((2 * STAMP + 1,) * 2) - STAMP
     for (row, column), bearing in zip(deposits, rng.uniform(0, 2 * np.pi, len(deposits)), strict=True):
-        along, across = (
-            south * np.cos(bearing) + east * np.sin(bearing),
-            east * np.cos(bearing) - south * np.sin(bearing),
-        )
+        along = south * np.cos(bearing) + east * np.sin(bearing)
+        across = east * np.cos(bearing) - south * np.sin(bearing)
         canvas[row : row + 2 * STAMP + 1, column : column + 2 * STAMP + 1] += signal(along, across)
     return canvas[STAMP:-STAMP, STAMP:-STAMP]
