@@ -18,11 +18,16 @@ def generator(seed: int, *purpose: object) -> np.random.Generator:
 
 
 def windows(shape: tuple[int, ...], height: int, width: int) -> list[Window]:
+    """Tiles of at most `height` × `width` cells that cover a grid, row by row."""
     return [
         (slice(top, min(top + height, shape[0])), slice(left, min(left + width, shape[1])))
         for top in range(0, shape[0], height)
         for left in range(0, shape[1], width)
     ]
+
+
+def window_shape(window: Window) -> tuple[int, int]:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
 
 
 def cell_centres(window: Window) -> tuple[Floats, Floats]:

@@ -21,7 +21,8 @@ class Standing:
     @classmethod
     def among(cls, scores: Floats, shares: Floats, ground: Iterable[Floats]) -> "Standing":
         """The ground's scores come in pieces, so that a map of any size can be counted exactly."""
-        higher, not_lower, total = np.zeros(len(scores)), np.zeros(len(scores)), 0
+        higher, not_lower = np.zeros((2, len(scores)))
+        total = 0
         for piece in map(np.sort, ground):
             higher += len(piece) - piece.searchsorted(scores, "right")
             not_lower += len(piece) - piece.searchsorted(scores, "left")

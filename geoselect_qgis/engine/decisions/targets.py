@@ -26,10 +26,13 @@ def best_ground(scores: Floats, share: float) -> tuple[Mask, float]:
 def ranked_patches(scores: Floats, chosen: Mask, least_cells: int, most: int) -> tuple[Ints, int]:
     """Each cell's target, from 1 for the highest peak and 0 for none, and how many patches were large enough."""
     patches, count = ndimage.label(chosen, TOUCHING)
-    owners, values = patches[chosen] - 1, scores[chosen]
-    sizes, peaks = np.bincount(owners, minlength=count), np.full(count, -np.inf)
-    np.maximum.at(peaks, owners, values)
-    order = np.lexsort((-sizes, -np.bincount(owners, values, count) / sizes, -peaks))
-    order, ranks = order[sizes[order] >= least_cells], np.zeros(count + 1, np.int32)
+    owners = patches[chosen] - 1
+    sizes = np.bincount(owners, minlength=count)
+    means = np.bincount(owners, scores[chosen], count) / sizes
+    peaks = np.full(count, -np.inf)
+    np.maximum.at(peaks, owners, scores[chosen])
+    order = np.lexsort((-sizes, -means, -peaks))
+    order = order[sizes[order] >= least_cells]
+    ranks = np.zeros(count + 1, np.int32)
     ranks[order[:most] + 1] = np.arange(1, min(most, len(order)) + 1)
     return ranks[patches], len(order)

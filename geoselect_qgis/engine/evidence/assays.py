@@ -34,8 +34,13 @@ class Assay:
 
 
 def resolve_limits(name: str, readings: Readings, negatives_are_limits: bool | None = None) -> Assay:
-    """A value below detection becomes half the limit, and one above it the limit."""
-    values, below, lowered = readings.values.copy(), readings.below.copy(), name.casefold()
+    """A value below detection becomes half the limit, and one above it the limit.
+
+    Some laboratories write <5 as -5. Unless `negatives_are_limits` says, the name and the values decide.
+    """
+    values = readings.values.copy()
+    below = readings.below.copy()
+    lowered = name.casefold()
     first_word = re.split(r"[^a-z]+", lowered)[0]
     named = bool(first_word in CONCENTRATION_WORDS or UNIT_OR_OXIDE.search(lowered)) and not SIGNED.search(lowered)
     concentration = named or bool(below.any())
@@ -47,7 +52,8 @@ def resolve_limits(name: str, readings: Readings, negatives_are_limits: bool | N
     if negatives_are_limits and len(negatives):
         values[np.isin(-values, negatives[codes])] = np.nan
         below |= values < 0
-        values, concentration = np.abs(values), concentration or bool(below.any())
+        values = np.abs(values)
+        concentration = concentration or bool(below.any())
     if below.any():
         stated = values[below & (values > 0)]
         limits = stated if len(stated) else values[values > 0]
@@ -98,7 +104,8 @@ def _log10(assay: Assay) -> Floats:
 
 def levelled(table: Floats, campaigns: Sequence[str], by_ratio: Sequence[bool]) -> Floats:
     """Bring each campaign's median to the whole column's: by a factor for raw concentrations, else by a shift."""
-    table, campaign = table.copy(), np.unique(campaigns, return_inverse=True)[1]
+    table = table.copy()
+    campaign = np.unique(campaigns, return_inverse=True)[1]
     order = np.argsort(campaign, kind="stable")
     members = np.split(order, np.flatnonzero(np.diff(campaign[order])) + 1)
     for column, ratio in zip(table.T, by_ratio, strict=True):

@@ -17,19 +17,23 @@ def short_pieces(segments: Floats, shape: tuple[int, int]) -> Floats:
         outside = np.linalg.norm(middles - middles.clip(0, shape), axis=1)
         long = np.linalg.norm(segments[:, 1] - segments[:, 0], axis=1) > np.maximum(1, outside / FAR_DETAIL)
         done.append(segments[~long])
-        starts, middles, ends = segments[long, 0], middles[long], segments[long, 1]
-        segments = np.concatenate([np.stack([starts, middles], 1), np.stack([middles, ends], 1)])
+        first_halves = np.stack([segments[long, 0], middles[long]], 1)
+        second_halves = np.stack([middles[long], segments[long, 1]], 1)
+        segments = np.concatenate([first_halves, second_halves])
     return np.concatenate(done)
 
 
 class NearestPiece:
     def __init__(self, pieces: Floats) -> None:
         """From (piece, end, 3) in metres. A point is a piece of no length."""
-        self._starts, self._spans = pieces[:, 0], pieces[:, 1] - pieces[:, 0]
+        self._starts = pieces[:, 0]
+        self._spans = pieces[:, 1] - pieces[:, 0]
         self._tree = KDTree(pieces.reshape(-1, 3))
 
     def __call__(self, places: Floats) -> Floats:
-        nearest = self._tree.query(places, list(range(1, min(CANDIDATES, self._tree.n) + 1)), workers=-1)[1] // 2
-        offsets, spans = places[:, None] - self._starts[nearest], self._spans[nearest]
+        """The distance in metres from each of (place, 3)."""
+        ends = self._tree.query(places, list(range(1, min(CANDIDATES, self._tree.n) + 1)), workers=-1)[1]
+        offsets = places[:, None] - self._starts[ends // 2]
+        spans = self._spans[ends // 2]
         along = ((offsets * spans).sum(2) / np.square(spans).sum(2).clip(min=1e-12)).clip(0, 1)
         return np.linalg.norm(offsets - along[..., None] * spans, axis=2).min(1)

@@ -42,7 +42,8 @@ class Gridder:
     """Weights of one over distance squared, on the nearest samples within `radius`. Beyond that there is no value."""
 
     def __init__(self, places: Floats, table: Floats, radius: float) -> None:
-        self._tree, self._radius = KDTree(places), radius
+        self._tree = KDTree(places)
+        self._radius = radius
         # The tree names a missing neighbour by one past the last sample, so that row is empty.
         table = np.vstack([table, np.full(table.shape[1], np.nan)])
         known = ~np.isnan(table)
@@ -54,7 +55,7 @@ class Gridder:
         self._known = known[:, [patterns.index(pattern) for pattern in distinct]].astype(np.float32, order="C")
 
     def __call__(self, places: Floats) -> Floats:
-        """(column, place)."""
+        """(column, place), from rows of (x, y)."""
         distances, samples = self._tree.query(places, NEIGHBOURS, distance_upper_bound=self._radius, workers=-1)
         weights = (1 / np.square(distances / self._radius + 1e-7)).astype(np.float32)
         starts = np.arange(0, weights.size + 1, NEIGHBOURS)

@@ -29,15 +29,19 @@ class Budget:
 
 def announcing_time_left(progress: Progress) -> Progress:
     """Logs an estimate a few times, from the pace of the bar since the last one."""
-    waiting, last = list(ANNOUNCED_AT), (0.0, time.monotonic())
+    waiting = list(ANNOUNCED_AT)
+    last_done = 0.0
+    last_time = time.monotonic()
 
     def callback(event: Event) -> bool:
-        nonlocal last
+        nonlocal last_done, last_time
         if event[0] == "progress" and waiting and progress.end > progress.start:
-            done, now = (event[1] - progress.start) / (progress.end - progress.start), time.monotonic()
+            done = (event[1] - progress.start) / (progress.end - progress.start)
+            now = time.monotonic()
             if done >= waiting[0]:
                 waiting[:] = [share for share in waiting if share > done]
-                left, last = (now - last[1]) / (done - last[0]) * (1 - done), (done, now)
+                left = (now - last_time) / (done - last_done) * (1 - done)
+                last_done, last_time = done, now
                 if left > WORTH_ANNOUNCING:
                     words = f"{left / 60:.0f} minutes" if left > 100 else f"{round(left, -1):.0f} seconds"
                     progress.callback(("info", f"About {words} left in the search."))

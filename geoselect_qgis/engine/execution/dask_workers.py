@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,8 +15,11 @@ from ..progress import Progress
 from . import serialization
 from .workers import Cluster, Result, Shared, Task
 
-CONNECT_SECONDS, PATIENCE_SECONDS, POLL_SECONDS = 5, 60, 0.1
-SEARCHES_KEPT, MOST_SENDS = 2, 5  # on one worker
+CONNECT_SECONDS = 5
+PATIENCE_SECONDS = 60  # without any worker, and ten times that before the first
+POLL_SECONDS = 0.1
+SEARCHES_KEPT = 2  # on one worker
+MOST_SENDS = 5  # of one search's data to one worker
 # On a worker: the latest searches' data. Dask's memory manager would drop scattered copies between batches.
 _RECEIVED: dict[str, Any] = {}
 
@@ -41,7 +45,7 @@ def run_task(version: str, function: str, key: str, task: bytes) -> bytes | str:
     return serialization.as_bytes(serialization.named(function)(data, serialization.from_bytes(task)))
 
 
-def _there(name: str) -> Callable[..., Any]:
+def _on_worker(name: str) -> Callable[..., Any]:
     """A nested function travels as code. This module's own would travel by a name that only a QGIS plugin has."""
 
     def geoselect(*arguments: Any) -> Any:
@@ -54,40 +58,46 @@ def _there(name: str) -> Callable[..., Any]:
 
 class DaskWorkers:
     def __init__(self, client: Any, address: str) -> None:
-        self._client, self._address = client, address
+        self._client = client
+        self._address = address
         self._shared: object = None
-        self._key, self._sends = "", Counter[str]()
+        self._key = ""
+        self._sends = Counter[str]()
 
     def _wait_for_a_worker(self, progress: Progress) -> None:
-        deadline, told = time.monotonic() + PATIENCE_SECONDS * (10 if self._shared is None else 1), False
+        deadline = time.monotonic() + PATIENCE_SECONDS * (10 if self._shared is None else 1)
+        if self._client.nthreads():
+            return
+        progress.warn(f"Waiting for a worker to join '{self._address}'.")
         while not self._client.nthreads():
             if time.monotonic() > deadline:
                 raise InputError(f"The scheduler '{self._address}' has no workers, so start some and run this again.")
-            if not told:
-                progress.warn(f"Waiting for a worker to join '{self._address}'.")
-            told = True
             progress.update(0)
             time.sleep(POLL_SECONDS)
 
     def _send(self, shared: object, workers: list[str], progress: Progress) -> None:
         packed = serialization.as_bytes(shared)
         if shared is not self._shared:
-            self._shared, self._key, self._sends = shared, hashlib.sha256(packed).hexdigest(), Counter()
+            self._shared = shared
+            self._key = hashlib.sha256(packed).hexdigest()
+            self._sends = Counter()
         self._sends.update(workers)
         if max(self._sends.values(), default=0) > MOST_SENDS:
             raise InputError(f"The workers of '{self._address}' keep losing the data, so run fewer searches at once.")
         # A worker that cannot take it says why when it is given a task.
-        self._client.run(_there("receive"), self._key, packed, workers=workers, on_error="ignore")
+        self._client.run(_on_worker("receive"), self._key, packed, workers=workers, on_error="ignore")
         progress.info(f"Sent {len(packed) / 1e6:,.1f} MB of data to {len(workers)} worker{'s' * (len(workers) > 1)}.")
 
     def map(
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
     ) -> Iterator[tuple[Task, Result]]:
-        running, done, finished = dict[Any, tuple[int, Counter[str]]](), 0, threading.Event()
+        running: dict[Any, tuple[int, Counter[str]]] = {}  # each future's task, and the sends before it
+        finished = threading.Event()
+        done = 0
 
         def submit(index: int) -> None:
             given = (__version__, serialization.name_of(function), self._key, serialization.as_bytes(tasks[index]))
-            future = self._client.submit(_there("run_task"), *given, pure=False)
+            future = self._client.submit(_on_worker("run_task"), *given, pure=False)
             future.add_done_callback(lambda _: finished.set())
             running[future] = index, self._sends.copy()
 
@@ -123,23 +133,19 @@ class DaskWorkers:
 @contextmanager
 def connected(cluster: Cluster) -> Iterator[DaskWorkers]:
     """As a client alone: nothing here listens on a port."""
-    from concurrent.futures import CancelledError
-
     from distributed import Client, Security
 
-    address, files = cluster.scheduler, (cluster.tls_ca, cluster.tls_cert, cluster.tls_key)
-    if any(files) and "://" in address and not address.startswith(("tls://", "wss://")):
+    address = cluster.scheduler
+    given = {"tls_ca_file": cluster.tls_ca, "tls_client_cert": cluster.tls_cert, "tls_client_key": cluster.tls_key}
+    files = {name: path for name, path in given.items() if path}
+    if files and "://" in address and not address.startswith(("tls://", "wss://")):
         raise InputError(
             f"TLS files were given, so the scheduler's address must start with tls://, unlike '{address}'."
         )
     try:
-        security = None  # then Dask's own configuration decides
-        if any(files):
-            names = ("tls_ca_file", "tls_client_cert", "tls_client_key")
-            security = Security(
-                require_encryption=True, **{name: path for name, path in zip(names, files, strict=True) if path}
-            )
-            address = address if "://" in address else f"tls://{address}"
+        security = Security(require_encryption=True, **files) if files else None  # or Dask's own configuration decides
+        if files and "://" not in address:
+            address = f"tls://{address}"
         client = Client(
             address, timeout=CONNECT_SECONDS, security=security, set_as_default=False, direct_to_workers=False
         )
@@ -149,7 +155,7 @@ def connected(cluster: Cluster) -> Iterator[DaskWorkers]:
         ) from error
     try:
         yield DaskWorkers(client, address)
-    except (OSError, CancelledError) as error:
+    except (OSError, futures.CancelledError) as error:
         raise InputError(f"The scheduler '{address}' was lost. Run this again, and it resumes: {error}") from error
     finally:
         with suppress(OSError):  # the work is done, whether or not the scheduler answers

@@ -29,9 +29,9 @@ def portable(*needs: str) -> Callable[[Callable[Arguments, Result]], Callable[Ar
         @wraps(function)
         def wherever(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
             host = HOST.get()
-            return (
-                host.call(function, positional, named) if host and host.takes(needs) else function(*positional, **named)
-            )
+            if host and host.takes(needs):
+                return host.call(function, positional, named)
+            return function(*positional, **named)
 
         return wherever
 
