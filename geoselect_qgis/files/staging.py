@@ -1,10 +1,10 @@
 """Outputs appear whole and together, or not at all."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ..engine.errors import InputError, reported_as
 
@@ -30,9 +30,7 @@ def staged(*outputs: FilePath, inputs: Iterable[FilePath] = ()) -> Iterator[list
             taken.add(target)
             with reported_as(f"'{target}' cannot be written"):
                 target.parent.mkdir(parents=True, exist_ok=True)
-                folder = tempfile.TemporaryDirectory(
-                    prefix=".geoselect-", dir=target.parent, ignore_cleanup_errors=True
-                )
+                folder = TemporaryDirectory(prefix=".geoselect-", dir=target.parent, ignore_cleanup_errors=True)
             scratch.append(Path(folders.enter_context(folder), target.name))
         yield scratch
         for path, target in zip(scratch, targets, strict=True):

@@ -5,18 +5,6 @@ SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = TEXT_SUFFIXES + SHEET_SUFFIXES
 GEOSOFT_SUFFIX = ".grd"
 # For a parameter that takes a file of any kind.
-RASTER_SUFFIXES = (
-    ".tif",
-    ".tiff",
-    ".vrt",
-    ".asc",
-    ".ers",
-    ".img",
-    ".nc",
-    ".gxf",
-    ".bil",
-    ".hgt",
-    ".dem",
-    GEOSOFT_SUFFIX,
-)
+GDAL_SUFFIXES = (".tif", ".tiff", ".vrt", ".asc", ".ers", ".img", ".nc", ".gxf", ".bil", ".hgt", ".dem")
+RASTER_SUFFIXES = (*GDAL_SUFFIXES, GEOSOFT_SUFFIX)
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".tab", ".sqlite")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,16 +22,17 @@ def write_archive(path: FilePath, kind: str, document: Mapping[str, Any], arrays
         save(file, document=np.array(json.dumps(header(kind) | dict(document))), **arrays)
 
 
+@dataclass(frozen=True)
 class Archive:
-    def __init__(self, entries: Mapping[str, np.ndarray], document: dict[str, Any]) -> None:
-        self._entries, self.document = entries, document
+    entries: Mapping[str, np.ndarray]
+    document: dict[str, Any]
 
     def __contains__(self, key: str) -> bool:
-        return key in self._entries
+        return key in self.entries
 
     def array(self, key: str, *shape: int, gaps: bool = False) -> Floats:
         """Of the given shape, if there is one, in which -1 is any length."""
-        values = self._entries[key]
+        values = self.entries[key]
         fits = not shape or all(wanted in (-1, size) for wanted, size in zip(shape, values.shape, strict=True))
         if not (fits and values.dtype.kind == "f" and (gaps or np.isfinite(values).all())):
             raise ValueError(key)

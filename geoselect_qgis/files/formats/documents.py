@@ -12,6 +12,7 @@ from ...engine.errors import InputError
 
 FORMAT_VERSIONS = {"labels": 1, "selection": 1, "model": 1, "features": 1, "volume-model": 1, "volume-selection": 1}
 MADE_BY = {"model": "Train model", "volume-model": "Search spectral features", "selection": "Map prospectivity"}
+SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def header(kind: str) -> dict[str, Any]:
@@ -19,6 +20,7 @@ def header(kind: str) -> dict[str, Any]:
 
 
 def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
+    """The JSON document of the file `name`, if it is of this kind and not too new. Call it within `reading`."""
     document: dict[str, Any] = json.loads(text)
     if document["format"] != f"geoselect-{kind}":
         if kind in MADE_BY and document["format"].removeprefix("geoselect-").split("-")[-1] == kind.split("-")[-1]:
@@ -36,14 +38,5 @@ def reading(kind: str, name: str) -> Iterator[None]:
         yield
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"The {kind} '{name}' cannot be opened: {error.strerror}.") from error
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except SIGNS_OF_DAMAGE as error:
         raise InputError(f"'{name}' is damaged, or is not a GeoSelect {kind} file.") from error

@@ -34,7 +34,8 @@ def write_labels(
         "buffer_metres": rule.buffer,
         "sites": np.column_stack([sites.positions, sites.shares, sites.weights]).tolist(),
     }
-    gaps, barren = labels.gaps(), np.zeros(classes.shape, bool)
+    gaps = labels.gaps()
+    barren = np.zeros(classes.shape, bool)
     barren[sites.where(sites.weights == 0).cells] = True
     with RasterWriter(path, stack.grid, BANDS, gdal.GDT_Byte, {ITEM: json.dumps(document)}) as writer:
         for window, _ in progress.each(windows(stack.grid.shape, 1024, 1024)):

@@ -7,13 +7,17 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
-from ...engine.arrays import Floats, Window
+from ...engine.arrays import Floats, Window, window_shape
 from ...engine.evidence.layers import Layer
 from ...engine.progress import Progress
 from ..gdal_errors import failing_as
 from .common_grid import cell_size_in, overlap
 from .grid import Grid
 from .raster import Raster, RasterSource, RasterWriter
+
+
+def _meet(first: slice, second: slice) -> bool:
+    return first.start < second.stop and second.start < first.stop
 
 
 class Aligned:
@@ -29,11 +33,15 @@ class Aligned:
         offset = grid.offset_of(raster.grid)
         if offset is None:
             raster = self._warp(raster, bands, grid, categorical, scratch, progress)
-            bands, offset = range(len(bands)), (0, 0)
-        self._raster, self._bands, self._offset = raster, bands, offset
+            bands = range(len(bands))
+            offset = (0, 0)
+        self._raster = raster
+        self._bands = bands
+        self._offset = offset
 
     def read(self, window: Window) -> Floats:
-        values = np.full([len(self._bands), *(part.stop - part.start for part in window)], np.nan, self._dtype)
+        """(band, row, column) for a window of the new grid, and NaN beyond the raster."""
+        values = np.full((len(self._bands), *window_shape(window)), np.nan, self._dtype)
         sources, targets = [], []
         for part, offset, size in zip(window, self._offset, self._raster.grid.shape, strict=True):
             start, stop = max(part.start, offset), min(part.stop, offset + size)
@@ -48,24 +56,24 @@ class Aligned:
         self, raster: Raster, bands: Sequence[int], grid: Grid, categorical: bool, scratch: Path, progress: Progress
     ) -> Raster:
         """Blank the missing values first, since GDAL would blend all but the declared one into its neighbours."""
-        data_type, unnamed = gdal.GDT_Float64 if categorical else gdal.GDT_Float32, [Layer("", "")] * len(bands)
-        cleaned, warped = scratch.with_suffix(".source.tif"), scratch.with_suffix(".tif")
-        needed, indicator = overlap(raster, grid) or (slice(0, 0), slice(0, 0)), np.ones(len(bands), bool)
-        reaching = [
-            window
-            for window in raster.windows(len(bands))
-            if all(part.start < end.stop and end.start < part.stop for part, end in zip(window, needed, strict=True))
-        ]
+        stage = progress.stages(clean=4, warp=6)
+        data_type = gdal.GDT_Float64 if categorical else gdal.GDT_Float32
+        unnamed = [Layer("", "")] * len(bands)
+        cleaned = scratch.with_suffix(".source.tif")
+        warped = scratch.with_suffix(".tif")
+        needed = overlap(raster, grid) or (slice(0, 0), slice(0, 0))
+        indicator = np.ones(len(bands), bool)
+        reaching = [window for window in raster.windows(len(bands)) if all(map(_meet, window, needed))]
         with RasterWriter(cleaned, raster.grid, unnamed, data_type, compressed=False) as writer:
-            for window, _ in progress.part(0, 0.4).each(reaching):
+            for window, _ in stage["clean"].each(reaching):
                 for index, values in enumerate(raster.read(bands, window, self._dtype)):
                     indicator[index] &= ((values == 0) | (values == 1) | np.isnan(values)).all()
                     writer.write(index, window, values)
         coarser = math.sqrt(math.prod(grid.cell_size)) > 1.4 * cell_size_in(raster.grid, grid.crs, raster.name)
-        methods = ("average", "mode") if coarser else ("bilinear", "near")
+        for_values, for_classes = ("average", "mode") if coarser else ("bilinear", "near")
         with RasterWriter(warped, grid, unnamed, data_type, compressed=False) as writer:
             # One band at a time, or GDAL would give each the gaps of the others.
-            for index, part in progress.part(0.4, 1).each(range(len(bands))):
+            for index, part in stage["warp"].each(range(len(bands))):
                 try:
                     with failing_as(f"'{raster.name}' cannot be brought onto the grid"):
                         gdal.Warp(
@@ -73,7 +81,7 @@ class Aligned:
                             str(cleaned),
                             srcBands=[index + 1],
                             dstBands=[index + 1],
-                            resampleAlg=methods[bool(categorical or indicator[index])],
+                            resampleAlg=for_classes if categorical or indicator[index] else for_values,
                             errorThreshold=0.01,
                             callback=lambda done, *_, part=part: part.goes_on(done),
                         )

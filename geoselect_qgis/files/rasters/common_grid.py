@@ -12,6 +12,8 @@ from .raster import Raster
 
 MOST_CELLS = 400_000_000
 MOST_DEFAULT_CELLS = 25_000_000
+REPROJECTION_HANDICAP = 1.05  # on a cell's size, so that of two nearly as fine, the one in the right CRS is kept
+NO_PLACE = "'{}' has no place in the output CRS, so check which CRS it is really in."
 
 
 def footprint(grid: Grid, crs: str, name: str) -> Floats:
@@ -19,7 +21,7 @@ def footprint(grid: Grid, crs: str, name: str) -> Floats:
     points = reproject(grid.to_map(grid.lattice(41)), grid.crs, crs, name)
     points = points[np.isfinite(points).all(1)]
     if not len(points):
-        raise InputError(f"'{name}' has no place in the output CRS, so check which CRS it is really in.")
+        raise InputError(NO_PLACE.format(name))
     return points
 
 
@@ -30,12 +32,15 @@ def cell_size_in(grid: Grid, crs: str, name: str) -> float:
     with np.errstate(invalid="ignore"):
         size = math.sqrt(abs(np.linalg.det(points[1:] - points[0])))
     if not 0 < size < math.inf:
-        raise InputError(f"'{name}' has no place in the output CRS, so check which CRS it is really in.")
+        raise InputError(NO_PLACE.format(name))
     return size
 
 
 def covering_grid(points: Floats, cell: tuple[float, float], crs: str, anchor: Sequence[float] = (0, 0)) -> Grid:
-    """The smallest north-up grid around `points` that has a cell corner at `anchor`."""
+    """The smallest north-up grid around `points` that has a cell corner at `anchor`.
+
+    `points` are rows of (x, y), and `cell` is a height and a width, all in the units of `crs`.
+    """
     steps = (points - anchor) / (cell[1], -cell[0])
     low = np.floor(steps.min(0) + CELL_TOLERANCE)
     width, height = np.maximum(1, np.ceil(steps.max(0) - CELL_TOLERANCE) - low)
@@ -44,7 +49,8 @@ def covering_grid(points: Floats, cell: tuple[float, float], crs: str, anchor: S
             f"A cell size of {cell[0]:g} gives {width * height:,.0f} cells, over the limit of {MOST_CELLS:,}, "
             "so choose a larger one."
         )
-    west, north = anchor[0] + low[0] * cell[1], anchor[1] - low[1] * cell[0]
+    west = anchor[0] + low[0] * cell[1]
+    north = anchor[1] - low[1] * cell[0]
     transform = (float(west), cell[1], 0.0, float(north), 0.0, -cell[0])
     return Grid(transform, (int(height), int(width)), spatial_reference(crs).ExportToWkt())
 
@@ -52,18 +58,14 @@ def covering_grid(points: Floats, cell: tuple[float, float], crs: str, anchor: S
 def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) -> Grid:
     """A grid over all the rasters, on the cells of the finest unless that would make it huge."""
     sizes = [cell_size_in(raster.grid, crs, raster.name) for raster in rasters]
-    finest = min(
-        zip(sizes, rasters, strict=True),
-        key=lambda pair: pair[0] * (1 if same_crs(pair[1].grid.crs, crs) else 1.05),  # near ties stay unresampled
-    )[1].grid
+    handicaps = [1 if same_crs(raster.grid.crs, crs) else REPROJECTION_HANDICAP for raster in rasters]
+    finest = rasters[int(np.multiply(sizes, handicaps).argmin())].grid
     native = same_crs(finest.crs, crs) and (cell_size is None or np.allclose(finest.cell_size, cell_size, 1e-9, 0))
     if native and all(finest.matches(raster.grid) for raster in rasters):
         return finest
     points = np.concatenate([footprint(raster.grid, crs, raster.name) for raster in rasters])
-    if native:
-        cell = finest.cell_size
-    else:
-        cell = (cell_size or float(f"{min(sizes):.2g}"),) * 2
+    side = cell_size or float(f"{min(sizes):.2g}")
+    cell = finest.cell_size if native else (side, side)
     if cell_size is None:
         most = max(MOST_DEFAULT_CELLS, 1.5 * max(raster.grid.cells for raster in rasters))
         coarsening = math.ceil(math.sqrt(np.ptp(points, axis=0).prod() / (cell[0] * cell[1]) / most))

@@ -26,6 +26,7 @@ def write_evidence(
     progress: Progress,
     compressed: bool = True,
 ) -> None:
+    """`values_in` gives a (row, column) array for each layer in a window. `source` names the input in a message."""
     names = made_unique(layer.name for layer in layers)
     named = [Layer(name, group_name(layer.group)) for name, layer in zip(names, layers, strict=True)]
     filled = False

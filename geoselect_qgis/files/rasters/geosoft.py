@@ -7,7 +7,7 @@ from osgeo import gdal
 
 from ..suffixes import GEOSOFT_SUFFIX
 from .geosoft_values import read_geosoft
-from .grid import spatial_reference
+from .grid import Grid, spatial_reference
 
 
 def is_geosoft(path: str) -> bool:
@@ -17,8 +17,7 @@ def is_geosoft(path: str) -> bool:
 
 def open_geosoft(path: str, name: str) -> gdal.Dataset:
     values, transform = read_geosoft(Path(path), name)
-    dataset = gdal.GetDriverByName("MEM").Create("", values.shape[1], values.shape[0], 1, gdal.GDT_Float64)
-    dataset.SetGeoTransform(transform)
+    dataset = Grid(tuple(transform), (values.shape[0], values.shape[1]), "").in_memory(gdal.GDT_Float64)
     dataset.WriteArray(values)
     sidecar = Path(f"{path}.xml")
     if sidecar.is_file() and (code := re.search(rb'wellknown_epsg="(\d+)"', sidecar.read_bytes())):

@@ -22,9 +22,8 @@ def read_geosoft(path: Path, name: str) -> tuple[Floats, list[float]]:
     if min(grid.shape) < 2:
         raise InputError(f"'{name}' has a single row or column, and so no cell size.")
     # Nodes run from the south-west, perhaps at an angle, and are the centres of cells.
-    nodes = np.stack(
-        [grid[axis].broadcast_like(grid).transpose(*grid.dims)[-2:, :2] for axis in ("easting", "northing")]
-    )
+    coordinates = [grid[axis].broadcast_like(grid).transpose(*grid.dims) for axis in ("easting", "northing")]
+    nodes = np.stack([each[-2:, :2] for each in coordinates])  # the north-west four
     along, down = nodes[:, 1, 1] - nodes[:, 1, 0], nodes[:, 0, 0] - nodes[:, 1, 0]
     corner = nodes[:, 1, 0] - (along + down) / 2
     return np.ascontiguousarray(grid.values[::-1]), np.column_stack([corner, along, down]).ravel().tolist()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from osgeo import gdal, osr
 
-from ...engine.arrays import Floats, Window
+from ...engine.arrays import Floats, Window, window_shape
 from ..gdal_errors import failing_as
 
 CELL_TOLERANCE = 0.01  # of a cell: exports round their extents, and still mean the same grid
@@ -51,6 +51,10 @@ class Grid:
         return self.shape[0] * self.shape[1]
 
     @property
+    def whole(self) -> Window:
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
+    @property
     def cell_size(self) -> tuple[float, float]:
         """Height and width, in the CRS's units."""
         _, east, row_east, _, column_north, north = self.transform
@@ -62,6 +66,7 @@ class Grid:
         return affine[:, 0] + cells[:, ::-1] @ affine[:, 1:].T
 
     def to_cells(self, points: Floats) -> Floats:
+        """From rows of (x, y) to rows of (row, column), with fractions."""
         affine = np.reshape(self.transform, (2, 3))
         with np.errstate(invalid="ignore"):
             return ((points - affine[:, 0]) @ np.linalg.inv(affine[:, 1:]).T)[:, ::-1]
@@ -72,14 +77,20 @@ class Grid:
         return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 2)
 
     def scaled(self, scale: tuple[float, float], shape: tuple[int, int]) -> "Grid":
+        """A grid of `shape` from the same corner, whose cells are `scale` times as tall and as wide."""
         factors = (1, scale[1], scale[0]) * 2
         return Grid(tuple(a * b for a, b in zip(self.transform, factors, strict=True)), shape, self.crs)
 
     def cropped(self, window: Window) -> "Grid":
         rows, columns = window
         x, y = self.to_map(np.array([[rows.start, columns.start]]))[0].tolist()
-        shape = (rows.stop - rows.start, columns.stop - columns.start)
-        return Grid((x, *self.transform[1:3], y, *self.transform[4:]), shape, self.crs)
+        return Grid((x, *self.transform[1:3], y, *self.transform[4:]), window_shape(window), self.crs)
+
+    def in_memory(self, data_type: int) -> gdal.Dataset:
+        """An empty raster of one band on these cells."""
+        dataset = gdal.GetDriverByName("MEM").Create("", self.shape[1], self.shape[0], 1, data_type)
+        dataset.SetGeoTransform(self.transform)
+        return dataset
 
     def offset_of(self, other: "Grid") -> tuple[int, int] | None:
         """The cell of this grid at which `other` starts, if their cells coincide."""

@@ -8,7 +8,7 @@ from ...engine.errors import InputError
 from ..gdal_errors import gdal_exceptions
 from .grid import Grid, reproject, spatial_reference
 
-LATTICE = 33
+LATTICE = 33  # places along each side of the grid, between which the rest are interpolated
 TRUE_SCALE = 0.002  # within this, as in a UTM zone, map metres are taken for ground metres
 
 
@@ -19,16 +19,18 @@ class Ground:
     """
 
     def __init__(self, grid: Grid, name: str) -> None:
-        self._grid, self._name = grid, name
+        self._grid = grid
+        self._name = name
         with gdal_exceptions():
             reference = spatial_reference(grid.crs)
-            self.in_degrees, self._unit = bool(reference.IsGeographic()), reference.GetLinearUnits()
+            self.in_degrees = bool(reference.IsGeographic())
+            self._unit = reference.GetLinearUnits()
             self._flat = not (self.in_degrees or reference.IsProjected())
             self._geographic = ""
             if not self._flat:
                 self._geographic = reference.CloneGeogCS().ExportToWkt()
                 self._radians = reference.GetAngularUnits()
-                self._axes = reference.GetSemiMajor(), reference.GetSemiMinor()
+                self._axes = (reference.GetSemiMajor(), reference.GetSemiMinor())
                 self._centre = self._angles(grid.to_map(np.divide([grid.shape], 2)))[:, 0]
         lattice = self.of_points(grid.to_map(grid.lattice(LATTICE))).reshape(LATTICE, LATTICE, 3)
         if not np.isfinite(lattice).all():
@@ -51,7 +53,8 @@ class Ground:
             across = major**2 * np.cos(latitude) / length
             up = minor**2 * np.sin(latitude) / length
             # Turned to east, north and up at the grid's centre, since a k-d tree is slow on a tilted sheet.
-            out, east = across * np.cos(longitude - self._centre[0]), across * np.sin(longitude - self._centre[0])
+            out = across * np.cos(longitude - self._centre[0])
+            east = across * np.sin(longitude - self._centre[0])
             sine, cosine = np.sin(self._centre[1]), np.cos(self._centre[1])
             return np.column_stack([east, up * cosine - out * sine, up * sine + out * cosine])
 
@@ -64,6 +67,7 @@ class Ground:
         return np.stack([spline(rows, columns) for spline in self._splines], -1)
 
     def along_surface(self, chords: Floats) -> Floats:
+        """From straight distances to distances over the ground, in metres."""
         if self._flat:
             return chords
         diameter = sum(self._axes)

@@ -1,8 +1,8 @@
 """Rasters, read and written a window at a time, with NaN for every kind of missing value."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
-from ...engine.arrays import Floats, Ints, Mask, Window, windows
+from ...engine.arrays import Floats, Ints, Mask, Window, window_shape, windows
 from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
+from ...engine.evidence.readings import DUMMY
 from ...engine.evidence.resampling import Scale, scaled_shape
 from ...engine.progress import Progress
 from ..gdal_errors import failing_as
@@ -24,7 +25,6 @@ WINDOW_VALUES = 24_000_000
 WINDOW_CELLS = 1024**2
 BLOCK = 256
 UNDECLARED_NODATA = (-9999, -99999)
-DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
 
 
 @dataclass(frozen=True)
@@ -69,10 +69,8 @@ class Raster:
             raise InputError(f"'{self.name}' has no CRS, so set one on the layer or give CRS to assign it.")
         self.grid = replace(grid, crs=crs if crs == grid.crs else spatial_reference(crs).ExportToWkt())
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        with failing_as(f"'{self.name}' cannot be read as a raster"):
-            yield
+    def _reading(self) -> AbstractContextManager[None]:
+        return failing_as(f"'{self.name}' cannot be read as a raster")
 
     def windows(self, band_count: int, scale: Scale = (1, 1)) -> list[Window]:
         """Tiles of bounded size over this raster's grid coarsened by `scale`, shaped like the file's own blocks."""
@@ -85,9 +83,10 @@ class Raster:
         return windows(shape, side, side)
 
     def read(self, bands: Sequence[int], window: Window, dtype: type[np.floating] = np.float32) -> Floats:
-        rows, columns = window
-        box = (columns.start, rows.start, columns.stop - columns.start, rows.stop - rows.start)
-        values = np.empty((len(bands), box[3], box[2]), dtype)
+        """(band, row, column), with bands counted from zero, and any scale and offset applied."""
+        height, width = window_shape(window)
+        box = (window[1].start, window[0].start, width, height)
+        values = np.empty((len(bands), height, width), dtype)
         with self._reading():
             self._dataset.ReadAsArray(*box, buf_obj=values, band_list=[band + 1 for band in bands])
             for index, layer in zip(bands, values, strict=True):
@@ -95,6 +94,11 @@ class Raster:
             # GDAL would keep blocks up to a share of the machine's memory, and that limit is QGIS's to set.
             self._dataset.FlushCache()
         return values
+
+    def thinned(self, window: Window, step: int) -> Floats:
+        """Every `step`th row and column of the first band, read a row at a time so that any size will do."""
+        rows = range(window[0].start, window[0].stop, step)
+        return np.array([self.read([0], (slice(row, row + 1), window[1]))[0, 0, ::step] for row in rows])
 
     def values_at(self, rows: Ints, columns: Ints, progress: Progress) -> Floats:
         """Of the first band, in full precision."""
@@ -110,10 +114,9 @@ class Raster:
         """Of the first band or of all, from an even sample of their cells."""
         bands = self._bands if all_bands else self._bands[:1]
         height, width = (min(size, 700 // math.isqrt(len(bands))) for size in self.grid.shape)
+        shrunk = {"buf_xsize": width, "buf_ysize": height, "buf_type": gdal.GDT_Float32}
         with self._reading():
-            sample = np.array(
-                [band.ReadAsArray(buf_xsize=width, buf_ysize=height, buf_type=gdal.GDT_Float32) for band in bands]
-            )
+            sample = np.array([band.ReadAsArray(**shrunk) for band in bands])
         known = sample[~np.isnan(sample)]
         return np.quantile(known if len(known) else [0.0], shares).tolist()
 
@@ -123,10 +126,8 @@ class Raster:
         lowest, highest = math.inf, -math.inf
         for window in self.windows(1):
             values = self.read([0], window)
-            lowest, highest = (
-                np.fmin.reduce(values, None, initial=lowest),
-                np.fmax.reduce(values, None, initial=highest),
-            )
+            lowest = np.fmin.reduce(values, None, initial=lowest)
+            highest = np.fmax.reduce(values, None, initial=highest)
             if lowest < highest:
                 break
         return bool(lowest == highest)
@@ -136,7 +137,8 @@ class Raster:
 
     def _blank_missing(self, index: int, layer: Floats, box: tuple[int, ...]) -> None:
         band = self._bands[index]
-        nodata, flags = band.GetNoDataValue(), band.GetMaskFlags()
+        nodata = band.GetNoDataValue()
+        flags = band.GetMaskFlags()
         missing = ~(np.abs(layer) < DUMMY)
         if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(nodata)):
             missing |= band.GetMaskBand().ReadAsArray(*box) == 0
@@ -167,8 +169,9 @@ class RasterWriter:
         options = ["TILED=YES", "INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", "BIGTIFF=IF_SAFER"]
         options += ["COMPRESS=DEFLATE", "ZLEVEL=1"] if compressed else ["SPARSE_OK=YES"]
         with failing_as(self._problem):
+            height, width = grid.shape
             self.dataset = gdal.GetDriverByName("GTiff").Create(
-                str(path), grid.shape[1], grid.shape[0], len(layers), data_type, options
+                str(path), width, height, len(layers), data_type, options
             )
             self.dataset.SetGeoTransform(grid.transform)
             self.dataset.SetProjection(grid.crs)

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import count
 
 import numpy as np
 
-from ...engine.arrays import Floats, Window, windows
+from ...engine.arrays import Floats, Window, window_shape, windows
 from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.evidence.resampling import Resampler, Scale
@@ -41,14 +42,13 @@ def band_layers(raster: Raster, name: str) -> dict[int, Layer]:
 
 
 def made_unique(names: Iterable[str]) -> list[str]:
+    """A repeated name gets the first of _2, _3 and so on that no other has."""
     names = list(names)
-    reserved, result = set(names), dict[str, None]()
+    result: dict[str, None] = {}  # a set that keeps its order
     for name in names:
-        unique, number = name, 1
-        while unique in result or (unique != name and unique in reserved):
-            number += 1
-            unique = f"{name}_{number}"
-        result[unique] = None
+        numbered = (f"{name}_{number}" for number in count(2))
+        free = (each for each in numbered if each not in result and each not in names)
+        result[next(free) if name in result else name] = None
     return list(result)
 
 
@@ -58,9 +58,9 @@ class Stack(Raster):
         layers = band_layers(self, self.name)
         self.layers = tuple(layers.values())
         self._band_of = {layer.name: band for band, layer in layers.items()}
-        for name, count in Counter(layer.name for layer in self.layers).items():
-            if count > 1:
-                raise InputError(f"'{self.name}' has {count} bands named '{name}', so run 'Assemble stack' on it.")
+        for name, times in Counter(layer.name for layer in self.layers).items():
+            if times > 1:
+                raise InputError(f"'{self.name}' has {times} bands named '{name}', so run 'Assemble stack' on it.")
         self.ground = Ground(self.grid, self.name)
 
     def bands(self, layers: Sequence[Layer]) -> list[int]:
@@ -73,10 +73,11 @@ class Stack(Raster):
         return [self._band_of[layer.name] for layer in layers]
 
     def read_working(self, layers: Sequence[Layer], window: Window, scale: Scale, progress: Progress) -> Floats:
-        """A window of the working grid, read in pieces of bounded size."""
+        """(layer, row, column) for a window of the working grid, read in pieces of bounded size."""
         bands = self.bands(layers)
-        (rows, columns), tile = window, self.windows(len(bands), scale)[0]
-        shape = (rows.stop - rows.start, columns.stop - columns.start)
+        rows, columns = window
+        shape = window_shape(window)
+        tile = self.windows(len(bands), scale)[0]
         values = np.empty((len(bands), *shape), np.float32)
         for (part_rows, part_columns), _ in progress.each(windows(shape, tile[0].stop, tile[1].stop)):
             target = (

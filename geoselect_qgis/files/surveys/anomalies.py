@@ -48,26 +48,23 @@ def read_anomalies(
         unknown = np.full(len(points), np.nan)
         return Survey(raster.name, np.column_stack([points[:, :2], unknown]), points[:, 2], unknown), None, crs
     crs = flat_crs(crs or source.crs, source.name)
-    places, error_field = places_of(source, crs, needs_z=False), error_field or column_like(source.columns, ERROR)
+    places = places_of(source, crs, needs_z=False)
+    error_field = error_field or column_like(source.columns, ERROR)
     values = source.numbers(field or _anomaly_column(source, error_field, progress)).values
     errors = source.numbers(error_field).values if error_field else np.full(len(values), np.nan)
-    kept = ~np.isnan(values) & ~np.isnan(places[:, : 2 if np.isnan(places[:, 2]).all() else 3]).any(1)
+    needed_axes = 2 if np.isnan(places[:, 2]).all() else 3
+    kept = ~np.isnan(values) & ~np.isnan(places[:, :needed_axes]).any(1)
     if not kept.all():
         progress.warn(f"{np.sum(~kept):,} readings of '{source.name}' lack a place or a value, and are left out.")
     return Survey(source.name, places[kept], values[kept], errors[kept]), None, crs
 
 
 def _anomaly_column(table: Features, error_field: str, progress: Progress) -> str:
-    others = [
-        name
-        for name in table.columns
-        if name != error_field and not names_a_coordinate(name, table.columns)
-        if not (column_like([name], ELEVATION) or column_like([name], BOOKKEEPING))
-    ]
+    others = [name for name in table.columns if name != error_field and not names_a_coordinate(name, table.columns)]
+    others = [name for name in others if not (column_like([name], ELEVATION) or column_like([name], BOOKKEEPING))]
     names = [name for name in others if column_like([name], ANOMALY)] or list(filter(table.holds_numbers, others))
     if len(names) != 1:
-        raise InputError(
-            f"Set FIELD to the anomaly's column in '{table.name}', which has {', '.join(names) or 'none'}."
-        )
+        found = ", ".join(names) or "none"
+        raise InputError(f"Set FIELD to the anomaly's column in '{table.name}', which has {found}.")
     progress.info(f"The anomaly is taken from '{names[0]}'.")
     return names[0]

@@ -5,70 +5,76 @@ from pathlib import Path
 
 import numpy as np
 
+from ...engine.arrays import Floats
 from ...engine.errors import InputError
 from ...engine.inversion.surveys import InducingField, Survey
-from ..tables.number_lines import Line, number_lines, plain_text
+from ..tables.number_lines import number_lines, plain_text
 
 NO_READING = 99999  # or its negative, and beyond
 
 
 def read_magnetic(path: Path) -> tuple[Survey, InducingField | None]:
     """Without the three lines that head a UBC file, it is taken as bare rows, and has no inducing field."""
-    lines, field = list(number_lines(path)), None
-    counted = next((index for index, (_, values) in enumerate(lines[:3]) if len(values) == 1), -1)
-    heading, rows = [values for _, values in lines[: max(0, counted)]], lines[counted + 1 :]
-    if counted >= 0 and lines[counted][1][0] != len(rows):
-        raise InputError(f"'{path.name}' declares {lines[counted][1][0]:g} readings, and has {len(rows)}.")
-    if heading and len(heading[0]) == 3 and abs(heading[0][2]) > 1:
-        (inclination, declination, strength), along = heading[0], heading[-1][:2]
-        if len(heading) == 2 and heading[1][2:] == [0]:
-            raise InputError(f"'{path.name}' gives each reading its own direction, and only one for all is supported.")
-        field = InducingField(
-            inclination, declination, strength, None if along == heading[0][:2] else (along[0], along[1])
-        )
+    lines = list(number_lines(path))
+    count_at = next((index for index, line in enumerate(lines[:3]) if len(line.values) == 1), -1)
+    rows = lines[count_at + 1 :]
+    if count_at >= 0 and (count := lines[count_at].values[0]) != len(rows):
+        raise InputError(f"'{path.name}' declares {count:g} readings, and has {len(rows)}.")
+    field = _inducing_field([line.values for line in lines[:count_at]], path.name) if count_at > 0 else None
     for number, values in rows:
         if len(values) not in (4, 5):
             raise InputError(
                 f"'{path.name}', line {number}: a reading is east, north, elevation, anomaly and perhaps an error."
             )
-    table = np.array([[*values, np.nan][:5] for _, values in rows]).reshape(-1, 5)
-    table = table[np.isfinite(table[:, :4]).all(1) & (np.abs(table[:, 3]) < NO_READING) & (table[:, 3] != -9999)]
+    table = _measured(np.array([[*values, np.nan][:5] for _, values in rows]).reshape(-1, 5))
     return Survey(path.name, table[:, :3], table[:, 3], table[:, 4]), field
+
+
+def _inducing_field(heading: list[list[float]], name: str) -> InducingField | None:
+    """The first line gives the field, and a second the direction in which the anomaly is measured."""
+    if len(heading[0]) != 3 or not abs(heading[0][2]) > 1:
+        return None
+    if len(heading) == 2 and heading[1][2:] == [0]:
+        raise InputError(f"'{name}' gives each reading its own direction, and only one for all is supported.")
+    inclination, declination, strength = heading[0]
+    along = heading[-1][:2]
+    return InducingField(inclination, declination, strength, None if along == heading[0][:2] else (along[0], along[1]))
+
+
+def _measured(table: Floats) -> Floats:
+    """The rows that have a place and a reading. The last two columns are the reading and its error."""
+    readings = table[:, -2]
+    return table[np.isfinite(table[:, :-1]).all(1) & (np.abs(readings) < NO_READING) & (readings != -9999)]
 
 
 def read_electrical(path: Path) -> tuple[Survey, bool]:
     """Also whether it says that its IP readings are secondary voltages. The surface layout leaves elevations NaN."""
-    lines, declared = list(number_lines(path, keywords="IPTYPE")), None
-    if len(lines) > 1 and len(lines[0][1]) <= 3:
-        declared = lines.pop(0)[1]  # an old line of counts: sources, and perhaps a marker and readings
-    if not lines or len(lines[0][1]) not in (5, 7):
+    lines = list(number_lines(path, keywords="IPTYPE"))
+    # An old line of counts: sources, and perhaps a marker and readings.
+    declared = lines.pop(0).values if len(lines) > 1 and len(lines[0].values) <= 3 else None
+    if not lines or len(lines[0].values) not in (5, 7):
         raise InputError(f"'{path.name}' is not a UBC 3D file, whose source lines give two electrodes and a count.")
-    width, rows, sources, at = len(lines[0][1]) - 1, list[list[float]](), 0, 0
-    with_errors = len(lines[min(1, len(lines) - 1)][1]) == width + 2
+    width = len(lines[0].values) - 1  # the coordinates of two electrodes
+    with_errors = len(lines) > 1 and len(lines[1].values) == width + 2
+    rows: list[list[float]] = []
+    sources = at = 0
     while at < len(lines):
         number, (*source, count) = lines[at]
-        receivers = lines[at + 1 : at + 1 + max(0, int(count))] if count % 1 == 0 else []
-        if (
-            len(source) != width
-            or len(receivers) != count
-            or not all(_is_receiver(each, width, with_errors) for each in receivers)
-        ):
-            start = f"line {number}" if len(source) == width and count % 1 == 0 else f"before line {number}"
+        is_source = len(source) == width and count % 1 == 0
+        receivers = [line.values for line in lines[at + 1 : at + 1 + max(0, int(count))]] if is_source else []
+        if not is_source or len(receivers) != count or any(len(each) != width + 1 + with_errors for each in receivers):
+            start = f"line {number}" if is_source else f"before line {number}"
             raise InputError(
                 f"'{path.name}', {start}: a source's count of receivers disagrees with the rows that follow it."
             )
-        rows += [[*source, *values, np.nan][: 2 * width + 2] for _, values in receivers]
-        sources, at = sources + 1, at + 1 + len(receivers)
+        rows += [[*source, *receiver, np.nan][: 2 * width + 2] for receiver in receivers]
+        sources += 1
+        at += 1 + len(receivers)
     if declared and (declared[0] != sources or declared[2:] not in ([], [len(rows)])):
         counts = f"{declared[0]:g} sources" + "".join(f" and {each:g} readings" for each in declared[2:])
         raise InputError(f"'{path.name}' declares {counts}, and has {sources} and {len(rows)}.")
-    table = np.array(rows).reshape(-1, 2 * width + 2)
-    table = table[np.isfinite(table[:, :-1]).all(1) & (np.abs(table[:, -2]) < NO_READING) & (table[:, -2] != -9999)]
+    table = _measured(np.array(rows).reshape(-1, 2 * width + 2))
     places = np.full((len(table), 4, 3), np.nan)
     places[..., : width // 2] = table[:, :-2].reshape(len(table), 4, width // 2)
     secondary = bool(re.search(r"(?im)^\s*IPTYPE\s*=\s*2", plain_text(path)))
     return Survey(path.name, places, table[:, -2], table[:, -1]), secondary
-
-
-def _is_receiver(line: Line, width: int, with_errors: bool) -> bool:
-    return len(line[1]) == width + 1 + with_errors

@@ -19,7 +19,8 @@ MOST_POINTS = 200_000
 
 def read_topography(path: FilePath, crs: str, around: Floats) -> Floats:
     """Rows of (x, y, z) in `crs`. `around` holds places, as rows that start with x and y, which it must reach."""
-    path, low, high = Path(path), around[:, :2].min(0), around[:, :2].max(0)
+    path = Path(path)
+    low, high = around[:, :2].min(0), around[:, :2].max(0)
     margin = 0.5 * (high - low).max()
     if path.suffix.lower() in RASTER_SUFFIXES:
         points = raster_points(Raster(path, needs_crs=False), crs, np.array([low - margin, high + margin]))
@@ -37,19 +38,19 @@ def corners_of(mesh: Mesh) -> Floats:
 
 def raster_points(raster: Raster, crs: str, box: Floats | None = None) -> Floats:
     """Rows of (x, y, value) for an even sample of the first band's cells, within the box if there is one."""
-    grid, moved = raster.grid, bool(crs and raster.grid.crs)
+    grid = raster.grid
+    reprojected = bool(crs and raster.grid.crs)
     low, high = np.zeros(2, int), np.array(grid.shape)
     if box is not None:
         corners = np.stack(np.meshgrid(*box.T), -1).reshape(-1, 2)
-        cells = np.nan_to_num(grid.to_cells(reproject(corners, crs, grid.crs, raster.name) if moved else corners))
+        cells = np.nan_to_num(grid.to_cells(reproject(corners, crs, grid.crs, raster.name) if reprojected else corners))
         low, high = (cells.min(0) - 2).clip(0, high).astype(int), (cells.max(0) + 3).clip(0, high).astype(int)
     if (low >= high).any():
         return np.empty((0, 3))
     step = int(np.sqrt((high - low).prod() / MOST_POINTS)) + 1
     rows, columns = np.arange(low[0], high[0], step), np.arange(low[1], high[1], step)
-    span = slice(int(low[1]), int(high[1]))
-    values = np.array([raster.read([0], (slice(row, row + 1), span))[0, 0, ::step] for row in rows.tolist()])
+    values = raster.thinned((slice(int(low[0]), int(high[0])), slice(int(low[1]), int(high[1]))), step)
     places = grid.to_map(np.stack(np.meshgrid(rows, columns, indexing="ij"), -1).reshape(-1, 2) + 0.5)
     known = ~np.isnan(values.ravel())
-    places = reproject(places[known], grid.crs, crs, raster.name) if moved else places[known]
+    places = reproject(places[known], grid.crs, crs, raster.name) if reprojected else places[known]
     return np.column_stack([places, values.ravel()[known]])

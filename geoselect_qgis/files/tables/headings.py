@@ -1,23 +1,20 @@
 """Which of a table's columns hold its coordinates."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..rasters.grid import spatial_reference
 
 DATUM = r"(dd|deg|m|utm|mga|wgs84|gda\d*|nad\d*)?"
 OF = "(point|coord|coordinate|collar|centre|center|centroid|mid|world)"
-# The headings of X and Y, in lower case without punctuation or bracketed units.
+# The bare headings of X and Y.
 DEGREES = (re.compile(f"d?d?(lon|long|lng|longitude){DATUM}"), re.compile(f"d?d?(lat|latitude){DATUM}"))
 EASTINGS = (
     re.compile(f"(utm|mga|collar)?east(ing)?{DATUM}|(utm|mga)[ex]"),
     re.compile(f"(utm|mga|collar)?nort(h|hing)?{DATUM}|(utm|mga)[ny]"),
 )
-PLAIN = (
-    re.compile(f"{OF}?x({OF}|c)?{DATUM}"),
-    re.compile(f"{OF}?y({OF}|c)?{DATUM}"),
-)
+PLAIN = (re.compile(f"{OF}?x({OF}|c)?{DATUM}"), re.compile(f"{OF}?y({OF}|c)?{DATUM}"))
 SHORT = (re.compile("e"), re.compile("n"))
 ELEVATION = re.compile(f"{OF}?(z|rl|elev|elevation|alt|altitude)({OF}|c)?(m|masl|ahd)?")
 
@@ -38,28 +35,28 @@ class Placing:
         return f"'{self.x}' and '{self.y}'" if self.x else "X and Y, easting and northing, or lon and lat"
 
 
-def _bare(title: str) -> str:
+def bare_heading(title: str) -> str:
+    """In lower case, without punctuation or bracketed units."""
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", title.casefold())
 
 
 def column_like(titles: Iterable[str], pattern: re.Pattern[str]) -> str:
     """The first such title, or none."""
-    return next((title for title in titles if pattern.fullmatch(_bare(title))), "")
+    return next((title for title in titles if pattern.fullmatch(bare_heading(title))), "")
 
 
-def names_a_coordinate(title: str, others: Iterable[str]) -> bool:
+def names_a_coordinate(title: str, others: Collection[str]) -> bool:
     """Y and N are elements too, unless X or E stands among the `others`."""
-    bare = _bare(title)
-    return any(
-        pattern.fullmatch(bare) and (len(bare) > 1 or any(pair[0].fullmatch(_bare(other)) for other in others))
-        for pair in (DEGREES, EASTINGS, PLAIN, SHORT)
-        for pattern in pair
-    )
+    bare = bare_heading(title)
+    for east, north in (DEGREES, EASTINGS, PLAIN, SHORT):
+        if (east.fullmatch(bare) or north.fullmatch(bare)) and (len(bare) > 1 or column_like(others, east)):
+            return True
+    return False
 
 
 def coordinate_columns(header: Sequence[str], placing: Placing) -> tuple[tuple[int, int], bool] | None:
     """The columns of X and Y, and whether they are a longitude and a latitude."""
-    bare = [_bare(title) for title in header]
+    bare = [bare_heading(title) for title in header]
     if placing.keys:
         first, second = (column_like(header, pattern) for _, pattern in placing.keys)
         return ((header.index(first), header.index(second)), False) if first and second else None
@@ -76,5 +73,6 @@ def coordinate_columns(header: Sequence[str], placing: Placing) -> tuple[tuple[i
         xs, ys = columns(placing.x, east), columns(placing.y, north)
         if xs and ys:
             # Yttrium may be a second Y, and the coordinate is the one beside X.
-            return (xs[0], min(ys, key=lambda index: abs(index - xs[0] - 0.5))), bool(DEGREES[0].fullmatch(bare[xs[0]]))
+            beside = min(ys, key=lambda index: abs(index - xs[0] - 0.5))
+            return (xs[0], beside), bool(DEGREES[0].fullmatch(bare[xs[0]]))
     return None

@@ -3,15 +3,20 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ...engine.errors import InputError, reported_as
 
 COMMENT = re.compile(r"[!#].*")
 # Fortran writes 1.0D-3, and lets a minus sign fill the space between two columns.
-FORTRAN_EXPONENT, TOUCHING = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)"), re.compile(r"(?<=\d)-(?=\d*\.)")
+FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
+TOUCHING = re.compile(r"(?<=\d)-(?=\d*\.)")
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
-Line = tuple[int, list[float]]  # its number in the file, and its values
+
+class Line(NamedTuple):
+    number: int  # in the file
+    values: list[float]
 
 
 def plain_text(path: Path) -> str:
@@ -41,4 +46,4 @@ def number_lines(path: Path, keywords: str = "") -> Iterator[Line]:
             continue
         if values:
             started = True
-            yield number, values
+            yield Line(number, values)

@@ -31,6 +31,7 @@ SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average|median|minimum|m
 def read_table(
     path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None, progress: Progress = SILENT
 ) -> Features:
+    """A point for each row, placed by its coordinate columns. `name` is what messages call the table."""
     with failing_as(f"'{name}' cannot be read as a table"):
         if path.suffix.lower() in SHEET_SUFFIXES:
             found = [table for rows in _sheets(path, sheet) if (table := _with_header(rows, placing))]
@@ -51,7 +52,8 @@ def table_features(name: str, rows: Sequence[Row], placing: Placing) -> Features
 
 def _split(text: str, delimiter: str, name: str) -> Iterator[Row]:
     lines = (line.strip() + "\n" for line in io.StringIO(text)) if delimiter == " " else io.StringIO(text)
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    line = 1
     try:
         for cells in reader:
             if cells and "\n" in cells[-1] and text.count('"') % 2:
@@ -64,10 +66,8 @@ def _split(text: str, delimiter: str, name: str) -> Iterator[Row]:
 
 def _sheets(path: Path, wanted: str | None) -> Iterator[Iterator[Row]]:
     options = {f"OGR_{kind}_HEADERS": "DISABLE" for kind in ("XLS", "XLSX", "ODS")}
-    with (
-        gdal.config_options(options, thread_local=True),
-        gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as book,
-    ):
+    flags = gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR
+    with gdal.config_options(options, thread_local=True), gdal.OpenEx(str(path), flags) as book:
         for sheet in map(book.GetLayer, range(book.GetLayerCount())):
             if wanted in (None, sheet.GetName()):
                 yield iter(_with_numbers([(row.GetFID(), list(row.items().values())) for row in sheet]))
@@ -104,6 +104,14 @@ class _Table:
     in_degrees: bool
     spaced: bool  # split at spaces, where an empty cell leaves no trace
 
+    def is_data(self, cells: Sequence[object]) -> bool:
+        """A lone cell is a note, a spreadsheet may end in totals, and joined files repeat their headings."""
+        filled = list(islice(filter(None, map(_text, cells)), 2))
+        if len(filled) < 2 or SUMMARY.fullmatch(filled[0]):
+            return False
+        axes = [axis for axis in self.axes if axis < len(cells)]
+        return any(_text(cells[axis]).casefold() != self.header[axis].casefold() for axis in axes)
+
 
 def _with_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) -> _Table | None:
     """The header is the first row that names both coordinates, so titles and notes above it do not matter."""
@@ -118,15 +126,31 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
     if table is None:
         lacks = "no" if placing.keys else "no geometry, and no"
         raise InputError(f"'{name}' has {lacks} row of UTF-8 headings that names {placing.sought()}.")
-    width, heading = len(table.header), [title.casefold() for title in table.header]
-    rows = [
-        (number, cells)
-        for number, cells in _watched(table.rows, progress)
-        # A lone cell is a note, a spreadsheet may end in totals, and joined files repeat their headings.
-        if len(list(islice(filter(None, map(_text, cells)), 2))) > 1
-        and not SUMMARY.fullmatch(next(filter(None, map(_text, cells))))
-        and any(_text(cells[axis]).casefold() != heading[axis] for axis in table.axes if axis < len(cells))
-    ]
+    width = len(table.header)
+    rows = [(number, cells) for number, cells in _watched(table.rows, progress) if table.is_data(cells)]
+    doubts = _even_out(rows, table, name)
+    columns = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * width
+    titles = [title or f"column {index + 1}" for index, title in enumerate(table.header)]
+    for index, title in enumerate(titles):
+        if titles.count(title) > 1 and index in table.axes:
+            titles[index] = f"{title} coordinate"
+    crs = placing.crs
+    if table.in_degrees and not (crs and spatial_reference(crs).IsGeographic()):
+        crs = "EPSG:4326"
+    split_too_often = "it has more cells than there are headings, so quote any that holds the separator"
+    faults = {titles[index]: f"row {number}: {split_too_often}" for index, number in doubts.items()}
+    faults |= {title: f"two columns are headed '{title}'" for title in titles if titles.count(title) > 1}
+    mark = decimal_mark(chain.from_iterable(cells for _, cells in rows[:: len(rows) // 500 + 1]))
+    by_title = dict(zip(titles, columns, strict=True))
+    features = Features(name, [b""] * len(rows), crs, by_title, [number for number, _ in rows], mark, faults)
+    if placing.keys:
+        return features
+    return _placed(replace(features, coordinates=(titles[table.axes[0]], titles[table.axes[1]])), table.in_degrees)
+
+
+def _even_out(rows: Sequence[Row], table: _Table, name: str) -> dict[int, int]:
+    """Give every row a cell for each heading. Returns the columns left in doubt, each with the first row to blame."""
+    width = len(table.header)
     numeric = _numeric_columns([cells for _, cells in rows if len(cells) == width], width)
     doubts: dict[int, int] = {}
     for number, cells in rows:
@@ -136,30 +160,7 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
         if table.spaced and len(cells) < width and any(map(is_number, cells)):
             raise InputError(f"'{name}', row {number}: it lacks a cell, and spaces do not show which.")
         cells.extend([None] * (width - len(cells)))
-    columns = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * width
-    titles = [title or f"column {index + 1}" for index, title in enumerate(table.header)]
-    for index, title in enumerate(titles):
-        if titles.count(title) > 1 and index in table.axes:
-            titles[index] = f"{title} coordinate"
-    crs = placing.crs
-    if table.in_degrees and not (crs and spatial_reference(crs).IsGeographic()):
-        crs = "EPSG:4326"
-    features = Features(
-        name,
-        [b""] * len(rows),
-        crs,
-        dict(zip(titles, columns, strict=True)),
-        row_numbers=[number for number, _ in rows],
-        decimal_mark=decimal_mark(chain.from_iterable(cells for _, cells in rows[:: len(rows) // 500 + 1])),
-        faults={
-            titles[i]: f"row {number}: it has more cells than there are headings, so quote any that holds the separator"
-            for i, number in doubts.items()
-        }
-        | {title: f"two columns are headed '{title}'" for title in titles if titles.count(title) > 1},
-    )
-    if placing.keys:
-        return features
-    return _placed(replace(features, coordinates=(titles[table.axes[0]], titles[table.axes[1]])), table.in_degrees)
+    return doubts
 
 
 def _watched(rows: Iterable[Row], progress: Progress) -> Iterator[Row]:
@@ -174,10 +175,8 @@ def _placed(features: Features, in_degrees: bool) -> Features:
     if in_degrees and len(wrong := np.flatnonzero((np.abs(x) > 360) | (np.abs(y) > 90))):
         place = f"{x[wrong[0]]:g}, {y[wrong[0]]:g}"
         raise InputError(f"'{features.name}', {features.row(wrong[0])}: {place} is not a longitude and a latitude.")
-    shapes = [
-        struct.pack("<BIdd", 1, 1, *point) if math.isfinite(sum(point)) else b""
-        for point in zip(x.tolist(), y.tolist(), strict=True)
-    ]
+    points = zip(x.tolist(), y.tolist(), strict=True)
+    shapes = [struct.pack("<BIdd", 1, 1, *point) if math.isfinite(sum(point)) else b"" for point in points]  # as WKB
     return replace(features, shapes=shapes)
 
 

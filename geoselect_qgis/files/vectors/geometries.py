@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -46,7 +47,8 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
         progress.warn(f"'{features.name}' has no CRS, and is taken to be in the grid's.")
     moved = bool(features.crs) and not same_crs(features.crs, crs)
     kilometre = 0.01 if moved and spatial_reference(features.crs).IsGeographic() else 1000
-    parts, empty = [], 0
+    parts = []
+    empty = 0
     with failing_as(f"'{features.name}' has a geometry that cannot be read"):
         for index, shape in enumerate(features.shapes):
             if index % 200 == 0:
@@ -63,11 +65,10 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
         example = "" if first is None else f", such as {features.row(first)},"
         progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features{example} have no location.")
     if moved and parts:
-        paths, start = [path for part in parts for path in part.paths], 0
+        paths = [path for part in parts for path in part.paths]
         points = reproject(np.concatenate(paths), features.crs, crs, features.name)
-        for path in paths:
-            path[:] = points[start : start + len(path)]
-            start += len(path)
+        for path, end in zip(paths, accumulate(map(len, paths)), strict=True):
+            path[:] = points[end - len(path) : end]
     return parts
 
 
@@ -107,20 +108,23 @@ def burn(
     data_type: int = gdal.GDT_Int32,
     touched: bool = False,
 ) -> np.ndarray:
-    """The value of the last polygon over each cell's centre, or `touched` any part of it, and zero where there is
-    none.
+    """(row, column): the value of the last polygon over each cell's centre, and zero where there is none.
+
+    If `touched`, any part of a cell counts.
     """
     with failing_as("The polygons cannot be drawn on the grid"):
-        canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, data_type)
-        canvas.SetGeoTransform(grid.transform)
+        canvas = grid.in_memory(data_type)
         dataset = ogr.GetDriverByName("Memory").CreateDataSource("")
-        layer, repaired = dataset.CreateLayer("polygons"), 0
+        layer = dataset.CreateLayer("polygons")
+        repaired = 0
         layer.CreateField(ogr.FieldDefn("value", ogr.OFTInteger))
         for (part, value), _ in progress.each(list(zip(parts, values, strict=True))):
             if len(part.paths[0]) > 2 and all(np.isfinite(path).all() for path in part.paths):
-                polygon, feature = _polygon(part), ogr.Feature(layer.GetLayerDefn())
+                polygon = _polygon(part)
+                feature = ogr.Feature(layer.GetLayerDefn())
                 if not polygon.IsValid():
-                    polygon, repaired = polygon.MakeValid(["METHOD=STRUCTURE"]), repaired + 1
+                    polygon = polygon.MakeValid(["METHOD=STRUCTURE"])
+                    repaired += 1
                 feature.SetGeometry(polygon)
                 feature.SetField(0, value)
                 layer.CreateFeature(feature)
@@ -147,10 +151,10 @@ def area_mask(features: Features, grid: Grid, progress: Progress, touched: bool 
 def outlines(cells: Mask, grid: Grid) -> bytes:
     """As the WKB of one multipolygon."""
     with failing_as("The targets cannot be outlined"):
-        canvas = gdal.GetDriverByName("MEM").Create("", grid.shape[1], grid.shape[0], 1, gdal.GDT_Byte)
-        canvas.SetGeoTransform(grid.transform)
+        canvas = grid.in_memory(gdal.GDT_Byte)
         canvas.WriteArray(cells.astype(np.uint8))
-        dataset, joined = ogr.GetDriverByName("Memory").CreateDataSource(""), ogr.Geometry(ogr.wkbMultiPolygon)
+        dataset = ogr.GetDriverByName("Memory").CreateDataSource("")
+        joined = ogr.Geometry(ogr.wkbMultiPolygon)
         layer = dataset.CreateLayer("outlines")
         gdal.Polygonize(canvas.GetRasterBand(1), canvas.GetRasterBand(1), layer, -1)
         for feature in layer:

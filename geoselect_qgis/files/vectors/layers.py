@@ -30,17 +30,15 @@ def read_features(path: FilePath, layer_name: str | None = None, placing: Placin
             raise InputError(f"'{Path(path).name}' holds the layers {', '.join(names)}, so name one of them.")
         layer = dataset.GetLayerByName(layer_name or names[0])
         # Whole columns at once: field by field, the bindings would take far longer than the gridding.
-        titles, geometry = [column.name for column in layer.schema], layer.GetGeometryColumn() or "wkb_geometry"
-        shapes, columns = list[bytes](), {title: list[object]() for title in titles}
+        geometry = layer.GetGeometryColumn() or "wkb_geometry"
+        shapes: list[bytes] = []
+        columns: dict[str, list[object]] = {column.name: [] for column in layer.schema}
         for batch in layer.GetArrowStreamAsNumPy(["INCLUDE_FID=NO"]):
             count = len(next(iter(batch.values())))
             shapes += [b"" if shape is None else bytes(shape) for shape in batch.get(geometry, [None] * count)]
             for title, column in columns.items():
                 cells = batch[title].tolist()
-                texts = batch[title].dtype.kind in "OS"
-                column += (
-                    [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
-                    if texts
-                    else cells
-                )
+                if batch[title].dtype.kind in "OS":
+                    cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]
+                column += cells
         return Features(name, shapes, layer.GetSpatialRef().ExportToWkt() if layer.GetSpatialRef() else "", columns)

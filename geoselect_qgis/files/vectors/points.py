@@ -3,7 +3,6 @@
 import math
 import re
 import struct
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +63,8 @@ def has_headings(path: Path) -> bool:
     if path.suffix.lower() in SHEET_SUFFIXES:
         return True
     lines = plain_text(path).split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
-    return any(
-        coordinate_columns(re.split(separator, line.replace('"', "")), Placing())
-        for line in lines
-        for separator in (r"[,;|\t]", r"\s+")
-    )
+    rows = (re.split(separator, line.replace('"', "")) for line in lines for separator in (r"[,;|\t]", r"\s+"))
+    return any(coordinate_columns(row, Placing()) for row in rows)
 
 
 def read_xyz(path: Path) -> Features:
@@ -76,13 +72,14 @@ def read_xyz(path: Path) -> Features:
     if has_headings(path):
         return read_table(path, path.stem, Placing(metric=True))
     lines = list(number_lines(path))
-    if lines and len(lines[0][1]) == 1 and (count := lines.pop(0)[1][0]) != len(lines):
+    if lines and len(lines[0].values) == 1 and (count := lines.pop(0).values[0]) != len(lines):
         raise InputError(f"'{path.name}' declares {count:g} points, and has {len(lines)}.")
-    if not lines or len(lines[0][1]) < 3:
+    if not lines or len(lines[0].values) < 3:
         raise InputError(f"'{path.name}' has no rows of X, Y and Z.")
+    width = len(lines[0].values)
     for number, values in lines:
-        if len(values) != len(lines[0][1]):
-            raise InputError(f"'{path.name}', line {number}: it has {len(values)} numbers, not {len(lines[0][1])}.")
-    columns = list(zip(*(values for _, values in lines), strict=True))[3:]
-    features = Features(path.stem, [point_z(*values[:3]) for _, values in lines], row_numbers=[n for n, _ in lines])
-    return replace(features, columns={f"column {index}": cells for index, cells in enumerate(columns, 4)})
+        if len(values) != width:
+            raise InputError(f"'{path.name}', line {number}: it has {len(values)} numbers, not {width}.")
+    shapes = [point_z(*line.values[:3]) for line in lines]
+    columns = {f"column {index + 1}": tuple(line.values[index] for line in lines) for index in range(3, width)}
+    return Features(path.stem, shapes, columns=columns, row_numbers=[line.number for line in lines])

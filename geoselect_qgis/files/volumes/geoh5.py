@@ -45,7 +45,8 @@ def read_geoh5(path: Path, wanted: str) -> Volume:
 
 
 def _values(data: Any) -> tuple[Floats, dict[int, str]]:
-    values, classes = np.array(data.values, np.float32), {}
+    values = np.array(data.values, np.float32)
+    classes = {}
     if data.values.dtype.kind == "i":
         values[data.values <= NO_INTEGER] = np.nan
     if getattr(data, "value_map", None) is not None:
@@ -67,9 +68,11 @@ def _block_model(name: str, model: Any, values: Floats) -> Volume:
 
 def _octree(name: str, model: Any, values: Floats) -> Volume:
     """Its finest cells, over the box that they span."""
-    cells, size = model.octree_cells, np.array([model.u_cell_size, model.v_cell_size, model.w_cell_size])
+    cells = model.octree_cells
+    size = np.array([model.u_cell_size, model.v_cell_size, model.w_cell_size])
     spans = cells["NCells"][:, None]
-    centres, sizes = (np.column_stack([cells["I"], cells["J"], cells["K"]]) + spans / 2) * size, spans * np.abs(size)
+    centres = (np.column_stack([cells["I"], cells["J"], cells["K"]]) + spans / 2) * size
+    sizes = spans * np.abs(size)
     finest = spans[:, 0] == spans.min()
     box = np.array([(centres - sizes / 2)[finest].min(0), (centres + sizes / 2)[finest].max(0)])
     box[0, 2] = (centres - sizes / 2)[:, 2].min()
@@ -83,7 +86,8 @@ def write_geoh5(path: Path, volume: Volume) -> None:
     from geoh5py import Workspace
     from geoh5py.objects import BlockModel
 
-    mesh, values = volume.mesh, volume.values[:, ::-1].transpose(1, 2, 0).ravel()
+    mesh = volume.mesh
+    values = volume.values[:, ::-1].transpose(1, 2, 0).ravel()
     data: dict[str, Any] = {"association": "CELL", "values": values.astype(float)}
     if volume.classes:
         data |= {"type": "referenced", "values": np.nan_to_num(values).astype(np.int32), "value_map": volume.classes}

@@ -46,14 +46,15 @@ def class_names(raster: Raster) -> dict[int, str]:
 
 def fullest_level(raster: Raster) -> int:
     """The highest that has nearly as much rock as any, since the top ones are mostly air."""
-    whole = (slice(0, raster.grid.shape[0]), slice(0, raster.grid.shape[1]))
-    rock = np.array([np.isfinite(raster.read([band], whole)).sum() for band in range(len(raster.band_metadata))])
+    levels = range(len(raster.band_metadata))
+    rock = np.array([np.isfinite(raster.read([level], raster.grid.whole)).sum() for level in levels])
     return int(np.argmax(rock >= 0.9 * rock.max()))
 
 
 def read_volume(source: RasterLike) -> Volume:
     raster = Raster(source, needs_crs=False)
-    bounds, (rows, columns) = level_bounds(raster), raster.grid.shape
+    bounds = level_bounds(raster)
+    rows, columns = raster.grid.shape
     west, width, row_turn, north, column_turn, height = raster.grid.transform
     thickness = bounds[:, 0] - bounds[:, 1]
     if not (thickness > 0).all() or (np.abs(bounds[1:, 0] - bounds[:-1, 1]) > 0.01 * thickness[1:]).any():
@@ -61,19 +62,20 @@ def read_volume(source: RasterLike) -> Volume:
     if row_turn or column_turn or width < 0:
         raise InputError(f"The grid of '{raster.name}' is rotated, so warp it to north-up first.")
     require_room(raster.grid.cells * len(bounds), raster.name)
-    values, order = raster.read(range(len(bounds)), (slice(0, rows), slice(0, columns))), -1 if height > 0 else 1
+    values = raster.read(range(len(bounds)), raster.grid.whole)
+    order = -1 if height > 0 else 1
     y = (north + height * np.arange(rows + 1))[::order]
     mesh = Mesh(np.r_[bounds[:, 0], bounds[-1, 1]], y, west + width * np.arange(columns + 1))
     return Volume(raster.name, mesh, values[:, ::order], flat_crs(raster.grid.crs, raster.name), class_names(raster))
 
 
 def write_volume(path: Path, volume: Volume) -> None:
-    edges, (_, rows, columns) = volume.mesh.z.tolist(), volume.mesh.shape
-    bounds = list(pairwise(edges))
+    grid = grid_of(volume.mesh, volume.crs)
+    bounds = list(pairwise(volume.mesh.z.tolist()))
     layers = [Layer(f"{top:g} to {bottom:g}", "") for top, bottom in bounds]
     metadata = {"CLASSES": json.dumps(volume.classes)} if volume.classes else {}
-    with RasterWriter(path, grid_of(volume.mesh, volume.crs), layers, metadata=metadata) as writer:
+    with RasterWriter(path, grid, layers, metadata=metadata) as writer:
         for index, (top, bottom) in enumerate(bounds):
             writer.dataset.GetRasterBand(index + 1).SetMetadata({"Z_TOP": repr(top), "Z_BOTTOM": repr(bottom)})
         for index, level in enumerate(volume.values):
-            writer.write(index, (slice(0, rows), slice(0, columns)), level)
+            writer.write(index, grid.whole, level)

@@ -21,7 +21,8 @@ def read_mesh(path: Path) -> Mesh:
 
     words = plain_text(path).replace(",", " ").split()
     try:
-        counts, corner = [int(word) for word in words[:3]], [float(word) for word in words[3:6]]
+        counts = [int(word) for word in words[:3]]
+        corner = [float(word) for word in words[3:6]]
         runs = [(int(count or 1), float(width)) for count, _, width in (word.rpartition("*") for word in words[6:])]
     except ValueError:
         runs = []
@@ -42,7 +43,8 @@ def read_mesh(path: Path) -> Mesh:
 
 @portable("discretize")
 def read_ubc(model: Path, mesh_path: Path) -> Volume:
-    mesh, words = read_mesh(mesh_path), FORTRAN_EXPONENT.sub("e", plain_text(model)).split()
+    mesh = read_mesh(mesh_path)
+    words = FORTRAN_EXPONENT.sub("e", plain_text(model)).split()
     if len(words) != mesh.cells:
         raise InputError(
             f"'{model.name}' has {len(words):,} values, and its mesh '{mesh_path.name}' has {mesh.cells:,} cells."

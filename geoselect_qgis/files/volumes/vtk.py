@@ -37,7 +37,8 @@ def _xml(name: str, axes: dict[str, np.ndarray], values: np.ndarray) -> bytes:
 
 
 def _legacy(name: str, axes: dict[str, np.ndarray], values: np.ndarray) -> bytes:
-    sizes, word = " ".join(str(len(edges)) for edges in axes.values()), re.sub(r"\W", "_", name)
+    sizes = " ".join(str(len(edges)) for edges in axes.values())
+    word = re.sub(r"\W", "_", name)
     parts = [f"# vtk DataFile Version 3.0\nGeoSelect\nBINARY\nDATASET RECTILINEAR_GRID\nDIMENSIONS {sizes}".encode()]
     for axis, edges in axes.items():
         parts += [f"{axis}_COORDINATES {len(edges)} double".encode(), edges.astype(">f8").tobytes()]
