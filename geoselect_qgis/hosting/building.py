@@ -11,7 +11,7 @@ import sysconfig
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +28,7 @@ from .packages import GEOH5PY, PACKAGES, PARTS, TORCH_VERSION
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 CUDA_BUILDS = {"cu130": (13, 0), "cu126": (12, 6)}  # and the least that the driver must support
 PIP_LINES = 150  # roughly, for the progress bar
+PIP_OPTIONS = ("--no-input", "--no-user", "--prefer-binary", "--disable-pip-version-check", "--progress-bar=off")
 # Each of these could send pip to QGIS's own folders.
 REDIRECTING = ("PYTHONHOME", "PYTHONPATH", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER")
 CREDENTIALS = re.compile(r"(?<=://)[^\s/@]+@")
@@ -77,7 +78,8 @@ class Order:
 
 def qgis_python() -> Path:
     """`sys.executable` may be QGIS itself."""
-    name, prefix = f"python{sys.version_info.major}.{sys.version_info.minor}", Path(sys.base_exec_prefix)
+    name = f"python{sys.version_info.major}.{sys.version_info.minor}"
+    prefix = Path(sys.base_exec_prefix)
     beside = Path(sys.executable).parent
     for path in (prefix / "python.exe", prefix / "bin" / name, beside / name, beside / "bin" / name, beside / "python"):
         if path.is_file():
@@ -91,7 +93,9 @@ def build_environment(
     home: Path, order: Order, always: bool, variables: Mapping[str, str], progress: Progress
 ) -> Choice:
     """Beside any earlier one, which stays in use until this has been shown to work. `variables` may set a proxy."""
-    earlier, base = read_choice(home), qgis_python()
+    stage = progress.stages(install=95, check=5)
+    earlier = read_choice(home)
+    base = qgis_python()
     with reported_as(f"'{home}' cannot be written"):
         home.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix="env-", dir=home))
@@ -99,12 +103,9 @@ def build_environment(
     python = str(Path(places["scripts"], "python.exe" if sys.platform == "win32" else "python"))
     settings = {name: value for name, value in os.environ.items() if name not in REDIRECTING} | dict(variables)
 
-    def attempt(start: float, end: float, *command: str | Path) -> str:
-        return _run([str(word) for word in command], settings, progress.part(start, end))
-
     try:
-        _install(base, folder, python, order, attempt)
-        with engine_in(python, progress=progress):
+        _install(base, folder, python, order, settings, stage["install"])
+        with engine_in(python, progress=stage["check"]):
             packages.load([package.module for package in order.packages()])
         choice = Choice(python, always, places["platlib"], sys.implementation.cache_tag)
         write_choice(home, choice)
@@ -118,39 +119,41 @@ def build_environment(
     return choice
 
 
-def _install(base: Path, folder: Path, python: str, order: Order, attempt: Callable[..., str]) -> None:
+def _install(
+    base: Path, folder: Path, python: str, order: Order, variables: Mapping[str, str], progress: Progress
+) -> None:
+    stage = progress.stages(venv=1, pip=2, torch=37, packages=53, geoh5py=2)
+
+    def attempt(step: str, *command: str | Path) -> str:
+        return _run([str(word) for word in command], variables, stage[step])
+
     def require(what: str, failure: str) -> None:
         if failure:
             raise InputError(f"{what}, and any earlier environment is still in use. The last lines were:\n{failure}")
 
-    require("The environment could not be made", attempt(0, 0.01, base, "-I", "-m", "venv", "--without-pip", folder))
+    require("The environment could not be made", attempt("venv", base, "-I", "-m", "venv", "--without-pip", folder))
     # Debian leaves ensurepip out of its Python, and its pip can work on another interpreter instead.
-    has_own_pip = not attempt(0.01, 0.03, python, "-I", "-m", "ensurepip")
+    has_own_pip = not attempt("pip", python, "-I", "-m", "ensurepip")
     pip = [python, "-I", "-m", "pip"] if has_own_pip else [base, "-I", "-m", "pip", "--python", python]
-    pip += [
-        "install",
-        "--no-input",
-        "--no-user",
-        "--prefer-binary",
-        "--disable-pip-version-check",
-        "--progress-bar=off",
-    ]
+    pip += ["install", *PIP_OPTIONS]
     failure = ""
     for source in order.torch_sources():
-        if not (failure := attempt(0.03, 0.4, *pip, *source)):
+        if not (failure := attempt("torch", *pip, *source)):
             break
     require("torch could not be installed, so check the network and QGIS's proxy settings", failure)
     wanted = [package.requirement for package in order.packages() if package.requirement != GEOH5PY]
     if is_lending() or packages.missing(["scipy", "matplotlib"]):
         wanted.append(f"numpy=={np.__version__}")  # QGIS will borrow these two, so they must suit its numpy
-    require("The packages could not be installed", attempt(0.4, 0.93, *pip, *wanted))
+    require("The packages could not be installed", attempt("packages", *pip, *wanted))
     if "geoh5" in order.parts:
-        require("geoh5py could not be installed", attempt(0.93, 0.95, *pip, "--no-deps", GEOH5PY))
+        require("geoh5py could not be installed", attempt("geoh5py", *pip, "--no-deps", GEOH5PY))
 
 
 def _run(command: Sequence[str], variables: Mapping[str, str], progress: Progress) -> str:
     """Returns its last lines if it fails, and nothing if it succeeds."""
-    lines, last, count = queue.SimpleQueue[bytes](), deque[str](maxlen=6), 0
+    lines = queue.SimpleQueue[bytes]()
+    last = deque[str](maxlen=6)
+    count = 0
     with reported_as(f"'{command[0]}' cannot be started"):
         process = subprocess.Popen(  # nosec B603
             command,

@@ -11,24 +11,11 @@ from pathlib import Path
 
 from ..engine.errors import reported_as
 from ..files.staging import staged
+from .packages import missing
 
 # What the workflows import beside GDAL, with what that needs. Nearly every QGIS has them.
-LENDABLE = frozenset(
-    [
-        "scipy",
-        "matplotlib",
-        "mpl_toolkits",
-        "contourpy",
-        "cycler",
-        "fontTools",
-        "kiwisolver",
-        "PIL",
-        "pyparsing",
-        "dateutil",
-        "packaging",
-        "six",
-    ]
-)
+MATPLOTLIB_NEEDS = {"contourpy", "cycler", "fontTools", "kiwisolver", "PIL", "pyparsing", "dateutil", "packaging"}
+LENDABLE = {"scipy", "matplotlib", "mpl_toolkits", *MATPLOTLIB_NEEDS, "six"}
 
 
 @dataclass(frozen=True)
@@ -65,8 +52,6 @@ _LAST_RESORT = _LastResort()
 
 
 def lend_what_qgis_lacks(choice: Choice) -> None:
-    from .packages import missing
-
     if choice.built_for == sys.implementation.cache_tag:
         _LAST_RESORT.folder = choice.lends
         if _LAST_RESORT not in sys.meta_path and missing(["scipy", "matplotlib"]):

@@ -43,9 +43,12 @@ class Interpreter:
     """It starts on the first call. `always` says to use it even for what this interpreter could do."""
 
     def __init__(self, python: str, always: bool, progress: Progress) -> None:
-        self._python, self._always, self._idle = python, always, progress.part(0, 0)
+        self._python = python
+        self._always = always
+        self._idle = progress.still
         self._process: Any = None
-        self._resources, self._replies = ExitStack(), queue.SimpleQueue[Any]()
+        self._resources = ExitStack()
+        self._replies = queue.SimpleQueue[Any]()
 
     def takes(self, needs: Sequence[str]) -> bool:
         return self._always or bool(missing(needs))
@@ -55,17 +58,8 @@ class Interpreter:
 
     def _start(self) -> None:
         self._log = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - closed with the rest
-        command = [
-            self._python,
-            "-I",
-            "-X",
-            "utf8",
-            "-X",
-            "faulthandler",
-            "-c",
-            BOOTSTRAP,
-            str(Path(__file__).parents[1] / "__init__.py"),
-        ]
+        package = Path(__file__).parents[1] / "__init__.py"
+        command = [self._python, "-I", "-X", "utf8", "-X", "faulthandler", "-c", BOOTSTRAP, str(package)]
         with reported_as(f"The engine's Python, '{self._python}', cannot be started, so run 'Set up environment'"):
             self._process = subprocess.Popen(  # nosec B603
                 command,
@@ -89,11 +83,12 @@ class Interpreter:
             self._replies.put(("ended",))
 
     def _ask(self, function: str | int, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        """Call a function there, by its name or by the number of one that it kept, and relay its progress."""
         bars: list[Progress] = []
 
         def stand_in(value: object) -> int:
             if not isinstance(value, Progress):
-                raise TypeError(f"A {type(value).__name__} cannot be sent to another interpreter.")
+                serialization.refuse(value)
             bars.append(value)
             return len(bars) - 1
 
@@ -125,10 +120,8 @@ class Interpreter:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         self._log.seek(0)
-        said, status = (
-            self._log.read().decode(errors="replace").strip().partition("Extension modules:")[0],
-            self._process.returncode,
-        )
+        said = self._log.read().decode(errors="replace").strip().partition("Extension modules:")[0]
+        status = self._process.returncode
         cause = ", which usually means that memory ran out" if status == -9 else ""
         return f"The engine's Python, '{self._python}', stopped with status {status}{cause}.\n{said[-3000:]}".strip()
 

@@ -4,7 +4,7 @@ import platform
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from importlib import metadata
+from importlib import import_module, metadata
 from importlib.util import find_spec
 
 from ..engine.execution.portable import portable
@@ -80,7 +80,5 @@ def device() -> tuple[str, str]:
 @portable()
 def load(modules: list[str]) -> None:
     """Raises whatever stops one of them from loading."""
-    from importlib import import_module
-
     for module in modules:
         import_module(module)

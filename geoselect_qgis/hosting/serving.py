@@ -18,7 +18,9 @@ STEP_SECONDS = 0.05  # between moves of the progress bar
 
 def serve() -> None:
     # Whatever a library prints must not get among the replies.
-    replies, calls, kept = os.fdopen(os.dup(1), "wb"), queue.SimpleQueue[Any](), list[Callable[..., Any]]()
+    replies = os.fdopen(os.dup(1), "wb")
+    calls = queue.SimpleQueue[Any]()
+    kept: list[Callable[..., Any]] = []  # functions that were returned, which the caller knows by number
     os.dup2(2, 1)
 
     def keep(function: Callable[..., Any]) -> int:

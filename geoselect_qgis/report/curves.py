@@ -21,7 +21,8 @@ def add_curves(page: Page, curves: dict[str, Curves]) -> None:
     label(roc, "ROC", "Other ground flagged, %", "Deposits flagged, %")
     label(success, "Success rate", "Best share of the area, %", "Deposits in it, %")
     own = next(iter(curves.values()))
-    ground, thresholds = np.sort(own.ground_scores), np.quantile(own.ground_scores, 1 - AREAS[1:])
+    ground = np.sort(own.ground_scores)
+    thresholds = np.quantile(own.ground_scores, 1 - AREAS[1:])
     captured = np.array([np.average(own.site_scores >= each, weights=own.against_all.shares) for each in thresholds])
     rest = np.asarray(ground.searchsorted(thresholds)) / len(ground)
     both.plot(thresholds, 100 * captured, color=BLUE, label="Deposits above")
@@ -35,7 +36,5 @@ def add_curves(page: Page, curves: dict[str, Curves]) -> None:
         "How soon the deposits are found when the ground is searched from the best down. The prediction-area curves "
         f"cross where {captured[crossing]:.0%} of the deposits lie in {1 - rest[crossing]:.0%} of the area.",
     )
-    page.table(
-        ["Deposits found in", *(f"The best {share:.0%} of the area" for share in TOP_SHARES)],
-        [(name, *(f"{each.against_all.captured(share):.0%}" for share in TOP_SHARES)) for name, each in curves.items()],
-    )
+    rows = [[name, *(f"{each.against_all.captured(top):.0%}" for top in TOP_SHARES)] for name, each in curves.items()]
+    page.table(["Deposits found in", *(f"The best {top:.0%} of the area" for top in TOP_SHARES)], rows)

@@ -22,9 +22,8 @@ def write_evaluation_report(
 ) -> None:
     page = Page(f"How well {name} ranks the occurrences")
     page.verdict("doubtful", verdict)
-    page.figure(
-        maps([picture], deposits), "The map, coloured by its ranking of the ground. Circles are the occurrences."
-    )
+    caption = "The map, coloured by its ranking of the ground. Circles are the occurrences."
+    page.figure(maps([picture], deposits), caption)
     page.heading("Curves")
     add_curves(page, {"This map": curves})
     page.write(path, provenance, {})

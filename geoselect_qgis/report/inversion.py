@@ -14,30 +14,25 @@ from .page import Page
 from .provenance import Provenance
 from .slices import slices
 
-WELL_SEEN = 0.02
+WELL_SEEN = 0.02  # of the sensitivity at the surface
 
 
 def write_inversion_report(path: Path, results: Sequence[Inverted], provenance: Provenance) -> None:
     page = Page(f"Inversion of {' and '.join(result.survey.name for result in results)}")
     caution = "Many models fit the same readings. This is a smooth one: real bodies are smaller, sharper and stronger."
-    page.verdict(
-        "good" if all(each.reached for each in results) else "bad", [*(each.in_words() for each in results), caution]
-    )
+    tone = "good" if all(each.reached for each in results) else "bad"
+    page.verdict(tone, [*(each.in_words() for each in results), caution])
     through = _strongest(results[-1])
     for result in results:
         page.heading(result.volume.name)
-        page.figure(
-            slices(result.volume, through, logarithmic=result.volume.name == "Resistivity"),
-            f"{result.volume.name}, through the strongest anomaly that the readings see well.",
-        )
-        page.figure(
-            _fit(result), "The fit. A misfit of one means that the readings are matched as well as their errors allow."
-        )
-        page.figure(
-            _maps(result),
-            "The readings in plan. Residuals should look like noise: a pattern is something that the model lacks."
-            + " Each is drawn at the middle of its array." * (result.survey.places.ndim == 3),
-        )
+        cuts = slices(result.volume, through, logarithmic=result.volume.name == "Resistivity")
+        page.figure(cuts, f"{result.volume.name}, through the strongest anomaly that the readings see well.")
+        caption = "The fit. A misfit of one means that the readings are matched as well as their errors allow."
+        page.figure(_fit(result), caption)
+        caption = "The readings in plan. Residuals should look like noise: a pattern is something that the model lacks."
+        if result.survey.places.ndim == 3:
+            caption += " Each is drawn at the middle of its array."
+        page.figure(_maps(result), caption)
     page.heading("Sensitivity")
     page.figure(
         slices(results[0].sensitivity, through, colours="magma", logarithmic=True),
@@ -50,9 +45,8 @@ def write_inversion_report(path: Path, results: Sequence[Inverted], provenance: 
 
 def _strongest(result: Inverted) -> tuple[int, ...]:
     values = np.nan_to_num(result.volume.values) * (result.sensitivity.values >= WELL_SEEN)
-    return tuple(
-        map(int, np.unravel_index(ndimage.gaussian_filter(values, 1.5, mode="constant").argmax(), values.shape))
-    )
+    peak = ndimage.gaussian_filter(values, 1.5, mode="constant").argmax()
+    return tuple(map(int, np.unravel_index(peak, values.shape)))
 
 
 def _comparable(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
@@ -66,7 +60,8 @@ def _comparable(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
 
 
 def _fit(result: Inverted) -> Figure:
-    (figure, (steps, pairs, spread)), (observed, predicted, unit) = panels(1, 3, 2.9), _comparable(result)
+    figure, (steps, pairs, spread) = panels(1, 3, 2.9)
+    observed, predicted, unit = _comparable(result)
     steps.semilogy(result.history, "o-", color=BLUE, markersize=3)
     steps.axhline(1, color=GREY)
     steps.xaxis.get_major_locator().set_params(integer=True)
@@ -80,15 +75,15 @@ def _fit(result: Inverted) -> Figure:
 
 
 def _maps(result: Inverted) -> Figure:
-    (figure, axes), (observed, predicted, unit) = panels(1, 3, 3.6, sharey=True), _comparable(result)
+    figure, axes = panels(1, 3, 3.6, sharey=True)
+    observed, predicted, unit = _comparable(result)
     places = result.survey.places.reshape(len(observed), -1, 3).mean(1)
+    dot_size = np.clip(30_000 / len(observed), 4, 30)
     shared = dict(zip(("vmin", "vmax"), np.nanquantile(observed, [0.01, 0.99]), strict=True))
     views = [("Observed", observed, shared), ("Predicted", predicted, shared)]
     views.append(("Residual", result.residuals, {"vmin": -3, "vmax": 3, "cmap": "RdBu_r"}))
     for each, (title, values, colours) in zip(axes, views, strict=True):
-        image = each.scatter(
-            *places[:, :2].T, np.clip(30_000 / len(values), 4, 30), values, marker="s", linewidths=0, **colours
-        )
+        image = each.scatter(*places[:, :2].T, dot_size, values, marker="s", linewidths=0, **colours)
         as_map(each, title)
         colour_bar(figure, image, each, "Standard deviations" if title == "Residual" else unit, location="bottom")
     return figure

@@ -17,6 +17,7 @@ from .colours import FOLD_COLOURS, PROSPECTIVITY_COLOURS
 from .figures import as_map, colour_bar, panels
 
 SIDE = 700  # cells: more than a figure can show
+OPEN_CIRCLE = {"markerfacecolor": "none", "markeredgecolor": "black", "markeredgewidth": 0.6}
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,8 @@ class Picture:
 
     @classmethod
     def of(cls, raster: Raster, title: str = "", kind: str = "scores") -> "Picture":
-        (height, width), step = raster.grid.shape, max(raster.grid.shape) // SIDE + 1
-        values = np.array(
-            [raster.read([0], (slice(row, row + 1), slice(0, width)))[0, 0, ::step] for row in range(0, height, step)]
-        )
+        step = max(raster.grid.shape) // SIDE + 1
+        values = raster.thinned(raster.grid.whole, step)
         return cls(title or raster.name, values, raster.grid.scaled((step, step), (len(values), values.shape[1])), kind)
 
 
@@ -45,7 +44,8 @@ def _style(picture: Picture, values: Floats) -> tuple[Floats, dict[str, Any], di
         return values, {"cmap": colours, "vmin": -0.5, "vmax": colours.N - 0.5}, present
     if picture.kind == "uncertainty":
         return values, {"cmap": "Purples", "vmin": 0, "vmax": np.quantile(np.r_[values[known], 0], 0.98)}, {}
-    stops, ranks = np.linspace(0, 1, len(PROSPECTIVITY_COLOURS)), np.full(values.shape, np.nan)
+    stops = np.linspace(0, 1, len(PROSPECTIVITY_COLOURS))
+    ranks = np.full(values.shape, np.nan)
     if known.any():
         ranks[known] = np.interp(percentiles(values[known], values[known]), list(PROSPECTIVITY_COLOURS), stops)
     ramp = LinearSegmentedColormap.from_list("", [colour for colour, _ in PROSPECTIVITY_COLOURS.values()])
@@ -59,16 +59,15 @@ def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
     width, height = np.ptp(corners, axis=0)
     figure, axes = panels(1, len(pictures), float(np.clip(6.6 / len(pictures) * height / width, 2, 6)) + 0.6)
     for each, picture in zip(axes, pictures, strict=True):
-        step, grid = max(picture.values.shape) // SIDE + 1, picture.grid
+        step = max(picture.values.shape) // SIDE + 1
+        grid = picture.grid
         values, options, ticks = _style(picture, picture.values[::step, ::step])
         west, east_step, row_east, north, column_north, north_step = grid.transform
         onto_map = Affine2D.from_values(east_step, column_north, row_east, north_step, west, north) + each.transData
         extent = (0, values.shape[1] * step, len(values) * step, 0)
         image = each.imshow(values, extent=extent, transform=onto_map, interpolation="nearest", **options)
         size = 4.5 if len(deposits) < 300 else 2
-        each.plot(
-            *deposits.T, "o", markersize=size, markerfacecolor="none", markeredgecolor="black", markeredgewidth=0.6
-        )
+        each.plot(*deposits.T, "o", markersize=size, **OPEN_CIRCLE)
         own = grid.to_map(grid.lattice(2))
         each.set(xlim=(own[:, 0].min(), own[:, 0].max()), ylim=(own[:, 1].min(), own[:, 1].max()))
         as_map(each, picture.title)

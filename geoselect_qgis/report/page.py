@@ -57,7 +57,8 @@ class Interval:
 
 class Page:
     def __init__(self, title: str) -> None:
-        self._title, self._parts = escape(title), list[str]()
+        self._title = escape(title)
+        self._parts = list[str]()
 
     def verdict(self, tone: str, lines: Iterable[str]) -> None:
         """`tone` is good, doubtful or bad."""
@@ -83,7 +84,8 @@ class Page:
     def figure(self, figure: Figure, caption: str) -> None:
         picture = io.BytesIO()
         figure.savefig(picture, format="png", metadata={"Software": None}, pil_kwargs={"compress_level": 3})
-        source, words = base64.b64encode(picture.getvalue()).decode(), escape(caption)
+        source = base64.b64encode(picture.getvalue()).decode()
+        words = escape(caption)
         image = f'<img alt="{words.partition(". ")[0]}" src="data:image/png;base64,{source}">'
         self._parts.append(f"<figure>{image}<figcaption>{words}</figcaption></figure>")
 
@@ -102,7 +104,6 @@ class Page:
             f"<title>{self._title}</title><style>{STYLE}</style>"
         )
         body = "\n".join([f"<h1>{self._title}</h1>", *self._parts])
+        html = f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
         with reported_as(f"'{path.name}' cannot be written"):
-            path.write_text(
-                f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n', "utf-8"
-            )
+            path.write_text(html, "utf-8")

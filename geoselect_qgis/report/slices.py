@@ -22,7 +22,8 @@ def slices(
     logarithmic: bool = False,
 ) -> Figure:
     """`samples` are rows of (x, y, z, value). Those near a slice are drawn on it, in the same colours."""
-    mesh, (level, row, column) = volume.mesh, through
+    mesh = volume.mesh
+    level, row, column = through
     cuts = volume.values[level], volume.values[:, row], volume.values[:, :, column]
     shown = np.concatenate([cut[~np.isnan(cut)] for cut in cuts])
     scale: Any = (LogNorm if logarithmic else Normalize)(*np.quantile(shown if len(shown) else [1], [0.002, 0.998]))
