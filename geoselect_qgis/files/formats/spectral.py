@@ -1,14 +1,14 @@
 """The features file (.gsfeatures), and the model (.gsmodel) and selection of a search between drillholes."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from ...engine.trees import Forest
-from ...engine.volumes.estimation.ensemble import Ensemble, Networks, Standardiser, Trees
+from ...engine.volumes.estimation.ensemble import Ensemble, Part
 from ...engine.volumes.estimation.findings import Findings
-from ...engine.volumes.estimation.marquardt import Network
+from ...engine.volumes.estimation.learners import LEARNERS
+from ...engine.volumes.estimation.learners.learner import ReadArray
 from ...engine.volumes.estimation.prediction import ErrorCurve, VolumeModel
 from ...engine.volumes.meshes import Mesh
 from ...engine.volumes.spectral.features import FeatureSet, PropertyScaling, Transform
@@ -28,25 +28,27 @@ def _packed(transform: Transform) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _transform(archive: Archive) -> Transform:
-    names, wavelets = tuple(map(str, archive.document["properties"])), Wavelets(**archive.document["wavelets"])
+    names = tuple(map(str, archive.document["properties"]))
+    wavelets = Wavelets(**archive.document["wavelets"])
     scaling = PropertyScaling(names, *(archive.array(name, len(names)) for name in SCALING_ARRAYS))
     unmixing = archive.array("unmixing", -1, len(names))
     profiles = archive.array("profiles", -1, wavelets.scales, len(wavelets.azimuths()))
     raw = len(unmixing) * wavelets.scales * len(wavelets.azimuths())
-    centres, reduction = archive.array("raw_centres", raw), archive.array("reduction", raw, len(profiles))
+    centres = archive.array("raw_centres", raw)
+    reduction = archive.array("reduction", raw, len(profiles))
     return Transform(scaling, wavelets, unmixing, centres, reduction, profiles)
 
 
 def write_features(path: FilePath, source: FeatureSet) -> None:
     document, arrays = _packed(source.transform)
-    write_archive(
-        path, "features", document | {"crs": source.crs}, arrays | asdict(source.mesh) | {"values": source.values}
-    )
+    arrays |= asdict(source.mesh) | {"values": source.values}
+    write_archive(path, "features", document | {"crs": source.crs}, arrays)
 
 
 def read_feature_set(path: FilePath) -> FeatureSet:
     with open_archive(path, "features") as archive:
-        mesh, transform = Mesh(*(archive.array(axis, -1) for axis in "zyx")), _transform(archive)
+        mesh = Mesh(*(archive.array(axis, -1) for axis in "zyx"))
+        transform = _transform(archive)
         values = archive.array("values", mesh.shape[0], len(transform.scaling.names), *mesh.shape[1:], gaps=True)
         return FeatureSet(mesh, str(archive.document["crs"]), values, transform)
 
@@ -56,62 +58,41 @@ def write_volume_model(path: FilePath, model: VolumeModel) -> None:
     arrays |= {"error_grades": model.errors.grades, "error_variances": model.errors.variances}
     parts = []
     for index, (part, share) in enumerate(zip(model.ensemble.parts, model.ensemble.shares.tolist(), strict=True)):
-        parts.append(
-            {
-                "kind": "forest" if isinstance(part, Trees) else "networks",
-                "share": share,
-                "columns": part.columns.tolist(),
-            }
-        )
-        if isinstance(part, Trees):
-            own = {"nodes": part.forest.nodes, "sizes": part.forest.sizes}
-        else:
-            own = {side: np.array(list(asdict(getattr(part, side)).values())) for side in ("inputs", "outputs")}
-            own |= {layer: np.array([getattr(each, layer) for each in part.members]) for layer in ("hidden", "output")}
-        arrays |= {f"part{index}.{name}": array for name, array in own.items()}
+        parts.append({"kind": part.learner.name, "share": share, "columns": part.columns})
+        arrays |= {f"part{index}.{name}": array for name, array in part.learner.to_arrays().items()}
     document |= {"field": model.field, "classes": model.classes, "cell_size": model.cell_size, "seed": model.seed}
     write_archive(path, "volume-model", document | {"parts": parts, "versions": {"numpy": np.__version__}}, arrays)
 
 
 def read_volume_model(path: FilePath) -> VolumeModel:
     with open_archive(path, "volume-model") as archive:
-        document, transform = archive.document, _transform(archive)
+        document = archive.document
+        transform = _transform(archive)
         classes = {int(code): str(name) for code, name in dict(document["classes"]).items()}
-        targets, candidates = len(classes) or 1, len(transform.features())
-        parts = tuple(
-            _part(archive, f"part{index}.", part, candidates, targets) for index, part in enumerate(document["parts"])
-        )
-        shares, grades = (
-            np.array([float(part["share"]) for part in document["parts"]]),
-            archive.array("error_grades", -1),
-        )
-        if not abs(shares.sum() - 1) < 1e-6:
-            raise ValueError("shares")
-        errors, (height, width) = (
-            ErrorCurve(grades, archive.array("error_variances", len(grades))),
-            document["cell_size"],
-        )
-        cell_size = float(height), float(width)
-        return VolumeModel(
-            str(document["field"]), classes, transform, cell_size, Ensemble(parts, shares), errors, document["seed"]
-        )
+        ensemble = _ensemble(archive, candidates=len(transform.features()), targets=len(classes) or 1)
+        grades = archive.array("error_grades", -1)
+        errors = ErrorCurve(grades, archive.array("error_variances", len(grades)))
+        height, width = map(float, document["cell_size"])
+        field = str(document["field"])
+        return VolumeModel(field, classes, transform, (height, width), ensemble, errors, document["seed"])
 
 
-def _part(archive: Archive, prefix: str, part: dict[str, Any], candidates: int, targets: int) -> Networks | Trees:
-    columns = np.array(part["columns"], int)
-    if not 0 <= columns.min() <= columns.max() < candidates:
-        raise ValueError("columns")
-    if part["kind"] == "forest":
-        forest = Forest(archive.array(prefix + "nodes"), archive.array(prefix + "sizes", -1), len(columns))
-        forest.check(targets)
-        return Trees(columns, forest)
-    inputs, outputs = (
-        Standardiser(*archive.array(prefix + side, len(fields(Standardiser)), width))
-        for side, width in (("inputs", len(columns)), ("outputs", targets))
-    )
-    hidden = archive.array(prefix + "hidden", -1, len(columns) + 1, -1)
-    output = archive.array(prefix + "output", len(hidden), hidden.shape[2] + 1, targets)
-    return Networks(columns, inputs, outputs, tuple(map(Network, hidden, output)))
+def _ensemble(archive: Archive, candidates: int, targets: int) -> Ensemble:
+    parts = []
+    for index, part in enumerate(archive.document["parts"]):
+        columns = tuple(map(int, part["columns"]))
+        if not 0 <= min(columns) <= max(columns) < candidates:
+            raise ValueError("columns")
+        read = _reader(archive, f"part{index}.")
+        parts.append(Part(LEARNERS[part["kind"]].from_arrays(read, len(columns), targets), columns))
+    shares = np.array([float(part["share"]) for part in archive.document["parts"]])
+    if not abs(shares.sum() - 1) < 1e-6:
+        raise ValueError("shares")
+    return Ensemble(tuple(parts), shares)
+
+
+def _reader(archive: Archive, prefix: str) -> ReadArray:
+    return lambda name, *shape: archive.array(prefix + name, *shape)
 
 
 def write_findings(path: FilePath, found: Findings) -> None:

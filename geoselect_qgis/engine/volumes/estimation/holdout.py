@@ -8,21 +8,23 @@ from ...arrays import Floats, Ints, generator
 from ...execution.budget import announcing_time_left
 from ...execution.journal import Journal
 from ...execution.portable import portable
-from ...execution.workers import Cluster, Workers, workers_of
+from ...execution.workers import Cluster, workers_of
 from ...progress import Progress
-from ...search.estimates import Estimate
-from ...search.strategy import pareto_front
-from ...search.verdict import BETTER, UNDECIDED, WORSE, Comparison
+from ...search.holdout import nested_holdout
+from ...search.strategy import Choice, pareto_front
 from ..spectral.features import FeatureSet
 from .composites import Composites, Splitter
-from .findings import Findings, FrontPoint
+from .findings import RIVALS, Findings, FrontPoint
 from .interpolation import kriging, nearest_neighbour
+from .judge import HoleJudge
+from .learners.forest import RandomForest
 from .objective import Scorer, Table
 from .prediction import ErrorCurve, VolumeModel
 from .procedure import Learnt, Procedure, SpectralSettings
+from .recipes import RECIPES
 
-RESAMPLES = 1000
 RIVAL_MEMBERS = 3
+LEARNING_SHARE = 0.85  # of a fold's time; the rivals take the rest
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,18 @@ class SpectralResult:
 def rival_guesses(
     procedure: Procedure, composites: Composites, features: Floats, places: Floats, progress: Progress
 ) -> dict[str, Floats]:
-    """What each of RIVALS, given the procedure's holes, predicts at places that have these features."""
-    everything, known = (
-        tuple(range(features.shape[1])),
-        (composites.places[procedure.rows], composites.targets[procedure.rows]),
-    )
-    decay, _ = procedure.tuned(everything, progress.part(0, 0.5))
-    guesses = {"all": procedure.networks(everything, decay, RIVAL_MEMBERS).each(features).mean(0)}
-    progress.update(0.7)
-    return guesses | {
+    """What each of RIVALS, given the procedure's holes, predicts at rows of (x, y, z) that have these features."""
+    stage = progress.stages(networks=1, others=1)
+    everything = procedure.tuned(tuple(range(features.shape[1])), stage["networks"])
+    networks = procedure.networks(everything.choice, everything.decay, RIVAL_MEMBERS)
+    stage["others"].update(0)
+    forest = procedure.fitted(RandomForest, procedure.of_kind("property"))
+    known = composites.places[procedure.rows], composites.targets[procedure.rows]
+    return {
+        "all": networks.learner.predict(features).mean(0),
         "nearest": nearest_neighbour(*known, places),
-        "kriging": kriging(*known, places, generator(procedure.scorer.table.seed, "kriging", procedure.name)),
-        "forest": procedure.forest(procedure.properties).each(features[:, procedure.properties])[0],
+        "kriging": kriging(*known, places, generator(procedure.table.seed, "kriging", procedure.fold)),
+        "forest": forest.learner.predict(features[:, forest.columns]).mean(0),
     }
 
 
@@ -64,65 +66,58 @@ def search_features(
     cluster: Cluster | None,
     progress: Progress,
 ) -> SpectralResult:
-    with workers_of(cluster) as workers:
-        return _search(source, composites, field, settings, seed, journal_folder, workers, progress)
+    """A model of the composites' targets, which `field` names, and how the whole search does on unseen holes.
 
+    With a `journal_folder`, scores are kept there, and a search that was stopped resumes from them.
+    """
+    stage = progress.stages(features=2, search=98)
+    splitter = Splitter(composites, settings.split == "holes", seed)
+    outer = splitter.outer()
+    features = source.transform.features()
+    table = Table(source.at(composites.cells, stage["features"]), composites.targets, seed)
+    identity = (settings, composites.holes.tolist(), composites.cells.tolist())
+    journal = Journal(journal_folder, table.fingerprint(*identity)) if journal_folder else None
 
-def _search(
-    source: FeatureSet,
-    composites: Composites,
-    field: str,
-    settings: SpectralSettings,
-    seed: int,
-    journal_folder: str,
-    workers: Workers,
-    progress: Progress,
-) -> SpectralResult:
-    splitter, features = Splitter(composites, settings.split == "holes", seed), source.transform.features()
-    outer, table = (
-        splitter.outer(),
-        Table(source.at(composites.cells, progress.part(0, 0.02)), composites.targets, seed),
-    )
-    parts = (settings, composites.holes.tolist(), composites.cells.tolist())
-    journal = Journal(journal_folder, table.fingerprint(*parts)) if journal_folder else None
-    scorer = Scorer(table, journal, workers)
-    if resumed := len(scorer.scores):
-        progress.info(f"Resuming an earlier run, with {resumed} subsets scored.")
-    progress.info(f"Searching {len(features)} features, on {'CUDA and ' * bool(table.gpu)}the CPU.")
-    progress, stretch = announcing_time_left(progress.part(0.02, 1)), 1 / (len(outer) + 0.85 * splitter.by_hole)
-    held_out, folds = list[dict[str, Floats]](), list[Learnt]()
-    for fold, split in enumerate(outer):
-        part = progress.part(fold * stretch, (fold + 1) * stretch)
-        procedure, unseen = (
-            Procedure(scorer, splitter, features, settings, split.train, fold),
-            table.features[split.test],
-        )
-        folds.append(procedure.run(part.part(0, 0.85)))
-        mean, variance = folds[-1].ensemble(unseen[:, folds[-1].ensemble.columns])
-        rivals = rival_guesses(procedure, composites, unseen, composites.places[split.test], part.part(0.85, 1))
-        held_out.append({"delivered": mean, "variance": variance, **rivals})
-    final = folds[0]
-    if splitter.by_hole:
-        everything = Procedure(scorer, splitter, features, settings, np.arange(len(composites.cells)), None)
-        final = everything.run(progress.part(len(outer) * stretch, 1))
-    tested = np.concatenate([split.test for split in outer])
-    guesses = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
-    observed, delivered, variance = composites.targets[tested], guesses.pop("delivered"), guesses.pop("variance")
-    judge, means = _Judge(observed, splitter.units[tested], seed), final.trials.means()
+    def without(fold: int | None) -> Procedure:
+        rows = np.arange(len(composites.cells)) if fold is None else outer[fold].train
+        return Procedure(scorer, splitter, features, settings, rows, fold)
 
-    def names(choice: tuple[int, ...]) -> tuple[str, ...]:
+    def learn(fold: int | None, part: Progress) -> Learnt:
+        return RECIPES[settings.recipe].learn(without(fold), part)
+
+    def predict(fold: int, learnt: Learnt, part: Progress) -> tuple[Choice, dict[str, Floats]]:
+        unseen = table.features[outer[fold].test]
+        mean, variance = learnt.ensemble(unseen[:, learnt.ensemble.columns])
+        rivals = rival_guesses(without(fold), composites, unseen, composites.places[outer[fold].test], part)
+        return learnt.choice, {"delivered": mean, "variance": variance, **rivals}
+
+    def names(choice: Choice) -> tuple[str, ...]:
         return tuple(features[index].name for index in choice)
 
+    with workers_of(cluster) as workers:
+        scorer = Scorer(table, journal, workers)
+        if resumed := len(scorer.scores):
+            progress.info(f"Resuming an earlier run, with {resumed} subsets scored.")
+        progress.info(f"Searching {len(features)} features, on {'CUDA and ' * bool(table.gpu)}the CPU.")
+        timed = announcing_time_left(stage["search"])
+        final, folds = nested_holdout(range(len(outer)), learn, predict, splitter.by_hole, LEARNING_SHARE, timed)
+
+    choices, held_out = zip(*folds, strict=True)
+    guesses = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
+    delivered = guesses["delivered"]
+    tested = np.concatenate([split.test for split in outer])
+    judge = HoleJudge(composites.targets[tested], splitter.units[tested], seed)
+    means = final.trials.means()
     findings = Findings(
         field=field,
         classes=tuple(composites.classes.values()),
         features=names(final.choice),
         candidates=len(features),
-        score=judge.estimate(judge.scores(delivered)),
+        score=judge.estimate(delivered),
         chance=judge.chance,
-        rivals={name: judge.compare(delivered, other) for name, other in guesses.items()},
+        rivals={name: judge.compare(delivered, guesses[name]) for name in RIVALS},
         shares=final.shares,
-        chosen_share={features[i].name: sum(i in each.choice for each in folds) / len(folds) for i in final.choice},
+        chosen_share={features[i].name: sum(i in each for each in choices) / len(choices) for i in final.choice},
         holes=int(composites.holes.max() + 1),
         composites=len(composites.cells),
         settings=settings,
@@ -131,40 +126,7 @@ def _search(
         resumed_scores=resumed,
         front=tuple(FrontPoint(names(choice), means[choice]) for choice in pareto_front(means, len)),
     )
-    errors = ErrorCurve.learn(delivered[:, 0], variance[:, 0], observed[:, 0])
-    model = VolumeModel(
-        field, composites.classes, source.transform, source.mesh.cell_size, final.ensemble, errors, seed
-    )
+    curve = ErrorCurve.learn(delivered[:, 0], guesses["variance"][:, 0], composites.targets[tested, 0])
+    model = VolumeModel(field, composites.classes, source.transform, source.mesh.cell_size, final.ensemble, curve, seed)
     tried = np.array([(len(choice), score) for choice, score in means.items()])
     return SpectralResult(model, findings, tested, delivered, tried, str(journal.folder) if journal else "")
-
-
-class _Judge:
-    """R² or balanced accuracy, as it is and then with the holes resampled."""
-
-    def __init__(self, observed: Floats, units: Ints, seed: int) -> None:
-        self._observed, self._units = observed, np.unique(units, return_inverse=True)[1]
-        count = self._units.max() + 1
-        self._draws = np.vstack([np.ones(count), generator(seed, "intervals").exponential(size=(RESAMPLES, count))])
-        self._present = np.unique(observed.argmax(1))
-        self.chance = 0.0 if observed.shape[1] == 1 else 1 / len(self._present)
-
-    def _sums(self, values: np.ndarray) -> Floats:
-        return self._draws @ np.bincount(self._units, values)
-
-    def scores(self, predicted: Floats) -> Floats:
-        if predicted.shape[1] == 1:
-            centred = self._observed[:, 0] - self._observed.mean()
-            variance = self._sums(centred**2) - self._sums(centred) ** 2 / self._sums(np.ones(len(centred)))
-            return 1 - self._sums(np.square(predicted - self._observed)[:, 0]) / variance.clip(min=1e-30)
-        truth, right = self._observed.argmax(1), predicted.argmax(1) == self._observed.argmax(1)
-        return np.mean([self._sums(right & (truth == each)) / self._sums(truth == each) for each in self._present], 0)
-
-    def estimate(self, scores: Floats) -> Estimate:
-        return Estimate(float(scores[0]), *np.quantile(scores[1:], [0.025, 0.975]).tolist())
-
-    def compare(self, delivered: Floats, other: Floats) -> Comparison:
-        ours, theirs = self.scores(delivered), self.scores(other)
-        lead, skilful = self.estimate(ours - theirs), self.estimate(ours).low > self.chance
-        verdict = BETTER if lead.low > 0 and skilful else WORSE if lead.high < 0 else UNDECIDED
-        return Comparison(self.estimate(theirs), lead, verdict)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,19 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from .... import __version__
-from ...arrays import Floats, generator
+from ...arrays import Floats, Ints, generator
 from ...execution.journal import Journal
 from ...execution.workers import HERE, Workers
 from ...progress import Progress
 from ...search.strategy import Choice
 from .composites import Split
-from .ensemble import Networks
+from .learners.learner import Learner, Training
+from .learners.networks import Networks
 
 SEARCH_SAMPLES = 1200  # for one fit; more would only sharpen a score that the holes already limit
 
 
-class Job(NamedTuple):
-    search: object
+class FitPlan(NamedTuple):
+    """Which networks to fit. Its values also key their random stream, and their score in the journal."""
+
+    purpose: object
     choice: Choice
     decay: float
     steps: int
@@ -31,7 +35,7 @@ class Job(NamedTuple):
 @dataclass(frozen=True)
 class Table:
     features: Floats  # (composite, feature)
-    targets: Floats
+    targets: Floats  # (composite, target)
     seed: int
 
     @cached_property
@@ -43,18 +47,25 @@ class Table:
             return ""
         return "cuda" if torch.cuda.is_available() else ""
 
-    def guesses(self, job: Job, splits: Sequence[Split], members: int = 1) -> Floats:
-        """For each split's test rows in turn."""
-        rng, guesses = generator(self.seed, "fit", tuple(job)), []
-        columns = np.array(job.choice)
+    def samples(self, rows: Ints, choice: Choice) -> tuple[Floats, Floats]:
+        """The inputs and targets to learn from."""
+        return self.features[rows][:, choice], self.targets[rows]
+
+    def cross_validated(
+        self, kind: type[Learner], choice: Choice, splits: Sequence[Split], training: Training, rng: np.random.Generator
+    ) -> Floats:
+        """(composite, target) guesses for each split's test rows in turn, learnt from its training rows."""
+        guesses = []
         for split in splits:
-            rows = split.train[:: -(-len(split.train) // SEARCH_SAMPLES)]
-            table, every = self.features[np.ix_(rows, columns)], [slice(None)] * members
-            networks = Networks.fit(
-                table, range(len(job.choice)), self.targets[rows], job.decay, job.steps, rng, self.gpu, every
-            )
-            guesses.append(networks.each(self.features[np.ix_(split.test, columns)]).mean(0))
+            learner = kind.fit(*self.samples(split.train, choice), training, rng)
+            guesses.append(learner.predict(self.features[np.ix_(split.test, choice)]).mean(0))
         return np.concatenate(guesses)
+
+    def guesses(self, plan: FitPlan, splits: Sequence[Split], members: int = 1) -> Floats:
+        """Cross-validated, by the plan's networks."""
+        thinned = [Split(split.train[:: math.ceil(len(split.train) / SEARCH_SAMPLES)], split.test) for split in splits]
+        training = Training(plan.decay, plan.steps, [slice(None)] * members, self.gpu)
+        return self.cross_validated(Networks, plan.choice, thinned, training, generator(self.seed, "fit", tuple(plan)))
 
     def fingerprint(self, *settings: object) -> str:
         digest = hashlib.sha256(repr((__version__, self.seed, self.features.shape, self.gpu, settings)).encode())
@@ -63,11 +74,14 @@ class Table:
         return digest.hexdigest()
 
 
-def score(table: Table, task: tuple[Job, Sequence[Split]]) -> float:
-    """One less the squared error's share of the variance."""
-    job, splits = task
+def score(table: Table, task: tuple[FitPlan, Sequence[Split]]) -> float:
+    """One less the squared error's share of the variance.
+
+    That variance includes any hidden holes, but it scales every subset's error alike, so it changes no choice.
+    """
+    plan, splits = task
     observed = table.targets[np.concatenate([split.test for split in splits])]
-    return float(1 - np.square(table.guesses(job, splits) - observed).mean(0).sum() / table.targets.var(0).sum())
+    return float(1 - np.square(table.guesses(plan, splits) - observed).mean(0).sum() / table.targets.var(0).sum())
 
 
 @dataclass
@@ -75,21 +89,23 @@ class Scorer:
     table: Table
     journal: Journal | None = None
     workers: Workers = HERE
-    scores: dict[Job, float] = field(default_factory=dict)
+    scores: dict[FitPlan, float] = field(default_factory=dict)
     fits: int = 0
 
     def __post_init__(self) -> None:
         for entry in self.journal.entries() if self.journal else ():
-            for (search, choice, decay, steps), value in json.loads(str(entry["scores"])):
-                self.scores[Job(search, tuple(choice), decay, steps)] = value
+            for (purpose, choice, decay, steps), value in json.loads(str(entry["scores"])):
+                self.scores[FitPlan(purpose, tuple(choice), decay, steps)] = value
 
-    def prepare(self, jobs: Sequence[Job], splits: Sequence[Split], progress: Progress) -> None:
-        missing, done = [job for job in dict.fromkeys(jobs) if job not in self.scores], []
+    def prepare(self, plans: Sequence[FitPlan], splits: Sequence[Split], progress: Progress) -> None:
+        """Fill in `scores` for these plans."""
+        tasks = [(plan, splits) for plan in dict.fromkeys(plans) if plan not in self.scores]
+        done = []
         try:
-            for (job, _), value in self.workers.map(score, self.table, [(job, splits) for job in missing], progress):
-                self.scores[job] = value
+            for (plan, _), value in self.workers.map(score, self.table, tasks, progress):
+                self.scores[plan] = value
                 self.fits += len(splits)
-                done.append((job, value))
+                done.append((plan, value))
         finally:
             if self.journal and done:
                 self.journal.record({"scores": np.array(json.dumps(done))})
