@@ -13,7 +13,8 @@ PAPER_SIZE = DepositPlan((62, 90, 110), (25, 10), holes=19)  # 613,800 cells, an
 
 
 def chain(plan: DepositPlan, textbook: float | None) -> None:
-    deposit, peaks = synthetic_deposit(plan, seed=0), []
+    deposit = synthetic_deposit(plan, seed=0)
+    peaks = []
 
     def timed(algorithm: str, note: str = "", **inputs: object) -> float:
         results, seconds, peak = qgis_process(algorithm, **inputs)
@@ -27,13 +28,15 @@ def chain(plan: DepositPlan, textbook: float | None) -> None:
     print(f"{deposit.mesh.cells:,} cells, {len(set(deposit.mesh.cells_at(deposit.places))):,} of them drilled")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        files, volumes = write_deposit(folder, deposit), [folder / f"{each}.tif" for each in deposit.properties]
+        files = write_deposit(folder, deposit)
+        volumes = [folder / f"{each}.tif" for each in deposit.properties]
         for volume in volumes:
             timed("importvolume", MODEL=files[volume.stem], OUTPUT=volume)
-        samples, features, model = folder / "samples.gpkg", folder / "f.gsfeatures", folder / "m.gsmodel"
-        timed(
-            "desurveydrillholes", **{k.upper(): files[k] for k in ("collars", "surveys", "intervals")}, OUTPUT=samples
-        )
+        samples = folder / "samples.gpkg"
+        features = folder / "f.gsfeatures"
+        model = folder / "m.gsmodel"
+        tables = {name.upper(): files[name] for name in ("collars", "surveys", "intervals")}
+        timed("desurveydrillholes", **tables, OUTPUT=samples)
         timed("spectralfeatures", INPUTS=volumes, OUTPUT=features)
         given = {"FEATURES": features, "SAMPLES": samples, "FIELD": "Au_gpt", "MODEL": model}
         searches = {", with the paper's settings": {"RECIPE": 1, "SPLIT": 1}} if textbook else {}

@@ -27,11 +27,13 @@ CRS = "EPSG:32610"
 
 def true_scores(deposit: Deposit, features: Path, prediction: Path) -> dict[str, float]:
     """R² against the truth, on 20,000 cells that no hole touches. The rivals get every hole too."""
-    source, mesh = read_feature_set(features), deposit.mesh
+    source = read_feature_set(features)
+    mesh = deposit.mesh
     known = composite(mesh, deposit.places, deposit.holes, deposit.assays[:, None], np.ones(len(deposit.holes)), {})
     undrilled = np.setdiff1d(np.flatnonzero(~np.isnan(deposit.grade)), known.cells)
     cells = np.random.default_rng(0).choice(undrilled, 20_000, replace=False)
-    scorer, rows = Scorer(Table(source.at(known.cells, SILENT), known.targets, 0)), np.arange(len(known.cells))
+    scorer = Scorer(Table(source.at(known.cells, SILENT), known.targets, 0))
+    rows = np.arange(len(known.cells))
     procedure = Procedure(scorer, Splitter(known, True, 0), source.transform.features(), SpectralSettings(), rows, None)
     guesses = rival_guesses(procedure, known, source.at(cells, SILENT), mesh.centres(cells), SILENT)
     guesses["delivered"] = read_volume(prediction).values.ravel()[cells]
@@ -40,7 +42,8 @@ def true_scores(deposit: Deposit, features: Path, prediction: Path) -> dict[str,
 
 def main(folder: Path) -> int:
     deposit = synthetic_deposit(DepositPlan(), seed=0)
-    files, start = write_deposit(folder / "synthetic-deposit", deposit), time.perf_counter()
+    files = write_deposit(folder / "synthetic-deposit", deposit)
+    start = time.perf_counter()
     print(
         f"Made a synthetic deposit with {len(deposit.collars)} holes. Running the chain with qgis_process…", flush=True
     )
@@ -50,7 +53,9 @@ def main(folder: Path) -> int:
     ]
     tables = {name.upper(): files[name] for name in ("collars", "surveys", "intervals")}
     samples = run("desurveydrillholes", **tables, CRS=CRS, OUTPUT=folder / "samples.gpkg")["OUTPUT"]
-    features, model, grade = folder / "features.gsfeatures", folder / "gold.gsmodel", folder / "gold.tif"
+    features = folder / "features.gsfeatures"
+    model = folder / "gold.gsmodel"
+    grade = folder / "gold.tif"
     run("spectralfeatures", INPUTS=volumes, OUTPUT=features)
     outputs = {"MODEL": model, "SELECTION": folder / "gold.json", "REPORT": folder / "gold.html"}
     found = run("searchspectral", FEATURES=features, SAMPLES=samples, FIELD="Au_gpt", HOLE_FIELD="HoleID", **outputs)

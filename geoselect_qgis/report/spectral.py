@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from ..engine.arrays import Floats
 from ..engine.search.verdict import BETTER
 from ..engine.volumes.estimation.composites import Composites
-from ..engine.volumes.estimation.findings import RIVALS, Findings
+from ..engine.volumes.estimation.findings import RIVALS
 from ..engine.volumes.estimation.holdout import SpectralResult
 from ..engine.volumes.meshes import Volume
 from .figures import BLUE, GREY, ORANGE, colour_bar, label, panels, plain
@@ -26,14 +26,13 @@ def write_spectral_report(
     provenance: Provenance,
 ) -> None:
     found = result.findings
-    page, by_hole = Page(f"{found.field} between the drillholes"), found.settings.split == "holes"
-    tone = "good" if by_hole and found.rivals["kriging"].verdict == BETTER else "doubtful"
+    page = Page(f"{found.field} between the drillholes")
+    tone = "good" if found.settings.split == "holes" and found.rivals["kriging"].verdict == BETTER else "doubtful"
     chosen, blend, score = found.in_words()[:3]
     page.verdict(tone if found.skilful else "bad", [found.verdict(), score, chosen])
     page.heading("Against other methods")
-    page.text(
-        f"All are scored on the same held-out samples, of {found.composites:,} composites in {found.holes} holes."
-    )
+    samples = f"{found.composites:,} composites in {found.holes} holes"
+    page.text(f"All are scored on the same held-out samples, of {samples}.")
     lowest = 0 if found.classes else -0.3
     rows = [("GeoSelect", found.score, Interval(found.score, lowest, 1, found.chance), "")]
     for name, rival in found.rivals.items():
@@ -54,19 +53,18 @@ def write_spectral_report(
         slices(prediction, through, np.column_stack([composites.places, values])),
         "The prediction. Circles are the samples near each slice, in the same colours, and white dots trace the holes.",
     )
-    meaning = (
+    doubt = (
         "the chance that the rock type is another" if found.classes else "the expected error, as a standard deviation"
     )
-    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {meaning}.")
+    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {doubt}.")
     page.heading("What was chosen")
     page.text(blend)
     _describe_features(page, result)
-    derived = {"Mesh": prediction.mesh.describe(), "Networks trained": f"{found.fits:,}"}
-    page.write(path, provenance, derived)
+    page.write(path, provenance, {"Mesh": prediction.mesh.describe(), "Networks trained": f"{found.fits:,}"})
 
 
 def _fit_and_front(result: SpectralResult, observed: Floats) -> Figure:
-    found: Findings = result.findings
+    found = result.findings
     figure, (fit, front) = panels(1, 2, 3.9)
     if found.classes:
         counts = np.zeros((len(found.classes),) * 2)
@@ -92,9 +90,11 @@ def _fit_and_front(result: SpectralResult, observed: Floats) -> Figure:
 
 def _describe_features(page: Page, result: SpectralResult) -> None:
     found, transform = result.findings, result.model.transform
-    features, width = transform.features(), max(result.model.cell_size)
+    features = transform.features()
+    width = max(result.model.cell_size)
     chosen = [(index, feature) for index, feature in enumerate(features) if feature.name in found.features]
-    first, azimuths = len(features) - len(transform.profiles), transform.wavelets.azimuths()
+    first = len(features) - len(transform.profiles)
+    azimuths = transform.wavelets.azimuths()
     rows = []
     for index, feature in chosen[:40]:
         direction = "All" if feature.kind == "edges" else ""
@@ -114,13 +114,9 @@ def _describe_features(page: Page, result: SpectralResult) -> None:
         return
     profile = transform.profiles[spectral].sum(0)
     figure, axes = panels(1, len(profile), 2.9, subplot_kw={"projection": "polar"})
+    bearings = np.radians(np.r_[azimuths, azimuths + 180])
     for doubling, (rose, weights) in enumerate(zip(axes, profile, strict=True)):
-        rose.bar(
-            np.radians(np.r_[azimuths, azimuths + 180]),
-            np.tile(weights, 2),
-            min(0.5, np.pi / len(azimuths)),
-            color=BLUE,
-        )
+        rose.bar(bearings, np.tile(weights, 2), width=min(0.5, np.pi / len(azimuths)), color=BLUE)
         rose.set(theta_zero_location="N", theta_direction=-1, ylim=(0, profile.max()), yticks=[])
         rose.set_title(f"Scale {2**doubling * width:g}", fontsize=10)
     page.figure(

@@ -117,12 +117,14 @@ def run_search(
 
     `prepare` is shown each batch before the objective scores it, and may do the work for all of it at once.
     """
-    trials, free = Trials(), space.free()
+    trials = Trials()
+    free = space.free()
     alone: list[Choice] = [()] * strategy.repeats if space.forced else []
     budget = len(alone) + (strategy.budget(free.candidates) if free.candidates else 0)
 
     def scored(batch: Sequence[Choice]) -> bool:
-        batch, done = [space.whole(choice) for choice in batch], len(trials.order)
+        batch = [space.whole(choice) for choice in batch]
+        done = len(trials.order)
         if prepare:
             prepare(batch, progress.part(done / budget, (done + len(batch)) / budget))
         for choice in batch:

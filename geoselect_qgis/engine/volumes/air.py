@@ -5,16 +5,17 @@ from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import KDTree, QhullError
 
 from ..arrays import Floats, Mask
+from ..evidence.readings import DUMMY
 from .meshes import Mesh, middles
 
 ALWAYS_AIR = (-9999, -99999, -999999)
-DUMMY = 1e30
 MOST_POINTS = 200_000  # triangulated
 
 
 def marked_air(values: Floats) -> tuple[Mask, list[float]]:
     """The cells, and the markers that were found. A value that rock can have is a marker only if none lies in rock."""
-    air, markers = ~(np.abs(values) < DUMMY), []
+    air = ~(np.abs(values) < DUMMY)
+    markers = []
     for marker in (*ALWAYS_AIR, -100, 1e-8, 1e8, 0):
         marked = np.isclose(values, marker, rtol=1e-6, atol=0)
         others = ~(air | marked)

@@ -18,27 +18,26 @@ def from_blocks(
 
     `within` is the lowest and highest corner of the part that is wanted.
     """
-    edges, starts, stops = [], [], []
-    for axis in range(3):
-        along = centres[:, axis]
+    edges = []
+    starts, stops = np.empty((2, *centres.shape), int)  # each block's first cell, and the one past its last
+    for axis, along in enumerate(centres.T):
         if sizes is None:
             edges.append(_edges_around(_distinct(along, name), name))
-            starts.append(containing(edges[-1], along))
-            stops.append(starts[-1] + 1)
+            starts[:, axis] = containing(edges[-1], along)
+            stops[:, axis] = starts[:, axis] + 1
         else:
             ends = np.array([along - sizes[:, axis] / 2, along + sizes[:, axis] / 2])
             ends = ends if within is None else ends.clip(*within[:, axis])
             edges.append(_distinct(ends.ravel(), name, 0.02 * sizes[:, axis].min()))
-            start, stop = np.searchsorted(middles(edges[-1]), ends)
-            starts.append(start)
-            stops.append(stop)
+            starts[:, axis], stops[:, axis] = np.searchsorted(middles(edges[-1]), ends)
     mesh = Mesh(edges[2][::-1], edges[1][::-1], edges[0])
     require_room(mesh.cells, name)
-    return Volume(name, mesh, _painted(name, mesh, np.array(starts[::-1]).T, np.array(stops[::-1]).T, values))
+    return Volume(name, mesh, _painted(name, mesh, starts[:, ::-1], stops[:, ::-1], values))
 
 
 def _painted(name: str, mesh: Mesh, starts: Ints, stops: Ints, values: Floats) -> Floats:
-    painted, spans = np.full(mesh.shape, np.nan, np.float32), (stops - starts).prod(1)
+    painted = np.full(mesh.shape, np.nan, np.float32)
+    spans = (stops - starts).prod(1)
     cells = tuple(starts[spans == 1].T)
     painted[cells] = values[spans == 1]
     if not np.array_equal(painted[cells], values[spans == 1].astype(np.float32), equal_nan=True):
@@ -68,7 +67,8 @@ def _edges_around(centres: Floats, name: str) -> Floats:
     # Each centre is midway between its edges, so one edge fixes them all. The smoothest run of widths is taken.
     signs = (-1.0) ** np.arange(len(centres) + 1)
     edges = signs * np.r_[0, np.cumsum(2 * centres * signs[1:])]
-    bends = np.diff(edges, min(3, len(centres))) * signs[: -min(3, len(centres))] / (-2.0) ** min(3, len(centres))
+    order = min(3, len(centres))
+    bends = np.diff(edges, order) * signs[:-order] / (-2.0) ** order
     edges -= signs * np.median(bends)
     if np.diff(edges).min() <= 0:
         raise InputError(
@@ -82,7 +82,9 @@ def turned(volume: Volume, origin: Floats, degrees: float) -> Volume:
     mesh = volume.mesh
     if degrees % 360 == 0:
         return replace(volume, mesh=Mesh(mesh.z + origin[2], mesh.y + origin[1], mesh.x + origin[0]))
-    core, step, turn = mesh.regular(), min(mesh.cell_size), np.exp(1j * np.radians(degrees))
+    core = mesh.regular()
+    step = min(mesh.cell_size)
+    turn = np.exp(1j * np.radians(degrees))
     corners = (core.x[[0, -1], None] + 1j * core.y[[0, -1]]) * turn
     x, y = (np.arange(along.min(), along.max() + 0.999 * step, step) for along in (corners.real, corners.imag))
     target = Mesh(mesh.z, y[::-1], x)

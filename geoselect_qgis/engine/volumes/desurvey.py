@@ -20,7 +20,8 @@ def offsets_at(depths: Floats, stations: Floats, headings: Floats) -> Floats:
     headings = np.vstack([headings[:1], headings, headings[-1:]])
     lengths = np.diff(stations)
     whole = _along_arcs(headings[:-1], headings[1:], lengths, lengths)
-    starts, wanted = np.vstack([np.zeros(3), whole.cumsum(0)]), np.r_[0, depths]
+    starts = np.vstack([np.zeros(3), whole.cumsum(0)])
+    wanted = np.r_[0, depths]
     arc = np.searchsorted(stations, wanted, "right") - 1
     places = starts[arc] + _along_arcs(headings[arc], headings[arc + 1], lengths[arc], wanted - stations[arc])
     return places[1:] - places[0]
@@ -31,5 +32,6 @@ def _along_arcs(first: Floats, second: Floats, lengths: Floats, travelled: Float
     inward = second - cosines * first
     sines = np.linalg.norm(inward, axis=1, keepdims=True)
     angles = np.arctan2(sines, cosines) * (travelled / lengths)[:, None]
-    ahead, aside = np.sinc(angles / np.pi), np.sin(angles / 2) * np.sinc(angles / 2 / np.pi)
+    ahead = np.sinc(angles / np.pi)
+    aside = np.sin(angles / 2) * np.sinc(angles / 2 / np.pi)
     return travelled[:, None] * (ahead * first + aside * inward / sines.clip(min=1e-12))

@@ -17,6 +17,12 @@ def require_room(cells: float, name: str) -> None:
         raise InputError(f"'{name}' would have {cells:,.0f} cells, over the limit of {MOST_CELLS:,}.")
 
 
+def spans_decades(values: Floats) -> bool:
+    """Whether a property, such as resistivity, is better taken as its logarithm. `values` must hold no NaN."""
+    low, high = np.quantile(values, [0.02, 0.98])
+    return bool(values.min() > 0 and high > 30 * low)
+
+
 def middles(edges: Floats) -> Floats:
     return (edges[1:] + edges[:-1]) / 2
 
@@ -79,11 +85,10 @@ class Mesh:
         return Mesh(self.z, _even_edges(self.y), _even_edges(self.x))
 
     def describe(self) -> str:
-        (levels, rows, columns), (height, width) = self.shape, self.cell_size
-        return (
-            f"{columns} × {rows} cells of {width:g} × {height:g}, in {levels} levels from {self.z[0]:g} down to "
-            f"{self.z[-1]:g}"
-        )
+        levels, rows, columns = self.shape
+        height, width = self.cell_size
+        plan = f"{columns} × {rows} cells of {width:g} × {height:g}"
+        return f"{plan}, in {levels} levels from {self.z[0]:g} down to {self.z[-1]:g}"
 
 
 def _even_edges(edges: Floats) -> Floats:
@@ -117,7 +122,8 @@ class Volume:
             nearest.swapaxes(0, axis)[home < 0] = np.nan
         if self.classes:
             return replace(self, mesh=mesh, values=nearest)
-        totals, weights = np.nan_to_num(self.values), (~np.isnan(self.values)).astype(np.float32)
+        totals = np.nan_to_num(self.values)
+        weights = (~np.isnan(self.values)).astype(np.float32)
         for axis, (source, target) in enumerate(pairs):
             mixing = _mixing(source, target)
             totals, weights = _along(mixing, totals, axis), _along(mixing, weights, axis)
@@ -128,10 +134,11 @@ class Volume:
 def _mixing(source: Floats, target: Floats) -> sparse.csr_array:
     """(target cell, source cell) weights along one axis."""
     sign = np.sign(source[-1] - source[0])
-    source, target, count = sign * source, sign * target, len(source) - 1
+    source, target = sign * source, sign * target
+    cells = np.arange(len(source) - 1)
     overlaps = (np.minimum.outer(target[1:], source[1:]) - np.maximum.outer(target[:-1], source[:-1])).clip(min=0)
-    at = np.interp(middles(target), middles(source), np.arange(count)).round(6)
-    linear = (1 - np.abs(at[:, None] - np.arange(count))).clip(min=0)
+    at = np.interp(middles(target), middles(source), cells).round(6)
+    linear = (1 - np.abs(at[:, None] - cells)).clip(min=0)
     coarser = np.diff(target) > 1.4 * np.diff(source)[at.round().astype(int)]
     return sparse.csr_array(np.where(coarser[:, None], overlaps, linear).astype(np.float32))
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...engine.arrays import Floats
 from ...engine.volumes.estimation.ensemble import Ensemble, Part
 from ...engine.volumes.estimation.findings import Findings
 from ...engine.volumes.estimation.learners import LEARNERS
-from ...engine.volumes.estimation.learners.learner import ReadArray
 from ...engine.volumes.estimation.prediction import ErrorCurve, VolumeModel
 from ...engine.volumes.meshes import Mesh
 from ...engine.volumes.spectral.features import FeatureSet, PropertyScaling, Transform
@@ -69,7 +69,11 @@ def read_volume_model(path: FilePath) -> VolumeModel:
         document = archive.document
         transform = _transform(archive)
         classes = {int(code): str(name) for code, name in dict(document["classes"]).items()}
-        ensemble = _ensemble(archive, candidates=len(transform.features()), targets=len(classes) or 1)
+        shares = np.array([float(part["share"]) for part in document["parts"]])
+        if not abs(shares.sum() - 1) < 1e-6:
+            raise ValueError("shares")
+        parts = [_part(archive, index, len(transform.features()), len(classes) or 1) for index in range(len(shares))]
+        ensemble = Ensemble(tuple(parts), shares)
         grades = archive.array("error_grades", -1)
         errors = ErrorCurve(grades, archive.array("error_variances", len(grades)))
         height, width = map(float, document["cell_size"])
@@ -77,22 +81,16 @@ def read_volume_model(path: FilePath) -> VolumeModel:
         return VolumeModel(field, classes, transform, (height, width), ensemble, errors, document["seed"])
 
 
-def _ensemble(archive: Archive, candidates: int, targets: int) -> Ensemble:
-    parts = []
-    for index, part in enumerate(archive.document["parts"]):
-        columns = tuple(map(int, part["columns"]))
-        if not 0 <= min(columns) <= max(columns) < candidates:
-            raise ValueError("columns")
-        read = _reader(archive, f"part{index}.")
-        parts.append(Part(LEARNERS[part["kind"]].from_arrays(read, len(columns), targets), columns))
-    shares = np.array([float(part["share"]) for part in archive.document["parts"]])
-    if not abs(shares.sum() - 1) < 1e-6:
-        raise ValueError("shares")
-    return Ensemble(tuple(parts), shares)
+def _part(archive: Archive, index: int, candidates: int, targets: int) -> Part:
+    entry = archive.document["parts"][index]
+    columns = tuple(map(int, entry["columns"]))
+    if not 0 <= min(columns) <= max(columns) < candidates:
+        raise ValueError("columns")
 
+    def read(name: str, *shape: int) -> Floats:
+        return archive.array(f"part{index}.{name}", *shape)
 
-def _reader(archive: Archive, prefix: str) -> ReadArray:
-    return lambda name, *shape: archive.array(prefix + name, *shape)
+    return Part(LEARNERS[entry["kind"]].from_arrays(read, len(columns), targets), columns)
 
 
 def write_findings(path: FilePath, found: Findings) -> None:

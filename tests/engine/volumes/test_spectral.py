@@ -5,7 +5,7 @@ from scipy import ndimage
 from geoselect_qgis.engine.volumes.desurvey import directions, offsets_at
 from geoselect_qgis.engine.volumes.estimation.composites import Splitter, composite
 from geoselect_qgis.engine.volumes.estimation.marquardt import Marquardt, OnCpu, OnTorch, fit_network
-from geoselect_qgis.engine.volumes.meshes import Mesh
+from geoselect_qgis.engine.volumes.meshes import Mesh, spans_decades
 from geoselect_qgis.engine.volumes.spectral.wavelets import FAMILIES, Wavelets
 
 
@@ -109,3 +109,10 @@ def test_no_hole_twin_or_cell_is_on_both_sides_of_a_split(seed):
         assert not (trained & tested).any()
         assert tested[0] == tested[1]
         assert not set(made.cells[split.train]) & set(made.cells[split.test])
+
+
+def test_only_a_positive_property_that_is_wide_in_its_bulk_spans_decades():
+    assert spans_decades(np.geomspace(1, 100, 200))
+    assert not spans_decades(np.geomspace(1, 20, 200))
+    assert not spans_decades(np.r_[0, np.geomspace(1, 100, 200)])
+    assert not spans_decades(np.r_[np.ones(200), 1e6])

@@ -14,6 +14,7 @@ from .exhaustive import all_choices
 
 ENUMERABLE = 10  # candidates; with more, only the neighbours of the leading subsets are considered
 LEADERS = 4
+REFIT_GROWTH = 1.2  # of the count of scores, before the belief's settings are chosen again
 OPTIMISM = 2.0  # standard deviations
 TOLERANCE = 0.0002  # the gain in score that is not worth another fit
 REACHES = (0.15, 0.4, 1.0, 3.0)  # the share of the candidates that must differ for two scores to part ways
@@ -31,10 +32,13 @@ class _Belief:
     """The posterior, with the likeliest of a few settings unless they are given."""
 
     def __init__(self, trials: Trials, candidates: int, settings: tuple[float, float] | None = None) -> None:
-        self._candidates, self._tried = candidates, _members(list(trials.scores), candidates)
+        self._candidates = candidates
+        self._tried = _members(list(trials.scores), candidates)
         counts, means = np.array([(len(scores), np.mean(scores)) for scores in trials.scores.values()]).T
         scatter = sum(np.var(scores) * len(scores) for scores in trials.scores.values())
-        self._centre, distances, lowest = means.mean(), cdist(self._tried, self._tried, "hamming"), np.inf
+        self._centre = means.mean()
+        distances = cdist(self._tried, self._tried, "hamming")
+        lowest = np.inf
         for reach, noise in [settings] if settings else product(REACHES, NOISES):
             factor = linalg.cholesky(np.exp(-distances / reach) + np.diag(noise / counts), lower=True)
             whitened = linalg.solve_triangular(factor, means - self._centre, lower=True)
@@ -42,8 +46,11 @@ class _Belief:
             surprise = counts.sum() * np.log(variance) + 2 * np.log(factor.diagonal()).sum()
             surprise += (counts - 1).sum() * np.log(noise)
             if surprise < lowest:
-                lowest, self.settings = surprise, (reach, noise)
-                self._factor, self._whitened, self._variance = factor, whitened, variance
+                lowest = surprise
+                self.settings = (reach, noise)
+                self._factor = factor
+                self._whitened = whitened
+                self._variance = variance
 
     def of(self, choices: Sequence[Choice]) -> tuple[Floats, Floats]:
         """The mean and standard deviation of each choice's true score."""
@@ -66,7 +73,9 @@ class Adaptive(Strategy):
         return dict(zip(trials.scores, _Belief(trials, candidates).of(list(trials.scores))[0].tolist(), strict=True))
 
     def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
-        trials, budget, count = Trials(), self.budget(space.candidates), space.candidates
+        trials = Trials()
+        budget = self.budget(space.candidates)
+        count = space.candidates
 
         def ask(batch: Sequence[Choice]) -> Proposals:
             return trials.ask(batch[: budget - len(trials.order)])
@@ -77,12 +86,15 @@ class Adaptive(Strategy):
         sizes = sorted({round(size) for size in np.geomspace(min(2, count), count, 12)})
         yield from ask([tuple(sorted(order[:size])) for size in sizes])
         everything = all_choices(count) if count <= ENUMERABLE else []
-        settings, settled_at = None, 0
+        settings = None
+        settled_at = 0
         while len(trials.order) < budget and count > 1:
-            if len(trials.order) > 1.2 * settled_at:
-                settings, settled_at = None, len(trials.order)
+            if len(trials.order) > REFIT_GROWTH * settled_at:
+                settings = None
+                settled_at = len(trials.order)
             belief = _Belief(trials, count, settings)
-            settings, tried = belief.settings, list(trials.scores)
+            settings = belief.settings
+            tried = list(trials.scores)
             leaders = [tried[index] for index in np.argsort(-belief.of(tried)[0])[:LEADERS]]
             pool = everything or _neighbours(leaders, count)
             means, spreads = belief.of(pool)

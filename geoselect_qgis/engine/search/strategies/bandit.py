@@ -36,7 +36,9 @@ class Bandit(Strategy):
         return self.steps or max(50, min(1000, 4 * (2**candidates - 1)))
 
     def propose(self, space: Space, rng: np.random.Generator) -> Proposals:
-        steps, pulls, values = self.budget(space.candidates), Counter[Choice](), dict[Choice, float]()
+        steps = self.budget(space.candidates)
+        pulls = Counter[Choice]()
+        values = dict[Choice, float]()
         for step in range(steps):
             if rng.random() < SCHEDULES[self.schedule](step / steps):
                 arm = random_choice(space.candidates, rng)

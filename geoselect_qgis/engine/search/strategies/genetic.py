@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...arrays import Mask
 from ..strategy import Choice, Proposals, Space, Strategy, Trials, best_first
 from .exhaustive import all_choices
 
@@ -31,7 +32,8 @@ class Genetic(Strategy):
         from pymoo.operators.crossover.ux import UniformCrossover
         from pymoo.operators.mutation.bitflip import BitflipMutation
 
-        trials, count = Trials(), space.candidates
+        trials = Trials()
+        count = space.candidates
 
         def ask(choices: list[Choice]) -> Proposals:
             new = [choice for choice in dict.fromkeys(choices) if choice and choice not in trials.scores]
@@ -43,16 +45,11 @@ class Genetic(Strategy):
         if self.halves:
             first = rng.random((self.population, count)) < 0.5
         else:
-            # Random halves of many candidates are all poor and dear, so start from the best few and from sparse draws.
             if not space.promising:
                 yield from ask([(index,) for index in range(count)])
-            rank = np.argsort(space.promising or [index for (index,) in best_first(trials.means())])
-            largest = min(count, FIRST_LARGEST) if space.promising else count
-            sizes = np.unique(np.geomspace(1, largest, self.population // 2).round())
-            densities = np.geomspace(1 / count, 0.7 * largest / count, self.population - len(sizes))[:, None]
-            first = np.vstack([rank < sizes[:, None], rng.random((len(densities), count)) < densities])
-        mixing, flipping = UniformCrossover(prob=self.crossover), BitflipMutation(self.mutation, self.flips)
-        algorithm = NSGA2(self.population, first, crossover=mixing, mutation=flipping)
+            first = self._first_generation(space, trials, rng)
+        mixing = UniformCrossover(prob=self.crossover)
+        algorithm = NSGA2(self.population, first, crossover=mixing, mutation=BitflipMutation(self.mutation, self.flips))
         problem = Problem(n_var=count, n_obj=2, n_ieq_constr=1, xl=0, xu=1, vtype=bool)
         algorithm.setup(problem, termination=("n_gen", self.generations), seed=int(rng.integers(2**31)))
         while algorithm.has_next() and (offspring := algorithm.ask()) is not None:
@@ -62,3 +59,12 @@ class Genetic(Strategy):
             offspring.set("F", np.array([(-means.get(choice, 0), space.cost(choice)) for choice in choices]))
             offspring.set("G", np.array([[float(not choice)] for choice in choices]))
             algorithm.tell(infills=offspring)
+
+    def _first_generation(self, space: Space, alone: Trials, rng: np.random.Generator) -> Mask:
+        """(subset, candidate): the best few, and sparse draws. Random halves of many are all poor and dear."""
+        count = space.candidates
+        rank = np.argsort(space.promising or [index for (index,) in best_first(alone.means())])
+        largest = min(count, FIRST_LARGEST) if space.promising else count
+        sizes = np.unique(np.geomspace(1, largest, self.population // 2).round())
+        densities = np.geomspace(1 / count, 0.7 * largest / count, self.population - len(sizes))[:, None]
+        return np.vstack([rank < sizes[:, None], rng.random((len(densities), count)) < densities])

@@ -10,8 +10,10 @@ from ...arrays import Floats, Ints, generator
 from ...errors import InputError
 from ..meshes import Mesh
 
-FOLDS, INNER_FOLDS = 5, 3
-LEAST_HOLES, LEAST_COMPOSITES = 5, 30
+FOLDS = 5
+INNER_FOLDS = 3
+LEAST_HOLES = 5
+LEAST_COMPOSITES = 30
 TWIN_REACH = 1.5  # cells
 
 
@@ -29,7 +31,10 @@ class Composites:
 def composite(
     mesh: Mesh, places: Floats, holes: Ints, targets: Floats, lengths: Floats, classes: dict[int, str]
 ) -> Composites:
-    """From samples that all lie in rock. Each counts by its length."""
+    """From samples that all lie in rock: rows of (x, y, z), their holes' numbers from 0, and (sample, target).
+
+    Each counts by its length.
+    """
     cells = mesh.cells_at(places)
     pairs = np.unique(np.column_stack([holes, cells]), axis=0)
     holes = _twins(mesh, *pairs.T)[holes]
@@ -42,7 +47,8 @@ def composite(
 
 def _twins(mesh: Mesh, holes: Ints, cells: Ints) -> Ints:
     """A number for each hole, shared by any that run beside each other for most of one's length, as a wedge does."""
-    count, indices = holes.max() + 1, np.column_stack(np.unravel_index(cells, mesh.shape))
+    count = holes.max() + 1
+    indices = np.column_stack(np.unravel_index(cells, mesh.shape))
     pairs = KDTree(indices).query_pairs(TWIN_REACH, output_type="ndarray")
     rows, others = np.vstack([pairs, pairs[:, ::-1]]).T
     rows, beside = np.unique(np.column_stack([rows, holes[others]]), axis=0).T
@@ -65,8 +71,11 @@ class Splitter:
     """Whole holes at a time, or the paper's random 70/10/20."""
 
     def __init__(self, composites: Composites, by_hole: bool, seed: int) -> None:
-        self._composites, self.by_hole, self._seed = composites, by_hole, seed
-        holes, count = composites.holes.max() + 1, len(composites.cells)
+        self._cells = composites.cells
+        self.by_hole = by_hole
+        self._seed = seed
+        holes = composites.holes.max() + 1
+        count = len(composites.cells)
         if by_hole and holes < LEAST_HOLES:
             raise InputError(
                 f"The samples come from {holes} separate hole{'s' * int(holes > 1)} inside the volume, and a score "
@@ -79,19 +88,23 @@ class Splitter:
         self.units = composites.holes if by_hole else np.arange(count)
 
     def outer(self) -> list[Split]:
-        everything = np.arange(len(self.units))
-        return self._folds(everything, FOLDS, "outer")[: None if self.by_hole else 1]
+        splits = self._folds(np.arange(len(self.units)), FOLDS, "outer")
+        return splits if self.by_hole else splits[:1]
 
     def inner(self, rows: Ints, purpose: object) -> list[Split]:
+        """Splits of an outer split's training rows. An eighth of those is the paper's tenth of the whole."""
         return self._folds(rows, INNER_FOLDS, purpose) if self.by_hole else self._folds(rows, 8, "inner")[:1]
 
     def _folds(self, rows: Ints, count: int, purpose: object) -> list[Split]:
         units, sizes = np.unique(self.units[rows], return_counts=True)
-        loads, fold_of = np.zeros(count), np.zeros(self.units.max() + 1, int)
+        loads = np.zeros(count)
+        fold_of = np.zeros(self.units.max() + 1, int)
         for index in generator(self._seed, "folds", purpose).permutation(len(units)):
             fold_of[units[index]] = loads.argmin()
             loads[loads.argmin()] += sizes[index]
-        folds, cells, splits = fold_of[self.units[rows]], self._composites.cells[rows], []
+        folds = fold_of[self.units[rows]]
+        cells = self._cells[rows]
+        splits = []
         for fold in np.unique(folds):
             # Where two holes cross, the cell is hidden from both.
             train = rows[~np.isin(cells, cells[folds == fold])]

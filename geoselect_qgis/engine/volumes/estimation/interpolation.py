@@ -7,10 +7,13 @@ from scipy.spatial import KDTree
 
 from ...arrays import Floats
 
-VARIOGRAM_SAMPLES, KRIGING_SAMPLES, CHUNK = 400, 3000, 4000
+VARIOGRAM_SAMPLES = 400
+KRIGING_SAMPLES = 3000
+CHUNK = 4000
 
 
 def nearest_neighbour(places: Floats, targets: Floats, wanted: Floats) -> Floats:
+    """From (sample, target) at rows of (x, y, z) to the same at the `wanted` rows."""
     return targets[KDTree(places).query(wanted)[1]]
 
 
@@ -21,9 +24,13 @@ def kriging(places: Floats, targets: Floats, wanted: Floats, rng: np.random.Gene
     """
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
-    centre, size = places.mean(0), np.ptp(places, axis=0).max()
-    places, wanted, order = (places - centre) / size, (wanted - centre) / size, rng.permutation(len(places))
-    mean, spread = targets.mean(0), np.sqrt(targets.var(0).mean()) or 1
+    centre = places.mean(0)
+    size = np.ptp(places, axis=0).max()
+    places = (places - centre) / size
+    wanted = (wanted - centre) / size
+    order = rng.permutation(len(places))
+    mean = targets.mean(0)
+    spread = np.sqrt(targets.var(0).mean()) or 1
     structure = kernels.ConstantKernel(0.7, (1e-3, 30)) * kernels.Matern([0.2] * 3, (3e-3, 10), nu=0.5)
     unknown_mean = kernels.ConstantKernel(1, "fixed")
     kernel = structure + kernels.WhiteKernel(0.3, (1e-3, 3)) + unknown_mean

@@ -58,7 +58,7 @@ class Table:
         guesses = []
         for split in splits:
             learner = kind.fit(*self.samples(split.train, choice), training, rng)
-            guesses.append(learner.predict(self.features[np.ix_(split.test, choice)]).mean(0))
+            guesses.append(learner.predict(self.features[np.ix_(split.test, np.array(choice))]).mean(0))
         return np.concatenate(guesses)
 
     def guesses(self, plan: FitPlan, splits: Sequence[Split], members: int = 1) -> Floats:

@@ -24,11 +24,10 @@ class ErrorCurve:
 
     @classmethod
     def learn(cls, predicted: Floats, disagreement: Floats, observed: Floats) -> "ErrorCurve":
+        """From one value for each hidden composite. `disagreement` is the variance among the members."""
         bins = np.array_split(np.argsort(predicted), int(np.clip(len(predicted) // SAMPLES_IN_A_BIN, 1, 8)))
-        grades, errors, seen = (
-            np.array([values[rows].mean() for rows in bins])
-            for values in (predicted, np.square(predicted - observed), disagreement)
-        )
+        columns = (predicted, np.square(predicted - observed), disagreement)
+        grades, errors, seen = (np.array([values[rows].mean() for rows in bins]) for values in columns)
         return cls(grades, np.maximum(errors - seen, errors / 4))
 
     def deviation(self, predicted: Floats, disagreement: Floats) -> Floats:
@@ -52,13 +51,15 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
 
     The model's own transform is used, so any features file with the same properties and cell size will do.
     """
-    transform, available = model.transform, source.transform.scaling.names
+    transform = model.transform
+    available = source.transform.scaling.names
     if missing := [name for name in transform.scaling.names if name not in available]:
         raise InputError(f"The model needs the property '{missing[0]}', and the features have {', '.join(available)}.")
     if not np.allclose(source.mesh.cell_size, model.cell_size, rtol=0.02):
         sizes = (" × ".join(f"{side:g}" for side in each[::-1]) for each in (model.cell_size, source.mesh.cell_size))
         raise InputError("The model was trained on cells of {}, and the features have cells of {}.".format(*sizes))
-    order, codes = [available.index(name) for name in transform.scaling.names], np.array(list(model.classes))
+    order = [available.index(name) for name in transform.scaling.names]
+    codes = np.array(list(model.classes))
     volumes = np.full((2 + probabilities * len(codes), *source.mesh.shape), np.nan, np.float32)
     for level, part in progress.each(range(source.mesh.shape[0])):
         layers = source.values[level, order]

@@ -14,16 +14,17 @@ from ...arrays import Floats, Ints, Mask, generator
 from ...errors import InputError
 from ...execution.portable import portable
 from ...progress import Progress
-from ..meshes import Mesh
+from ..meshes import Mesh, spans_decades
 from .wavelets import Wavelets
 
-PAPER_SHARE = 0.35
-MOST_PROPERTIES, MOST_RAW = 12, 3000
+PAPER_SHARE = 0.35  # of the raw features, kept as spectral ones
+MOST_SPECTRAL = 300
+MOST_PROPERTIES = 12
+MOST_RAW = 3000
 SAMPLE = 16_000  # cells from which the transform is learnt
 CHUNK = 8192
 ICA_STEPS = 60
 RANK_TOLERANCE = 1e-9  # of the largest variance
-KINDS = ("property", "component", "edges", "spectral")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class PropertyScaling:
             if not len(known) or np.ptp(known) <= 1e-6 * np.abs(known).max():
                 raise InputError(f"'{name}' has the same value everywhere, or none, so leave it out.")
             low, high = np.quantile(known, [0.02, 0.98])
-            floor = max(high / 3000, low / 10) if known.min() > 0 and high > 30 * low else 0
+            floor = max(high / 3000, low / 10) if spans_decades(known) else 0
             known = np.log10(known + floor) if floor else known
             rows.append((floor, known.mean(), known.std()))
         return cls(tuple(names), *np.array(rows).T)
@@ -66,7 +67,7 @@ def summarise(layers: Floats, scaling: PropertyScaling, wavelets: Wavelets, cell
 @dataclass(frozen=True)
 class Feature:
     name: str
-    kind: str  # one of KINDS
+    kind: str  # "property", "component", "edges" or "spectral"
     source: str = ""  # the property, where there is just one
     scale: int = 0  # in cells: its own, or for a spectral feature the one that it follows most
 
@@ -81,7 +82,8 @@ class Transform:
     profiles: Floats  # (spectral feature, scale, direction): shares of its likeness to the raw features
 
     def features(self) -> list[Feature]:
-        names, scales = self.scaling.names, [2**scale for scale in range(self.wavelets.scales)]
+        names = self.scaling.names
+        scales = [2**scale for scale in range(self.wavelets.scales)]
         return [
             *(Feature(name, "property", name) for name in names),
             *(Feature(f"component {index + 1}", "component") for index in range(len(self.unmixing))),
@@ -138,14 +140,16 @@ def learn_transform(
     """From a sample of cells that have every property. By default it keeps the paper's share, up to `most`."""
     if len(summaries) < 20:
         raise InputError("The inputs have almost no cell in which all have a value, so check that they overlap.")
-    unmixing = _independent(summaries[:, :, 0], len(scaling.names), seed, progress.part(0, 0.05)).T
+    stage = progress.stages(unmixing=5, reduction=95)
+    unmixing = _independent(summaries[:, :, 0], len(scaling.names), seed, stage["unmixing"]).T
     raw = raw_features(summaries, unmixing, wavelets)
-    centres, spreads = raw.mean(0), raw.std(0)
+    centres = raw.mean(0)
+    spreads = raw.std(0)
     spreads = spreads.clip(min=max(1e-4 * spreads.max(), 1e-4))  # a layered earth has no edges in plan
     standard = (raw - centres) / spreads
     listed = len(unmixing) * wavelets.scales * (wavelets.directions if wavelets.steerable else 3)
     wanted = components or min(most, round(PAPER_SHARE * listed) if wavelets.steerable else listed)
-    reduction = _independent(standard, max(1, min(wanted, len(raw) // 10)), seed, progress.part(0.05, 1))
+    reduction = _independent(standard, max(1, min(wanted, len(raw) // 10)), seed, stage["reduction"])
     likeness = np.square((standard @ reduction).T @ standard)
     profiles = likeness.reshape(-1, len(unmixing), wavelets.scales, len(wavelets.azimuths())).sum(1)
     order = np.argsort(-profiles.sum((1, 2)), kind="stable")
@@ -164,7 +168,8 @@ def _independent(table: Floats, wanted: int, seed: int, progress: Progress) -> F
     centred = table.astype(float) - table.mean(0)
     variances, axes = np.linalg.eigh(centred.T @ centred / len(table))
     kept = np.flatnonzero(variances > max(RANK_TOLERANCE * variances[-1], 1e-6 * RANK_TOLERANCE**0.5))[::-1][:wanted]
-    whitening, steps = axes[:, kept] / np.sqrt(variances[kept]), iter(range(ICA_STEPS + 1))
+    whitening = axes[:, kept] / np.sqrt(variances[kept])
+    steps = iter(range(ICA_STEPS + 1))
     if len(kept) < 2:
         return whitening.astype(np.float32)
 
@@ -192,9 +197,8 @@ class FeatureSet:
 
     def at(self, cells: Ints, progress: Progress) -> Floats:
         """(cell, feature), from indices into the flattened volume."""
-        return self.transform(
-            summaries_at(self.mesh, self.values, self.transform.scaling, self.transform.wavelets, cells, progress)
-        )
+        transform = self.transform
+        return transform(summaries_at(self.mesh, self.values, transform.scaling, transform.wavelets, cells, progress))
 
 
 def rock_cells(values: Floats) -> Mask:
@@ -205,6 +209,7 @@ def rock_cells(values: Floats) -> Mask:
 def summaries_at(
     mesh: Mesh, values: Floats, scaling: PropertyScaling, wavelets: Wavelets, cells: Ints, progress: Progress
 ) -> Floats:
+    """(cell, property, summary), from indices into the flattened volume."""
     levels, rows, columns = np.unravel_index(cells, mesh.shape)
     size = 1 + wavelets.scales * wavelets.steering().shape[1]
     summaries = np.empty((len(cells), values.shape[1], size), np.float32)
@@ -225,9 +230,11 @@ def learn_features(
     seed: int,
     progress: Progress,
 ) -> FeatureSet:
+    """From (level, property, row, column), NaN in air. `components` is how many spectral features to keep."""
+    stage = progress.stages(summaries=3, transform=7)
     scaling = PropertyScaling.learn(names, list(values.swapaxes(0, 1)))
     rock = np.flatnonzero(rock_cells(values))
     cells = generator(seed, "feature sample").choice(rock, min(SAMPLE, len(rock)), replace=False)
-    summaries = summaries_at(mesh, values, scaling, wavelets, cells, progress.part(0, 0.3))
-    transform = learn_transform(summaries, scaling, wavelets, components, 300, seed, progress.part(0.3, 1))
+    summaries = summaries_at(mesh, values, scaling, wavelets, cells, stage["summaries"])
+    transform = learn_transform(summaries, scaling, wavelets, components, MOST_SPECTRAL, seed, stage["transform"])
     return FeatureSet(mesh, crs, values, transform)

@@ -10,7 +10,8 @@ from ...errors import InputError
 
 FAMILIES = ("gaussian", "haar", "db2", "sym4")
 TRUNCATION = 4  # standard deviations
-MOST_SCALES, MOST_DIRECTIONS = 6, 360
+MOST_SCALES = 6
+MOST_DIRECTIONS = 360
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,15 @@ class Wavelets:
         """From (layer, row, column) to signed (layer, scale, basis, row, column), NaN where the layer is."""
         result = np.full((len(layers), self.scales, self.steering().shape[1], *layers.shape[1:]), np.nan, np.float32)
         widths = [tuple(2**scale * max(cell) / size for size in cell) for scale in range(self.scales)]
-        planes, last = [], None
+        planes = []
+        last = None
         for layer, responses in zip(layers, result, strict=True):
             known = ~np.isnan(layer)
             if not known.any():
                 continue
             if last is None or (known != last).any():
-                planes, last = [_PlaneFit(known, width) for width in (widths if self.steerable else widths[:1])], known
+                planes = [_PlaneFit(known, width) for width in (widths if self.steerable else widths[:1])]
+                last = known
             if self.steerable:
                 responses[:] = [plane.slopes(layer) for plane in planes]
             else:
@@ -73,7 +76,9 @@ class _PlaneFit:
     """
 
     def __init__(self, known: Mask, widths: tuple[float, ...]) -> None:
-        self.known, self.widths, self._kernels = known, widths, []
+        self.known = known
+        self.widths = widths
+        self._kernels = []
         for width, sign in zip(widths, (-1, 1), strict=True):  # rows run south
             reach = int(np.ceil(TRUNCATION * width))
             steps = sign * np.arange(-reach, reach + 1) / width
@@ -81,14 +86,14 @@ class _PlaneFit:
         weight, *moments = self._sums(known.astype(float), [(0, 0), (0, 1), (1, 0), (0, 2), (2, 0), (1, 1)])
         self._weight = weight.clip(min=1e-12)
         self._east, self._north, xx, yy, xy = (moment / self._weight for moment in moments)
-        xx, yy, xy = xx - self._east**2 + 1e-6, yy - self._north**2 + 1e-6, xy - self._east * self._north
+        xx = xx - self._east**2 + 1e-6
+        yy = yy - self._north**2 + 1e-6
+        xy = xy - self._east * self._north
         self._inverse = np.array([[yy, -xy], [-xy, xx]]) / (xx * yy - xy**2).clip(min=1e-13)
 
     def _sums(self, values: Floats, powers: list[tuple[int, int]]) -> list[Floats]:
-        down = {
-            power: ndimage.correlate1d(values, self._kernels[0][power], 0, mode="constant")
-            for power in {north for north, _ in powers}
-        }
+        norths = {north for north, _ in powers}
+        down = {north: ndimage.correlate1d(values, self._kernels[0][north], 0, mode="constant") for north in norths}
         return [ndimage.correlate1d(down[north], self._kernels[1][east], 1, mode="constant") for north, east in powers]
 
     def slopes(self, layer: Floats) -> Floats:
@@ -106,19 +111,17 @@ def _stationary(layer: Floats, plane: _PlaneFit, wavelets: Wavelets) -> Floats:
     margin = pywt.Wavelet(wavelets.family).dec_len * period // 2
     padding = [(margin, margin + -(size + 2 * margin) % period) for size in layer.shape]
     nearest = ndimage.distance_transform_edt(np.pad(~plane.known, padding, constant_values=True), None, False, True)
-    (down, across), source = np.indices(nearest.shape[1:]) - nearest, tuple(nearest - margin)
+    down, across = np.indices(nearest.shape[1:]) - nearest
+    source = tuple(nearest - margin)
     east, north = plane.slopes(layer)
     filled = layer[source] + east[source] * across / plane.widths[1] - north[source] * down / plane.widths[0]
-    impulse, details = np.eye(1, 4 * margin, 2 * margin)[0], []
+    impulse = np.eye(1, 4 * margin, 2 * margin)[0]
+    details = []
     shifts = pywt.swt(impulse, wavelets.family, wavelets.scales)[::-1]
     for (_, bands), filters in zip(pywt.swt2(filled, wavelets.family, wavelets.scales)[::-1], shifts, strict=True):
         # Each filter delays the image by its own amount, which would put an edge beside where it is.
         low, high = (round(np.average(np.arange(len(impulse)), weights=each**2)) - margin for each in filters)
         starts = [(high, low), (low, high), (high, high)]
-        details.append(
-            [
-                band[top : top + layer.shape[0], left : left + layer.shape[1]]
-                for band, (top, left) in zip(bands, starts, strict=True)
-            ]
-        )
+        shifted = [band[top:, left:] for band, (top, left) in zip(bands, starts, strict=True)]
+        details.append([band[: layer.shape[0], : layer.shape[1]] for band in shifted])
     return np.array(details)
