@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, Ints
+
+SAMPLES_AT_ONCE = 2048
+WALKS_AT_ONCE = 16384  # of a sample through a tree: enough to hide numpy's overhead, and few enough for the cache
+STEPS_AT_ONCE = 4  # before the walks that have reached a leaf are set aside
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,6 @@ class Forest:
         sizes = np.array([len(each) for each in nodes], np.float32)
         return cls(np.concatenate(nodes).astype(np.float32), sizes, fitted.n_features_in_)
 
-    def _split(self) -> list[Floats]:
-        return np.split(self.nodes, self.sizes.astype(int).cumsum()[:-1])
-
     def check(self, values: int) -> None:
         """Raises ValueError unless every walk through a tree stays inside it and ends.
 
@@ -36,35 +37,64 @@ class Forest:
         """
         if self.sizes.min() < 1 or self.nodes.shape != (self.sizes.astype(int).sum(), 4 + values):
             raise ValueError("shapes")
-        for tree in self._split():
+        for tree in np.split(self.nodes, self.sizes.astype(int).cumsum()[:-1]):
             left, right, column = tree[:, :3].astype(int).T
             onward = (np.minimum(left, right) > np.arange(len(tree))) & (np.maximum(left, right) < len(tree))
             if not ((left == -1) | (onward & (column >= 0) & (column < self.inputs))).all():
                 raise ValueError("nodes")
 
     @cached_property
-    def _trees(self) -> list[tuple[Any, Floats]]:
-        """scikit-learn's own compiled trees, which walk several times quicker than numpy can."""
-        from sklearn.tree._tree import NODE_DTYPE, Tree
-
-        trees = []
-        for nodes in self._split():
-            records, tree, count = (
-                np.zeros(len(nodes), NODE_DTYPE),
-                Tree(self.inputs, np.ones(1, np.intp), 1),
-                len(nodes),
-            )
-            records["left_child"], records["right_child"], records["feature"], records["threshold"] = nodes[:, :4].T
-            tree.__setstate__(
-                {"max_depth": count, "node_count": count, "nodes": records, "values": np.zeros((count, 1, 1))}
-            )
-            trees.append((tree, nodes[:, 4:].copy()))
-        return trees
+    def _walker(self) -> "_Walker":
+        return _Walker(self.nodes, self.sizes.astype(int))
 
     def __call__(self, table: Floats) -> Floats:
-        """From (sample, input) to the trees' mean (sample, value)."""
+        """From (sample, input) to the trees' mean (sample, value). An input at or below a threshold goes left."""
         if table.shape[1] != self.inputs:
             raise ValueError("inputs")
-        table = np.ascontiguousarray(table, np.float32)
-        total: Any = sum(values.take(tree.apply(table), 0) for tree, values in self._trees)
-        return total / len(self._trees)
+        walker = self._walker
+        total = np.zeros((len(table), walker.values.shape[1]), self.nodes.dtype)
+        for start in range(0, len(table), SAMPLES_AT_ONCE):
+            rows = slice(start, start + SAMPLES_AT_ONCE)
+            chunk = np.ascontiguousarray(table[rows], np.float32)
+            trees = WALKS_AT_ONCE // len(chunk)
+            for first in range(0, len(walker.roots), trees):
+                leaves = walker.leaves(chunk, walker.roots[first : first + trees])
+                for values in walker.values.take(leaves, 0):  # tree by tree, so that rounding ignores the chunks
+                    total[rows] += values
+        return total / len(self.sizes)
+
+
+class _Walker:
+    """All the trees' nodes in flat arrays, so that many walks can take a step at once.
+
+    Node n is at 2n, and its right and left children are `_children[2n]` and `[2n + 1]`. A leaf leads to itself.
+    """
+
+    def __init__(self, nodes: Floats, sizes: Ints) -> None:
+        roots = sizes.cumsum() - sizes
+        left, right, columns = nodes[:, :3].astype(np.intp).T
+        branches = left != -1
+        children = np.where(branches, np.array([right, left]) + roots.repeat(sizes), np.arange(len(nodes)))
+        self.roots = 2 * roots
+        self.values = nodes[:, 4:].repeat(2, 0)
+        self._children = 2 * children.T.ravel()
+        self._branches = branches.repeat(2)
+        self._columns = (columns * branches).repeat(2)
+        self._thresholds = nodes[:, 3].repeat(2)
+
+    def leaves(self, chunk: Floats, roots: Ints) -> Ints:
+        """From (sample, input) to where each walk ends, as (tree, sample)."""
+        take = partial(np.ndarray.take, mode="wrap")  # the quickest mode; no index is ever out of range
+        nodes = roots.repeat(len(chunk))
+        row_starts = np.tile(np.arange(0, chunk.size, chunk.shape[1]), len(roots))
+        walks = np.arange(len(nodes))
+        leaves = np.empty_like(nodes)
+        while len(walks):
+            for _ in range(STEPS_AT_ONCE):
+                inputs = take(chunk, row_starts + take(self._columns, nodes))
+                goes_left = inputs <= take(self._thresholds, nodes)
+                nodes = take(self._children, nodes + goes_left)
+            leaves[walks] = nodes
+            onward = np.flatnonzero(take(self._branches, nodes))
+            nodes, row_starts, walks = (take(each, onward) for each in (nodes, row_starts, walks))
+        return leaves.reshape(len(roots), -1)

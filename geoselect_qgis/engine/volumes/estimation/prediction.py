@@ -45,7 +45,7 @@ class VolumeModel:
     seed: int
 
 
-@portable("sklearn", "pywt")
+@portable("pywt")
 def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, progress: Progress) -> Floats:
     """(volume, level, row, column): the prediction, its uncertainty, and then if wanted each rock type's probability.
 
