@@ -1,1 +1,44 @@
-"""Each step as a plain function from files to files. This is the Python API."""
+"""The Python API: each algorithm as a plain function from files to files. It needs GDAL, but not QGIS.
+
+`predict`, `search` and `spectral_features` are the functions here. Reach their modules with `from ... import`.
+"""
+
+# Every name imported here is exported.
+# ruff: noqa: F401
+# mypy: implicit-reexport
+from ..engine.errors import CancelledError, InputError
+from ..engine.execution.workers import Cluster
+from ..engine.inversion.dcip import ElectricalSettings
+from ..engine.inversion.magnetics import MagneticSettings
+from ..engine.inversion.meshes import Meshing
+from ..engine.inversion.surveys import ErrorModel
+from ..engine.maps.selection.findings import Selection
+from ..engine.progress import Progress
+from ..engine.search.strategies.adaptive import Adaptive
+from ..engine.search.strategies.bandit import Bandit
+from ..engine.search.strategies.exhaustive import Exhaustive
+from ..engine.search.strategies.genetic import Genetic
+from ..engine.search.strategy import Strategy
+from ..engine.volumes.estimation.procedure import SpectralSettings
+from ..engine.volumes.spectral.wavelets import Wavelets
+from ..files.rasters.raster import RasterSource
+from ..files.tables.features import Features
+from ..report.provenance import Provenance
+from .assemble import assemble_stack
+from .distance import distance_to_features
+from .drillholes import Desurveying, desurvey_drillholes
+from .evaluate import evaluate_map
+from .geology import rasterize_geology
+from .inversion import Setting, invert_dc_ip, invert_magnetics
+from .label import label_occurrences
+from .predict import predict
+from .prospectivity import map_prospectivity
+from .samples import Gridding, grid_samples
+from .search import search
+from .settings import Assembly, Labelling, Searching, Training
+from .spectral_features import spectral_features, spectral_layers
+from .spectral_search import predict_volume, search_spectral
+from .study_area import define_study_area
+from .targets import Targeting, extract_targets
+from .train import train_model
+from .volumes import export_volume, import_volume

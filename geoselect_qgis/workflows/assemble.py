@@ -47,22 +47,46 @@ class _Band:
 def assemble_stack(
     inputs: Sequence[RasterLike], output: FilePath, settings: Assembly = Assembly(), progress: Progress = SILENT
 ) -> tuple[Layer, ...]:
-    """Write the inputs to one GeoTIFF, and return its layers."""
-    categorical, grid, crs, cell_size = settings.categorical, settings.grid, settings.crs, settings.cell_size
+    """Bring rasters of any CRS, extent and cell size onto one grid, as named layers in groups.
+
+    Values keep their units. A raster of class codes must be named in `settings`, or its codes are interpolated.
+
+    Parameters
+    ----------
+    inputs : sequence of rasters
+        Paths or `RasterSource`s. Each band becomes a layer.
+    output : path
+        The GeoTIFF to write.
+    settings : Assembly
+        The groups, the rasters of class codes, and the grid.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    tuple of Layer
+        The name and group of each band of the output.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> layers = workflows.assemble_stack(["gravity.tif", "magnetics.tif"], "two_surveys.tif")
+    >>> [layer.group for layer in layers]
+    ['gravity', 'magnetics', 'magnetics']
+    """
     require_geotiff(output)
-    sources = _distinct([*inputs, *categorical])
+    sources = _distinct([*inputs, *settings.categorical])
     if not sources:
         raise InputError("No evidence rasters were given.")
-    if cell_size is not None and not cell_size > 0:
-        raise InputError(f"The cell size must be above zero, not {cell_size:g}.")
-    reference = None if grid is None else Raster(grid, crs)
-    rasters = [Raster(source, crs or (reference.grid.crs if reference else "")) for source in sources]
-    target = _target_grid(rasters, reference, crs, cell_size)
+    if settings.cell_size is not None and not settings.cell_size > 0:
+        raise InputError(f"The cell size must be above zero, not {settings.cell_size:g}.")
+    reference = None if settings.grid is None else Raster(settings.grid, settings.crs)
+    rasters = [Raster(source, settings.crs or (reference.grid.crs if reference else "")) for source in sources]
+    target = _target_grid(rasters, reference, settings.crs, settings.cell_size)
     height, width = target.cell_size
     progress.info(f"The grid has {target.shape[1]} × {target.shape[0]} cells of {width:g} × {height:g} map units.")
-    bands = _name_bands(
-        rasters, settings.groups, {_identity(RasterSource.of(source)) for source in categorical}, progress
-    )
+    categorical = {_identity(RasterSource.of(source)) for source in settings.categorical}
+    bands = _name_bands(rasters, settings.groups, categorical, progress)
     protected = [raster.source.path for raster in [*rasters, reference] if raster]
     with staged(output, inputs=protected) as (path,), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         layers = _write(bands, target, reference, path, Path(scratch), progress)
@@ -123,7 +147,8 @@ def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, 
 def _name_bands(
     rasters: Sequence[Raster], groups: Sequence[tuple[str, str]], categorical: Collection[Path], progress: Progress
 ) -> list[_Band]:
-    bands, used = [], set()
+    bands = []
+    used = set()
     for raster, name in zip(rasters, made_unique(raster.name for raster in rasters), strict=True):
         for index, layer in band_layers(raster, name).items():
             names = (layer.name, name, Path(raster.source.path).name)
@@ -140,19 +165,24 @@ def _name_bands(
 def _write(
     bands: Sequence[_Band], grid: Grid, reference: Raster | None, path: Path, scratch: Path, progress: Progress
 ) -> tuple[Layer, ...]:
+    stage = progress.stages(align=4, write=6)
     by_raster = [list(group) for _, group in groupby(bands, lambda band: band.raster)]
     # As wide as memory allows, because a file in strips is decoded from side to side for every tile.
-    tiles = windows(grid.shape, BLOCK, BLOCK * max(1, WINDOW_VALUES // BLOCK**2 // max(map(len, by_raster))))
-    readers, planned = [], []
-    for (number, own), part in progress.part(0, 0.4).each(list(enumerate(by_raster))):
-        raster, categorical, indices = own[0].raster, own[0].categorical, [band.index for band in own]
-        readers.append(Aligned(raster, indices, grid, categorical, scratch / str(number), part.part(0, 0.7)))
-        planned += _with_codes(own, readers[-1], tiles, part.part(0.7, 1)) if categorical else own
+    blocks_across = max(1, WINDOW_VALUES // BLOCK**2 // max(map(len, by_raster)))
+    tiles = windows(grid.shape, BLOCK, BLOCK * blocks_across)
+    readers = []
+    planned = []
+    for (number, own), part in stage["align"].each(list(enumerate(by_raster))):
+        step = part.stages(resample=7, count_classes=3)
+        first = own[0]
+        indices = [band.index for band in own]
+        readers.append(Aligned(first.raster, indices, grid, first.categorical, scratch / str(number), step["resample"]))
+        planned += _with_codes(own, readers[-1], tiles, step["count_classes"]) if first.categorical else own
     layers = [layer for band in planned for layer in band.layers()]
     layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]
     filled = set()
     with RasterWriter(path, grid, layers) as writer:
-        for tile, part in progress.part(0.4, 1).each(tiles):
+        for tile, part in stage["write"].each(tiles):
             outside = reference.outside_study_area(tile) if reference else False
             position = 0
             for band, values in zip(planned, chain.from_iterable(each.read(tile) for each in readers), strict=True):
@@ -170,7 +200,9 @@ def _write(
 
 
 def _with_codes(bands: Sequence[_Band], reader: Aligned, tiles: Sequence[Window], progress: Progress) -> list[_Band]:
-    name, tallies, planned = bands[0].raster.name, [Counter[float]() for _ in bands], []
+    name = bands[0].raster.name
+    tallies = [Counter[float]() for _ in bands]
+    planned = []
     for tile, _ in progress.each(tiles):
         for counts, values in zip(tallies, reader.read(tile), strict=True):
             codes, cells = np.unique(values[~np.isnan(values)], return_counts=True)

@@ -23,7 +23,8 @@ def each_alone(layers: Sequence[Layer]) -> list[Layer]:
 
 
 def candidates_of(stack: Stack, searching: Searching) -> Candidates:
-    forced, excluded = _named(stack, searching.force_in), _named(stack, searching.force_out)
+    forced = _named(stack, searching.force_in)
+    excluded = _named(stack, searching.force_out)
     if both := sorted(layer.name for layer in forced & excluded):
         raise InputError(f"'{both[0]}' is forced both in and out.")
     kept = [layer for layer in stack.layers if layer not in excluded]

@@ -13,46 +13,44 @@ from ..files.vectors.points import places_of
 from .drillholes import Desurveying
 from .samples import limits_note
 
-MOST_CLASSES, MOST_NAMES, MOST_CODES = 20, 200, 12
+MOST_CLASSES = 20  # that are learnt: rarer rock types are pooled
+MOST_NAMES = 200  # in a field of rock types
+MOST_CODES = 12  # a field with more whole numbers than this is a grade
 TARGETS = ("automatic", "grade", "classes")
 
 
 def composites_of(
     samples: Features, source: FeatureSet, field: str, hole_field: str, target: str, progress: Progress
 ) -> Composites:
-    places, mesh = places_of(samples, source.crs), source.mesh
+    places = places_of(samples, source.crs)
+    mesh = source.mesh
     names = [name.casefold() for name in samples.names(hole_field or Desurveying().column(samples, "hole"))]
     classes, values = _values(samples, field, target, progress)
     cells = mesh.cells_at(places)
     inside = (cells >= 0) & rock_cells(source.values).ravel()[cells]
     if not inside.any():
-        centre = (
-            "nowhere" if np.isnan(places).any(1).all() else ", ".join(f"{each:.0f}" for each in np.nanmedian(places, 0))
-        )
+        placed = not np.isnan(places).any(1).all()
+        centre = ", ".join(f"{each:.0f}" for each in np.nanmedian(places, 0)) if placed else "nowhere"
         raise InputError(
             f"The samples of '{samples.name}' lie outside the volume: they are around {centre}, and it spans x "
             f"{mesh.x[0]:.0f} to {mesh.x[-1]:.0f}, y {mesh.y[-1]:.0f} to {mesh.y[0]:.0f} and z {mesh.z[-1]:.0f} to "
             f"{mesh.z[0]:.0f}."
         )
-    if not inside.all():
-        progress.warn(
-            f"{np.sum(~inside):,} of {len(inside):,} samples lie outside the volume or in air, and are left out."
-        )
+    if outside := np.sum(~inside):
+        progress.warn(f"{outside:,} of {len(inside):,} samples lie outside the volume or in air, and are left out.")
     kept = inside & ~np.isnan(values)
     if len(unnamed := np.flatnonzero(kept & (np.array(names) == ""))):
-        raise InputError(
-            f"'{samples.name}', {samples.row(unnamed[0])}: the sample has no hole, so it cannot be held out."
-        )
+        row = samples.row(unnamed[0])
+        raise InputError(f"'{samples.name}', {row}: the sample has no hole, so it cannot be held out.")
     if len(np.unique(values[kept])) < 2:
         raise InputError(f"The field '{field}' is constant or empty inside the volume, so there is nothing to learn.")
     classes, targets = _indicators(classes, values[kept], progress) if classes else ({}, values[kept, None])
     holes = np.unique(np.array(names)[kept], return_inverse=True)[1]
     made = composite(mesh, places[kept], holes, targets, _lengths(samples, kept), classes)
+    drilled = holes.max() + 1
     if twins := holes.max() - made.holes.max():
         progress.info(f"{twins} holes run beside another, and are held out with it.")
-    progress.info(
-        f"{kept.sum():,} samples in {holes.max() + 1} holes make {len(made.cells):,} composites, one to a cell."
-    )
+    progress.info(f"{kept.sum():,} samples in {drilled} holes make {len(made.cells):,} composites, one to a cell.")
     return made
 
 
@@ -72,7 +70,8 @@ def _values(samples: Features, field: str, target: str, progress: Progress) -> t
     if all(name.isdigit() and 0 < int(name) < 2**16 and name[0] != "0" for name in classes.values()):
         # A user's own codes stay as they are.
         own = np.array([np.nan, *map(int, classes.values())])
-        classes, values = {int(name): name for name in classes.values()}, own[np.nan_to_num(values).astype(int)]
+        classes = {int(name): name for name in classes.values()}
+        values = own[np.nan_to_num(values).astype(int)]
     progress.info(f"'{field}' is taken as {len(classes)} rock types.")
     return classes, values
 
@@ -80,11 +79,12 @@ def _values(samples: Features, field: str, target: str, progress: Progress) -> t
 def _indicators(classes: dict[int, str], values: Floats, progress: Progress) -> tuple[dict[int, str], Floats]:
     codes, counts = np.unique(values.astype(int), return_counts=True)
     if len(codes) > MOST_CLASSES:
-        rare, other = codes[np.argsort(-counts, kind="stable")[MOST_CLASSES - 1 :]], max(classes) + 1
-        progress.warn(
-            f"The {len(rare)} rarest rock types are pooled as 'other': {', '.join(classes[c] for c in rare)}."
-        )
-        classes, values = classes | {other: "other"}, np.where(np.isin(values, rare), other, values)
+        rare = codes[np.argsort(-counts, kind="stable")[MOST_CLASSES - 1 :]]
+        other = max(classes) + 1
+        listed = ", ".join(classes[code] for code in rare)
+        progress.warn(f"The {len(rare)} rarest rock types are pooled as 'other': {listed}.")
+        classes = classes | {other: "other"}
+        values = np.where(np.isin(values, rare), other, values)
         codes = np.unique(values.astype(int))
     return {code: classes[code] for code in codes.tolist()}, (values[:, None] == codes).astype(float)
 

@@ -26,11 +26,42 @@ def distance_to_features(
     name: str = "",
     progress: Progress = SILENT,
 ) -> None:
-    """Metres from each cell's centre. Inside a polygon that is zero, or with `outlines` the distance to its edge."""
+    """Write the ground metres from each cell's centre to the nearest feature.
+
+    Features beyond the grid's edge count. Where the mapping of features ends, the distances are too great.
+
+    Parameters
+    ----------
+    features : path or Features
+        Points, lines or polygons. Without a CRS, they are taken to be in the grid's.
+    grid : raster
+        Its cells are the output's, as from `define_study_area`.
+    output : path
+        The GeoTIFF to write.
+    outlines : bool
+        Measure to the edges of polygons. Otherwise the distance inside one is zero.
+    name : str
+        Of the layer and its group. By default, "distance to" and the name of the features.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    None
+        The result is in `output`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.distance_to_features("geology.gpkg", "gravity.tif", "contacts.tif", outlines=True)
+    """
+    stage = progress.stages(read=1, burn=1, measure=8)
     require_geotiff(output)
-    layer, target = as_features(features), Raster(grid)
-    cells, ground = target.grid, Ground(target.grid, target.name)
-    parts = parts_on(layer, cells, progress.part(0, 0.1))
+    layer = as_features(features)
+    target = Raster(grid)
+    cells = target.grid
+    ground = Ground(target.grid, target.name)
+    parts = parts_on(layer, cells, stage["read"])
     paths = [cells.to_cells(path) for part in parts for path in part.paths]
     segments = [np.stack([path[:-1], path[1:]] if len(path) > 1 else [path, path], 1) for path in paths]
     joined = np.concatenate([np.empty((0, 2, 2)), *segments])
@@ -45,7 +76,7 @@ def distance_to_features(
         raise InputError(f"'{layer.name}' lies nowhere near the grid '{target.name}', so check its CRS.")
     nearest = NearestPiece(pieces)
     polygons = [] if outlines else [part for part in parts if part.dimension == 2]
-    inside = burn(polygons, [1] * len(polygons), cells, progress.part(0.1, 0.2), gdal.GDT_Byte)
+    inside = burn(polygons, [1] * len(polygons), cells, stage["burn"], gdal.GDT_Byte)
 
     def distances(window: Window) -> list[Floats]:
         places = ground.of_cells(*cell_centres(window))
@@ -54,4 +85,4 @@ def distance_to_features(
 
     name = name or f"distance to {layer.name}"
     with staged(output, inputs=[target.source.path]) as (path,):
-        write_evidence(path, target, layer.name, [Layer(name, name)], distances, progress.part(0.2, 1))
+        write_evidence(path, target, layer.name, [Layer(name, name)], distances, stage["measure"])

@@ -13,7 +13,7 @@ from ..engine.evidence.assays import resolve_limits
 from ..engine.progress import SILENT, Progress
 from ..engine.volumes.desurvey import directions, offsets_at
 from ..files.tables.features import Features
-from ..files.tables.headings import Placing, column_like
+from ..files.tables.headings import Placing, bare_heading, column_like
 from ..files.vectors.layers import FeaturesLike, as_features
 from ..files.vectors.points import places_of, point_z
 from ..files.volumes.geotiff import flat_crs
@@ -30,18 +30,38 @@ USUAL = {
     "to": (f"(depth|samp|sample|geol|m)?to(depth)?{UNIT}", f"(end|bottom|base)(depth)?{UNIT}"),
 }
 FOOT = 0.3048
+SURVEY_KEYS = ("hole", "dip")  # the two columns by which each table's header is found
+INTERVAL_KEYS = ("hole", "to")
 
 
 @dataclass(frozen=True)
 class Desurveying:
-    # Headings that are not the usual ones, by role: hole, x, y, z, depth, dip, azimuth, from and to.
+    """How to read drillhole tables.
+
+    Parameters
+    ----------
+    columns : mapping of str to str
+        Headings that are not the usual ones, by role: hole, x, y, z, depth, dip, azimuth, from and to.
+    crs : str
+        The output's, and that of collars which have none, such as "EPSG:32610".
+    dip_down : str
+        The sign of a hole that goes down: "negative", "positive", or "automatic" for the commoner.
+    depth_scale : float
+        Map units to a unit of depth: 0.3048 for depths in feet and coordinates in metres.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> in_feet = workflows.Desurveying(columns={"hole": "DDH_NAME"}, depth_scale=0.3048)
+    """
+
     columns: Mapping[str, str] = field(default_factory=dict)
-    crs: str = ""  # the output's, and that of collars which have none
-    dip_down: str = "automatic"  # or "negative" or "positive": the sign of a hole that goes down
-    depth_scale: float = 1.0  # map units to a unit of depth
+    crs: str = ""
+    dip_down: str = "automatic"
+    depth_scale: float = 1.0
 
     def patterns(self, role: str) -> list[re.Pattern[str]]:
-        given = re.sub(r"\(.*\)|\[.*\]|[\W_]", "", self.columns.get(role, "").casefold())
+        given = bare_heading(self.columns.get(role, ""))
         # The three tables may call their holes differently, so a given name does not rule out the usual ones.
         usual = USUAL[role] if role == "hole" or not given else ()
         return [re.compile(pattern) for pattern in ([re.escape(given)] if given else []) + list(usual)]
@@ -59,9 +79,6 @@ class Desurveying:
         return found
 
 
-SURVEY_KEYS, INTERVAL_KEYS = ("hole", "dip"), ("hole", "to")
-
-
 def desurvey_drillholes(
     collars: FeaturesLike,
     surveys: FeaturesLike | None,
@@ -69,24 +86,55 @@ def desurvey_drillholes(
     settings: Desurveying = Desurveying(),
     progress: Progress = SILENT,
 ) -> Features:
-    """A point at each interval's middle, with its columns. Assays are read as `grid_samples` reads them."""
+    """Place each drillhole interval in three dimensions, by minimum curvature.
+
+    A hole without a survey is taken to be vertical, and one without a collar is left out, each with a warning.
+
+    Parameters
+    ----------
+    collars : path or Features
+        Each hole's name, X, Y and Z, in map units.
+    surveys : path, Features or None
+        Hole, depth, and dip and azimuth in degrees. With None, the collars' own dips and azimuths serve.
+    intervals : path or Features
+        Hole, the depths from and to, and the assays or rock types.
+    settings : Desurveying
+        The headings, the CRS, the sign of dip and the unit of depth.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Features
+        A point at each interval's middle, with its columns, which `search_spectral` takes. Assays are read as
+        `grid_samples` reads them.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> samples = workflows.desurvey_drillholes("collars.csv", "surveys.csv", "intervals.csv")
+    >>> list(samples.columns)
+    ['HoleID', 'From', 'To', 'Au_gpt', 'Rock']
+    """
+    stage = progress.stages(read=2, place=5, columns=3)
     collar_table = as_features(collars, settings.placing())
     table = as_features(intervals, settings.placing(*INTERVAL_KEYS))
     crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
     tops = _collars(collar_table, crs, settings)
     survey_tables = [] if surveys is None else [as_features(surveys, settings.placing(*SURVEY_KEYS))]
     stations = _stations([*survey_tables, collar_table], settings, progress)
-    hole_column, depth_columns = settings.column(table, "hole"), [settings.column(table, end) for end in ("from", "to")]
-    names, spans = table.names(hole_column), np.column_stack([_depths(table, each, settings) for each in depth_columns])
+    hole_column = settings.column(table, "hole")
+    depth_columns = [settings.column(table, end) for end in ("from", "to")]
+    names = table.names(hole_column)
+    spans = np.column_stack([_depths(table, each, settings) for each in depth_columns])
     filled = (np.array(names) != "") | ~np.isnan(spans).all(1)  # a row of units has neither
     if len(wrong := np.flatnonzero(filled & ~((spans[:, 0] >= 0) & (spans[:, 1] >= spans[:, 0])))):
-        raise InputError(
-            f"'{table.name}', {table.row(wrong[0])}, hole '{names[wrong[0]]}': FROM and TO must be depths, FROM the "
-            f"lesser."
-        )
-    places, holes = np.full((len(names), 3), np.nan), _rows_by_hole(names)
+        where = f"'{table.name}', {table.row(wrong[0])}, hole '{names[wrong[0]]}'"
+        raise InputError(f"{where}: FROM and TO must be depths, FROM the lesser.")
+    places = np.full((len(names), 3), np.nan)
+    holes = _rows_by_hole(names)
     problems = defaultdict[str, list[str]](list)
-    for (key, rows), _ in progress.part(0.2, 0.7).each(holes.items()):
+    for (key, rows), _ in stage["place"].each(holes.items()):
         name = names[rows[0]] or "(unnamed)"
         if not filled[rows].any():
             continue
@@ -97,9 +145,8 @@ def desurvey_drillholes(
             problems["These holes have no survey, and are taken to be vertical"].append(name)
         own = spans[rows][np.lexsort(spans[rows].T[::-1])]
         if len(overlaps := np.flatnonzero(own[1:, 0] < np.maximum.accumulate(own[:-1, 1]) - 1e-4)):
-            problems["These holes have overlapping intervals, all kept"].append(
-                f"{name} at {own[overlaps[0] + 1, 0]:g}"
-            )
+            depth = own[overlaps[0] + 1, 0]
+            problems["These holes have overlapping intervals, all kept"].append(f"{name} at {depth:g}")
         depths, dips, azimuths = stations.get(key, np.array([[0.0, 90.0, 0.0]])).T
         places[rows] = tops[key] + offsets_at(spans[rows].mean(1), depths, directions(dips, azimuths))
     kept = np.flatnonzero(~np.isnan(places[:, 0]))
@@ -112,7 +159,7 @@ def desurvey_drillholes(
         progress.warn(f"{problem}: {_listed(named)}.")
     spelling = {row: names[rows[0]] for rows in holes.values() for row in rows}
     columns: dict[str, Sequence[object]] = {}
-    for name, _ in progress.part(0.7, 1).each(table.columns):
+    for name, _ in stage["columns"].each(table.columns):
         cells = [spelling[row] for row in range(len(names))] if name == hole_column else _cells(table, name, progress)
         columns[name] = [cells[row] for row in kept.tolist()]
     progress.info(f"Placed {len(kept):,} intervals in {len(holes.keys() & tops.keys())} holes.")
@@ -137,7 +184,8 @@ def _depths(table: Features, column: str, settings: Desurveying) -> Floats:
 
 
 def _collars(table: Features, crs: str, settings: Desurveying) -> dict[str, Floats]:
-    places, names = places_of(table, crs, settings.columns.get("z", "")), table.names(settings.column(table, "hole"))
+    places = places_of(table, crs, settings.columns.get("z", ""))
+    names = table.names(settings.column(table, "hole"))
     tops = {}
     for key, rows in _rows_by_hole(names).items():
         known = places[rows][~np.isnan(places[rows]).any(1)]
@@ -156,7 +204,8 @@ def _stations(tables: Sequence[Features], settings: Desurveying, progress: Progr
         dip, azimuth = (settings.column(table, role, not of_collars) for role in ("dip", "azimuth"))
         if not (dip and azimuth):
             continue
-        names, dips = table.names(settings.column(table, "hole")), table.numbers(dip).values
+        names = table.names(settings.column(table, "hole"))
+        dips = table.numbers(dip).values
         depths = np.zeros(len(names)) if of_collars else _depths(table, settings.column(table, "depth"), settings)
         if len(wrong := np.flatnonzero(np.abs(dips) > 90.001)):
             raise InputError(f"'{table.name}', {table.row(wrong[0])}: a dip of {dips[wrong[0]]:g}° is beyond vertical.")
@@ -169,9 +218,8 @@ def _stations(tables: Sequence[Features], settings: Desurveying, progress: Progr
         for key, own in _rows_by_hole(names).items():
             known = np.unique(rows[own][~np.isnan(rows[own]).any(1)], axis=0)
             if len(twice := np.flatnonzero(np.diff(known[:, 0]) == 0)):
-                raise InputError(
-                    f"'{table.name}' gives the hole '{names[own[0]]}' two directions at {known[twice[0], 0]:g}."
-                )
+                depth = known[twice[0], 0]
+                raise InputError(f"'{table.name}' gives the hole '{names[own[0]]}' two directions at {depth:g}.")
             if len(known):
                 stations.setdefault(key, known)
     return stations
@@ -187,12 +235,13 @@ def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying
             f"'{column}' of '{table.name}' may be measured from the vertical. Convert it to a dip, or if the holes "
             "really are so flat, choose the sign of dip."
         )
+    sign = -1 if negative >= positive else 1
     if negative and positive:
-        names, sign = table.names(settings.column(table, "hole")), -1 if negative >= positive else 1
+        names = table.names(settings.column(table, "hole"))
         rising = _listed(list(dict.fromkeys(names[row] for row in np.flatnonzero(dips * sign < 0))))
         progress.warn(f"'{table.name}' has dips of both signs, so these holes are taken to go up: {rising}.")
-    progress.info(f"In '{table.name}', a {'negative' if negative >= positive else 'positive'} dip is down.")
-    return -1 if negative >= positive else 1
+    progress.info(f"In '{table.name}', a {'negative' if sign < 0 else 'positive'} dip is down.")
+    return sign
 
 
 def _cells(table: Features, name: str, progress: Progress) -> Sequence[object]:

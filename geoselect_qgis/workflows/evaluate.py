@@ -40,26 +40,59 @@ def evaluate_map(
     provenance: Provenance = Provenance(),
     progress: Progress = SILENT,
 ) -> Evaluation:
-    """Each occurrence counts once, against every valid cell of the first band. Higher values are the better ground."""
+    """Score a prospectivity raster from any tool against occurrences.
+
+    Each occurrence counts once, against every valid cell. If the map was made from these occurrences, the score is in-
+    sample, and will be lower on new ground.
+
+    Parameters
+    ----------
+    prospectivity : raster
+        Its first band is scored, in any unit. Higher values are the better ground.
+    occurrences : path or Features
+        Known deposits of any geometry, or a table with coordinates.
+    report : path, optional
+        An HTML file to write.
+    provenance : Provenance
+        The settings and command that the report quotes.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Evaluation
+        `auc` with its 95 % interval, the number of `occurrences`, the share of them `captured` in each best share of
+        the area, and a `caution` in words. Shares run from 0 to 1.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> found = workflows.evaluate_map("prospectivity.tif", "deposits.gpkg")
+    >>> found.auc.low > 0.5, found.captured[0.1] > 0.1
+    (True, True)
+    """
+    stage = progress.stages(place=1, score=2, rank=6, report=1)
     deposits = as_features(occurrences)
     raster = Raster(prospectivity, deposits.crs, needs_crs=False)
     with staged_where_given(report, inputs=[raster.source.path]) as paths:
-        sites, owners = sites_on(deposits, raster.grid, progress.part(0, 0.1))
-        scores = raster.values_at(*sites.cells, progress.part(0.1, 0.3))
+        sites, owners = sites_on(deposits, raster.grid, stage["place"])
+        scores = raster.values_at(*sites.cells, stage["score"])
         known = ~np.isnan(scores)
         if not known.any():
             raise InputError(
                 f"No occurrence of '{deposits.name}' lies on a valid cell of '{raster.name}', so check the CRS of both."
             )
-        if left_out := len(deposits.shapes) - len(set(owners[known].tolist())):
-            progress.warn(
-                f"{left_out} of {len(deposits.shapes)} occurrences are not on a valid cell, and are left out."
-            )
-        sites, scores, sample, cells = sites.where(known), scores[known], list[Floats](), 0
+        given = len(deposits.shapes)
+        if left_out := given - len(set(owners[known].tolist())):
+            progress.warn(f"{left_out} of {given} occurrences are not on a valid cell, and are left out.")
+        sites = sites.where(known)
+        scores = scores[known]
+        sample = list[Floats]()  # of the valid cells' values, for the report's curves
+        cells = 0
 
         def ground() -> Iterator[Floats]:
             nonlocal cells
-            for window, _ in progress.part(0.3, 0.9).each(raster.windows(1)):
+            for window, _ in stage["rank"].each(raster.windows(1)):
                 values = raster.read([0], window, np.float64).ravel()
                 values = values[~np.isnan(values)]
                 sample.append(values[:: raster.grid.cells // SAMPLE + 1].copy())
@@ -85,12 +118,13 @@ def evaluate_map(
             from ..report.evaluation import write_evaluation_report
             from ..report.maps import Picture
 
-            own = scores[np.unique(np.floor(sites.positions), axis=0, return_index=True)[1]]
-            among_own, barren = Standing.among(scores, sites.shares, [own]), max(1, cells - len(own))
-            above, tied = (
-                (getattr(standing, n) * cells - getattr(among_own, n) * len(own)) / barren for n in ("above", "tied")
-            )
+            occupied = scores[np.unique(np.floor(sites.positions), axis=0, return_index=True)[1]]
+            among_occupied = Standing.among(scores, sites.shares, [occupied])
+            barren = max(1, cells - len(occupied))
+            above = (standing.above * cells - among_occupied.above * len(occupied)) / barren
+            tied = (standing.tied * cells - among_occupied.tied * len(occupied)) / barren
             curves = Curves(standing, Standing(above, tied, sites.shares), scores, np.concatenate(sample))
-            picture, places = Picture.of(raster), raster.grid.to_map(sites.positions)
+            picture = Picture.of(raster)
+            places = raster.grid.to_map(sites.positions)
             write_evaluation_report(paths[report], raster.name, [*lines, caution], curves, picture, places, provenance)
     return found

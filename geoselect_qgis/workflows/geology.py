@@ -46,22 +46,50 @@ def rasterize_geology(
     class_fields: Sequence[str] = (),
     progress: Progress = SILENT,
 ) -> None:
-    """A group for each field: an indicator for each class of text, or one layer of values for numbers.
+    """Write a geology map's fields as layers, with a group for each field.
 
-    `class_fields` hold classes even if those are written as numbers. Where polygons overlap, the smaller one shows.
+    Text gives a layer of ones and zeros for each class, with rare classes pooled. Numbers give one layer of values, in
+    their own unit. Where polygons overlap, the smaller one shows.
+
+    Parameters
+    ----------
+    polygons : path or Features
+        The geology map.
+    fields : sequence of str
+        Such as the rock class and the age.
+    grid : raster
+        Its cells are the output's, as from `define_study_area`.
+    output : path
+        The GeoTIFF to write.
+    class_fields : sequence of str
+        Fields that hold classes even though those are written as numbers.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    None
+        The result is in `output`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.rasterize_geology("geology.gpkg", ["rock", "age"], "gravity.tif", "geology.tif")
     """
+    stage = progress.stages(read=20, burn=20, count=5, write=55)
     require_geotiff(output)
-    layer, target = as_features(polygons), Raster(grid)
+    layer = as_features(polygons)
+    target = Raster(grid)
     names = list({name.casefold(): name for name in (*fields, *class_fields)}.values())
     if not names:
         raise InputError(f"No fields of '{layer.name}' were chosen.")
-    parts = [part for part in parts_on(layer, target.grid, progress.part(0, 0.2)) if part.dimension == 2]
+    parts = [part for part in parts_on(layer, target.grid, stage["read"]) if part.dimension == 2]
     if not parts:
         raise InputError(f"'{layer.name}' has no polygons.")
     parts.sort(key=lambda part: -part.area)
-    features = burn(parts, [part.feature + 1 for part in parts], target.grid, progress.part(0.2, 0.4))
+    features = burn(parts, [part.feature + 1 for part in parts], target.grid, stage["burn"])
     cells = np.zeros(len(layer.shapes) + 1, int)
-    for window, _ in progress.part(0.4, 0.45).each(target.windows(1)):
+    for window, _ in stage["count"].each(target.windows(1)):
         cells += np.bincount(np.where(target.outside_study_area(window), 0, features[window]).ravel(), None, len(cells))
     if not cells[1:].any():
         raise no_overlap(layer.name, target)
@@ -73,12 +101,13 @@ def rasterize_geology(
 
     with staged(output, inputs=[target.source.path]) as (path,):
         layers = [each for field in planned for each in field.layers]
-        write_evidence(path, target, layer.name, layers, values, progress.part(0.45, 1))
+        write_evidence(path, target, layer.name, layers, values, stage["write"])
 
 
 def _plan(layer: Features, name: str, as_classes: bool, cells: Ints, progress: Progress) -> _Field:
     texts = ["" if UNKNOWN.fullmatch(text.casefold()) else text for text in layer.texts(name)]
-    areas, spellings = Counter[str](), dict[str, str]()
+    areas = Counter[str]()
+    spellings = dict[str, str]()
     for text, count in sorted(zip(texts, cells.tolist(), strict=True)):
         if text and count:
             areas[spellings.setdefault(text.casefold(), text)] += count

@@ -27,11 +27,26 @@ from .volumes import require_same_crs
 
 @dataclass(frozen=True)
 class Setting:
-    """Where an inversion takes place."""
+    """Where an inversion takes place.
 
-    mesh: FilePath | None = None  # a UBC mesh; by default one is designed
+    Parameters
+    ----------
+    mesh : path, optional
+        A UBC mesh, in metres. By default one is designed.
+    topography : path, optional
+        A UBC topography file, an elevation raster, or points with X, Y and Z, in metres.
+    crs : str
+        The output's, and that of readings which have none. It must be projected.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> setting = workflows.Setting(topography="topography.xyz", crs="EPSG:32610")
+    """
+
+    mesh: FilePath | None = None
     topography: FilePath | None = None
-    crs: str = ""  # the output's, and that of readings which have none
+    crs: str = ""
 
     def meshing(self, meshing: Meshing) -> Meshing:
         return replace(meshing, mesh=read_mesh(Path(self.mesh))) if self.mesh else meshing
@@ -55,7 +70,52 @@ def invert_magnetics(
     provenance: Provenance = Provenance(),
     progress: Progress = SILENT,
 ) -> Inverted:
-    """`inducing` gives any of inclination, declination and strength, in place of a UBC file's own."""
+    """Turn total-field anomalies into a volume of susceptibility, in SI.
+
+    The model is smooth and never negative, and all magnetization is taken to be induced, so remanence misleads it.
+
+    Parameters
+    ----------
+    observations : path, Features or RasterSource
+        A UBC observation file, points or a grid, in nT.
+    output : path
+        The GeoTIFF volume to write.
+    setting : Setting
+        The mesh, the topography and the CRS.
+    settings : MagneticSettings
+        The cell size and memory, the errors, the trend to remove, a grid's height in metres, and the most iterations.
+    inducing : mapping of str to float, optional
+        Any of "inclination" and "declination" in degrees and "strength" in nT, in place of a UBC file's own. Other
+        readings need all three.
+    field : str
+        The column of anomalies, for points. By default, a usual name.
+    error_field : str
+        The column of their standard deviations, in nT. By default, a usual name.
+    guide : raster, optional
+        A volume on any mesh, at whose edges the result may change sharply.
+    sensitivity : path, optional
+        A volume to write, of how well the readings see each cell, as a share of the best.
+    report : path, optional
+        An HTML file to write.
+    provenance : Provenance
+        The settings and command that the report quotes.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Inverted
+        The `volume`, its `misfit` as chi-squared for each reading, and whether that `reached` about one.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> quick = workflows.MagneticSettings(workflows.Meshing(cell_size=50), iterations=2)
+    >>> result = workflows.invert_magnetics("magnetics.obs", "inverted.tif", settings=quick)
+    >>> result.misfit < result.history[0]
+    True
+    """
+    stage = progress.stages(invert=97, write=3)
     require_geotiff(*filter(None, (output, sensitivity)))
     survey, stated, crs = read_anomalies(observations, setting.crs, field, error_field, progress)
     if stated is None and len(inducing or {}) < 3:
@@ -70,12 +130,9 @@ def invert_magnetics(
     inputs = [*setting.files(), *(RasterSource.of(each).path for each in rasters)]
     with staged_where_given(output, sensitivity, report, inputs=inputs) as paths:
         settings = replace(settings, meshing=setting.meshing(settings.meshing))
-        result = invert_readings(survey, earth, topography, structure, settings, progress.part(0, 0.97))
-        _deliver([result], [(output, result.volume), (sensitivity, result.sensitivity)], paths, crs, progress)
-        if report:
-            from ..report.inversion import write_inversion_report
-
-            write_inversion_report(paths[report], [result], provenance)
+        result = invert_readings(survey, earth, topography, structure, settings, stage["invert"])
+        volumes = {output: result.volume, sensitivity: result.sensitivity}
+        _deliver([result], volumes, report, paths, crs, provenance, stage["write"])
     return result
 
 
@@ -92,11 +149,52 @@ def invert_dc_ip(
     provenance: Provenance = Provenance(),
     progress: Progress = SILENT,
 ) -> list[Inverted]:
-    """The results for DC, and for IP if it is given."""
+    """Turn DC readings into a volume of resistivity, and IP readings into one of chargeability.
+
+    IP is solved as a linear problem on the resistivity, which holds while chargeabilities are small.
+
+    Parameters
+    ----------
+    dc : path
+        A UBC file of volts per ampere.
+    resistivity : path
+        The GeoTIFF volume to write, in ohm-metres.
+    setting : Setting
+        The mesh, the topography and the CRS.
+    settings : ElectricalSettings
+        The cell size and memory, the errors of each survey, and the most iterations.
+    ip : path, optional
+        A UBC file from the same electrodes.
+    chargeability : path, optional
+        The GeoTIFF volume to write, in the unit of the IP readings. Give it together with `ip`.
+    sensitivity : path, optional
+        A volume to write, of how well the readings see each cell, as a share of the best.
+    report : path, optional
+        An HTML file to write.
+    provenance : Provenance
+        The settings and command that the report quotes.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    list of Inverted
+        For DC, and for IP if it is given: the `volume`, its `misfit`, and whether that `reached` about one.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> quick = workflows.ElectricalSettings(workflows.Meshing(cell_size=50), iterations=1)
+    >>> dc, ip = workflows.invert_dc_ip("dc.obs", "rho.tif", settings=quick, ip="ip.obs", chargeability="eta.tif")
+    >>> dc.misfit < dc.history[0]
+    True
+    """
+    stage = progress.stages(invert=98, write=2)
     require_geotiff(*filter(None, (resistivity, chargeability, sensitivity)))
     if bool(ip) != bool(chargeability):
         raise InputError("IP readings and an output for their chargeability go together, so give both or neither.")
-    (voltages, _), crs = read_electrical(Path(dc)), flat_crs(setting.crs, Path(dc).name)
+    voltages, _ = read_electrical(Path(dc))
+    crs = flat_crs(setting.crs, Path(dc).name)
     charges, secondary = read_electrical(Path(ip)) if ip else (None, False)
     if charges and np.array_equal(charges.values, voltages.values):
         raise InputError(f"'{charges.name}' holds the DC readings again, and not IP readings.")
@@ -104,29 +202,31 @@ def invert_dc_ip(
     inputs = [dc, *setting.files(), *([ip] if ip else [])]
     with staged_where_given(resistivity, chargeability, sensitivity, report, inputs=inputs) as paths:
         settings = replace(settings, meshing=setting.meshing(settings.meshing))
-        results = invert_voltages(voltages, charges, secondary, topography, settings, progress.part(0, 0.98))
-        volumes = [
-            (resistivity, results[0].volume),
-            (chargeability, results[-1].volume),
-            (sensitivity, results[0].sensitivity),
-        ]
-        _deliver(results, volumes, paths, crs, progress)
-        if report:
-            from ..report.inversion import write_inversion_report
-
-            write_inversion_report(paths[report], results, provenance)
+        results = invert_voltages(voltages, charges, secondary, topography, settings, stage["invert"])
+        volumes = {
+            resistivity: results[0].volume,
+            chargeability: results[-1].volume,
+            sensitivity: results[0].sensitivity,
+        }
+        _deliver(results, volumes, report, paths, crs, provenance, stage["write"])
     return results
 
 
 def _deliver(
     results: Sequence[Inverted],
-    volumes: Sequence[tuple[FilePath | None, Volume]],
+    volumes: Mapping[FilePath | None, Volume],
+    report: FilePath | None,
     paths: Mapping[FilePath, Path],
     crs: str,
+    provenance: Provenance,
     progress: Progress,
 ) -> None:
     for result in results:
         (progress.info if result.reached else progress.warn)(result.in_words())
-    for output, volume in volumes:
+    for output, volume in volumes.items():
         if output:
             write_volume(paths[output], replace(volume, crs=crs))
+    if report:
+        from ..report.inversion import write_inversion_report
+
+        write_inversion_report(paths[report], results, provenance)

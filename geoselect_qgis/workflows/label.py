@@ -34,34 +34,66 @@ def label_occurrences(
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> Labels:
-    """Label cells positive within a quarter patch of an occurrence, interim in the buffer, and negative beyond."""
-    patch_size, buffer = settings.patch_size, settings.buffer
+    """Write labels and spatial folds on a stack's grid.
+
+    Cells are positive within a quarter patch of an occurrence, interim in the buffer, and negative beyond. The folds
+    need at least eight occurrences, in two camps or more.
+
+    Parameters
+    ----------
+    stack : raster
+        As from `assemble_stack`.
+    occurrences : path or Features
+        Known deposits of any geometry, or a table with coordinates.
+    output : path
+        The GeoTIFF to write.
+    settings : Labelling
+        The patch, the buffer, the areas, the weights and any barren holes.
+    seed : int
+        The same seed gives the same result.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Labels
+        The `classes` and `folds` of the working cells, and the `rule` that was applied, in ground metres.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> labels = workflows.label_occurrences("stack.tif", "deposits.gpkg", "new_labels.tif")
+    >>> len(labels.fold_numbers) >= 2
+    True
+    """
+    stage = progress.stages(place=5, coverage=45, classify=35, folds=5, write=10)
     require_geotiff(output)
-    opened, deposits = Stack(stack), as_features(occurrences)
-    patch = None if patch_size is None else ground_metres(patch_size, "patch size", opened, bare_is_metres=False)
-    interim = None if buffer is None else ground_metres(buffer, "buffer", opened, bare_is_metres=True)[0]
+    opened = Stack(stack)
+    deposits = as_features(occurrences)
+    patch = interim = None
+    if settings.patch_size is not None:
+        patch = ground_metres(settings.patch_size, "patch size", opened, bare_is_metres=False)
+    if settings.buffer is not None:
+        interim = ground_metres(settings.buffer, "buffer", opened, bare_is_metres=True)[0]
     with staged(output, inputs=[opened.source.path]) as (path,):
-        sites, owners = sites_on(deposits, opened.grid, progress.part(0, 0.05))
+        sites, owners = sites_on(deposits, opened.grid, stage["place"])
         if not len(owners):
             hint = "" if deposits.crs else ", perhaps because it has no CRS"
             raise InputError(f"'{deposits.name}' has no occurrences inside the rasters{hint}.")
-        ground, validation, place = _usable_ground(opened, settings, progress.part(0.05, 0.5))
+        ground, validation, place = _usable_ground(opened, settings, stage["coverage"])
         usable = ground[sites.cells]
         if not usable.any():
             raise InputError(f"'{deposits.name}' has no occurrences inside {place}.")
         if left_out := len(deposits.shapes) - len(np.unique(owners[usable])):
             progress.warn(f"'{deposits.name}': {left_out} of {len(deposits.shapes)} features lie outside {place}.")
         sites = _weighted(sites.where(usable), owners[usable], deposits, settings.weight_field, progress)
-        rule, classes = _apply_rule(opened, sites, ground, patch, interim, progress.part(0.5, 0.85))
-        everything = (
-            sites if settings.barren is None else _add_barren(sites, settings.barren, opened, classes, progress)
-        )
-        folds = assign_folds(
-            classes, validation, everything, rule, scale_of(rule.patch, opened), seed, progress.part(0.85, 0.9)
-        )
+        rule, classes = _apply_rule(opened, sites, ground, patch, interim, stage["classify"])
+        with_barren = _add_barren(sites, settings.barren, opened, classes, stage["folds"].still)
+        scale = scale_of(rule.patch, opened)
+        folds = assign_folds(classes, validation, with_barren, rule, scale, seed, stage["folds"])
         if folds is None:
             raise InputError(_why_no_folds(deposits.name, sites.merged(), classes, validation, rule))
-        labels = write_labels(path, opened, classes, folds, everything, rule, progress.part(0.9, 1))
+        labels = write_labels(path, opened, classes, folds, with_barren, rule, stage["write"])
     _describe(labels, progress)
     return labels
 
@@ -82,10 +114,12 @@ def _weighted(sites: Sites, owners: Ints, deposits: Features, field: str, progre
     return Sites(sites.positions, sites.shares, weights).where(weights > 0)
 
 
-def _add_barren(sites: Sites, barren: FeaturesLike, stack: Stack, classes: Ints, progress: Progress) -> Sites:
+def _add_barren(sites: Sites, barren: FeaturesLike | None, stack: Stack, classes: Ints, progress: Progress) -> Sites:
     """Add the holes, with no weight, and make their cells negative unless an occurrence is there too."""
+    if barren is None:
+        return sites
     layer = as_features(barren)
-    holes = sites_on(layer, stack.grid, progress.part(0.85, 0.85))[0]
+    holes = sites_on(layer, stack.grid, progress)[0]
     holes = holes.where(classes[holes.cells] != UNLABELLED)
     if not len(holes.shares):
         raise InputError(f"'{layer.name}' has no barren holes on the labelled ground.")
@@ -98,14 +132,15 @@ def _add_barren(sites: Sites, barren: FeaturesLike, stack: Stack, classes: Ints,
 
 def _usable_ground(stack: Stack, settings: Labelling, progress: Progress) -> tuple[Mask, Mask | None, str]:
     """The ground to label, the validation area, and what to call that ground in a message."""
+    stage = progress.stages(read=1, areas=0)
     groups_known = np.zeros(stack.grid.shape, np.uint16)
     bands = stack.bands(stack.layers)
-    for window, _ in progress.each(stack.windows(len(bands))):
+    for window, _ in stage["read"].each(stack.windows(len(bands))):
         groups_known[window] = group_coverage(stack.read(bands, window), stack.layers).sum(0)
     if not groups_known.any():
         raise InputError(f"'{stack.name}' has no values.")
     areas = [None if area is None else as_features(area) for area in (settings.training_area, settings.validation_area)]
-    training, validation = (area_mask(area, stack.grid, progress.part(1, 1)) if area else None for area in areas)
+    training, validation = (area_mask(area, stack.grid, stage["areas"]) if area else None for area in areas)
     for area, mask in zip(areas, (training, validation), strict=True):
         if area and not groups_known[mask].any():
             raise InputError(f"The area '{area.name}' does not overlap the rasters.")
@@ -128,7 +163,8 @@ def _apply_rule(
     progress: Progress,
 ) -> tuple[LabelRule, Ints]:
     """Without a patch size, take the best default that leaves enough negative ground."""
-    cell, cells = stack.ground.cell_metres(), int(ground.sum())
+    cell = stack.ground.cell_metres()
+    cells = int(ground.sum())
     values = ground[bounding_window(ground)].size * len(stack.layers)
     if patch is None:
         defaults = [(size, size) for size in default_patches(cell, cells, values)]
@@ -169,9 +205,8 @@ def _check_patch(stack: Stack, patch: tuple[float, float], values: int) -> None:
 
 
 def _why_no_folds(name: str, sites: Sites, classes: Ints, validation: Mask | None, rule: LabelRule) -> str:
-    counts = [
-        (sites.count(validation), LEAST_OCCURRENCES, "usable cells" if validation is None else "the validation area")
-    ]
+    scored = "usable cells" if validation is None else "the validation area"
+    counts = [(sites.count(validation), LEAST_OCCURRENCES, scored)]
     if validation is not None:
         counts.append((sites.count(~validation), LEAST_PER_FOLD, "the training area"))
     for count, needed, place in counts:

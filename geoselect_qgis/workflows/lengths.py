@@ -14,7 +14,8 @@ def ground_metres(length: str | float, what: str, stack: Stack, bare_is_metres: 
     match = LENGTH.fullmatch(str(length).strip().lower())
     if not match or AMBIGUOUS.fullmatch(match[1]):
         raise InputError(f"The {what} '{length}' is not a length such as 5000 m, 12.5 km, 0.114° or 16 cells.")
-    number, unit = float(match[1].replace(",", ".")), match[2] or ("m" if bare_is_metres else "map")
+    number = float(match[1].replace(",", "."))
+    unit = match[2] or ("m" if bare_is_metres else "map")
     if unit in ("m", "km"):
         return (number * (1000 if unit == "km" else 1),) * 2
     height, width = stack.ground.cell_metres()

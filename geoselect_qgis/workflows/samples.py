@@ -33,11 +33,33 @@ WORDING = {"none": "not transformed", "log": "as log10", "clr": "as a centred lo
 
 @dataclass(frozen=True)
 class Gridding:
-    transform: str = "automatic"  # or "none", "log" or "clr"
-    level_by: str = ""  # the field that names each sample's campaign
-    max_distance: float | None = None  # metres; by default a little over the samples' spacing
-    negatives_are_limits: bool | None = None  # by default, decided for each column
-    group: str = ""  # by default, the layer's name
+    """How to turn samples into layers.
+
+    Parameters
+    ----------
+    transform : str
+        "none", "log", "clr" for the centred log-ratio, or "automatic", which takes log10 of concentrations and of other
+        positive values with a long tail.
+    level_by : str
+        The field that names each sample's campaign. Campaigns are brought to one median.
+    max_distance : float, optional
+        Ground metres from a sample, beyond which a cell is empty. By default a little over the samples' spacing.
+    negatives_are_limits : bool, optional
+        Whether -2 means "below 2". By default, decided for each column.
+    group : str
+        Of the layers. By default, the name of the samples.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> settings = workflows.Gridding(transform="log", max_distance=2000)
+    """
+
+    transform: str = "automatic"
+    level_by: str = ""
+    max_distance: float | None = None
+    negatives_are_limits: bool | None = None
+    group: str = ""
 
 
 def grid_samples(
@@ -48,18 +70,50 @@ def grid_samples(
     settings: Gridding = Gridding(),
     progress: Progress = SILENT,
 ) -> None:
-    """A band for each field, by inverse distance. Without fields, every column of measurements is gridded."""
+    """Write a layer for each column of assays or readings, by inverse distance from the nearest samples.
+
+    A value below detection becomes half the limit, and one above it the limit. Nothing is extrapolated: cells far from
+    any sample are left empty.
+
+    Parameters
+    ----------
+    samples : path or Features
+        Points, or a CSV or Excel table with columns of coordinates.
+    fields : sequence of str
+        The columns to grid, in any unit. With none, every column of measurements is gridded.
+    grid : raster
+        Its cells are the output's, as from `define_study_area`.
+    output : path
+        The GeoTIFF to write.
+    settings : Gridding
+        The transform, the levelling and the greatest distance.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    None
+        The result is in `output`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.grid_samples("assays.csv", ["Cu_ppm"], "gravity.tif", "copper.tif")
+    """
+    stage = progress.stages(place=1, read=2, neighbours=1, write=6)
     require_geotiff(output)
-    layer, target = as_features(samples), Raster(grid)
+    layer = as_features(samples)
+    target = Raster(grid)
     ground = Ground(target.grid, target.name)
-    positions, owners = _positions(layer, target.grid, progress.part(0, 0.1))
+    positions, owners = _positions(layer, target.grid, stage["place"])
     names = list(dict.fromkeys(fields)) or _measurements(layer, settings.level_by)
-    table = _values(layer, names, owners, settings, progress.part(0.1, 0.3))
+    table = _values(layer, names, owners, settings, stage["read"])
     sites = _merge_sites(np.column_stack([positions, table]), progress)
-    positions, table, cell = sites[:, :2], sites[:, 2:], ground.cell_metres()
+    positions, table = np.hsplit(sites, [2])
+    cell = ground.cell_metres()
     places = ground.of_points(target.grid.to_map(positions))
     gridders = []
-    for columns, _ in progress.part(0.3, 0.4).each(column_sets(table)):
+    for columns, _ in stage["neighbours"].each(column_sets(table)):
         rows = ~np.isnan(table[:, columns]).all(1) & np.isfinite(places).all(1)
         if not rows.any():
             raise no_overlap(layer.name, target)
@@ -80,7 +134,7 @@ def grid_samples(
     with staged(output, inputs=[target.source.path]) as (path,):
         layers = [Layer(name, settings.group or layer.name) for name in names]
         # Interpolated values barely shrink, and trying takes as long as all the rest.
-        write_evidence(path, target, layer.name, layers, values, progress.part(0.4, 1), compressed=False)
+        write_evidence(path, target, layer.name, layers, values, stage["write"], compressed=False)
 
 
 def _positions(layer: Features, grid: Grid, progress: Progress) -> tuple[Floats, Ints]:
@@ -109,7 +163,8 @@ def _measurements(layer: Features, level_by: str) -> list[str]:
 
 
 def _values(layer: Features, names: Sequence[str], owners: Ints, settings: Gridding, progress: Progress) -> Floats:
-    assays, notes = list[Assay](), []
+    assays = list[Assay]()
+    notes = []
     for name, _ in progress.each(names):
         readings = layer.numbers(name)
         assay = resolve_limits(name, readings.of(owners), settings.negatives_are_limits)
@@ -124,9 +179,8 @@ def _values(layer: Features, names: Sequence[str], owners: Ints, settings: Gridd
         return table
     campaigns = np.array([text.casefold() for text in layer.texts(settings.level_by)])[owners].tolist()
     progress.info(f"Levelled {len(set(campaigns))} campaigns of '{settings.level_by}' to a common median.")
-    return levelled(
-        table, campaigns, [a.concentration and kind == "none" for a, kind in zip(assays, kinds, strict=True)]
-    )
+    by_ratio = [assay.concentration and kind == "none" for assay, kind in zip(assays, kinds, strict=True)]
+    return levelled(table, campaigns, by_ratio)
 
 
 def limits_note(assay: Assay, readings: Readings) -> str:

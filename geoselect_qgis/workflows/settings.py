@@ -13,25 +13,94 @@ from ..files.vectors.layers import FeaturesLike
 
 @dataclass(frozen=True)
 class Assembly:
-    groups: Sequence[tuple[str, str]] = ()  # a pattern such as "mag*" and its group; the first match wins
-    categorical: Sequence[RasterLike] = ()  # rasters of class codes, which join the inputs if not among them
-    grid: RasterLike | None = None  # a raster whose grid is copied; otherwise the stack covers all inputs
-    crs: str = ""  # the stack's, and that of inputs which have none
-    cell_size: float | None = None  # in the CRS's units
+    """How rasters become a stack.
+
+    Parameters
+    ----------
+    groups : sequence of (str, str)
+        A pattern such as "mag*" and its group. The first match wins. Otherwise a band keeps the group that it carries,
+        or each raster is one.
+    categorical : sequence of rasters
+        Rasters of class codes, which join the inputs if they are not among them.
+    grid : raster, optional
+        Its grid is copied. Otherwise the stack covers all inputs.
+    crs : str
+        The stack's, and that of inputs which have none. By default, the first raster's.
+    cell_size : float, optional
+        In the CRS's units. By default, the finest input's.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> assembly = workflows.Assembly(groups=[("*", "Geophysics")], cell_size=500)
+    >>> layers = workflows.assemble_stack(["gravity.tif", "magnetics.tif"], "coarse.tif", assembly)
+    >>> {layer.group for layer in layers}
+    {'Geophysics'}
+    """
+
+    groups: Sequence[tuple[str, str]] = ()
+    categorical: Sequence[RasterLike] = ()
+    grid: RasterLike | None = None
+    crs: str = ""
+    cell_size: float | None = None
 
 
 @dataclass(frozen=True)
 class Labelling:
-    patch_size: str | float | None = None  # "8 km", "0.114°", "16 cells", or a number in the stack's map units
-    buffer: str | float | None = None  # likewise, but a bare number is in metres
+    """How occurrences become labels.
+
+    Parameters
+    ----------
+    patch_size : str or float, optional
+        The width of the ground that a network sees: "8 km", "0.114°", "16 cells", or a number in the stack's map units.
+        By default 16 cells, or more on a large grid.
+    buffer : str or float, optional
+        The ground around positive cells that is not trained on. It is written likewise, but a bare number is in metres.
+        By default a quarter patch.
+    training_area : path or Features, optional
+        Polygons outside which nothing is labelled.
+    validation_area : path or Features, optional
+        Polygons that are scored and never trained on. By default, every fold takes that part in turn.
+    weight_field : str
+        The field that says how much each occurrence counts in training, in any unit.
+    barren : path or Features, optional
+        Holes that found nothing.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> labelling = workflows.Labelling(patch_size="4 km", buffer=500)
+    >>> workflows.label_occurrences("stack.tif", "deposits.gpkg", "narrow.tif", labelling).rule.buffer
+    500.0
+    """
+
+    patch_size: str | float | None = None
+    buffer: str | float | None = None
     training_area: FeaturesLike | None = None
     validation_area: FeaturesLike | None = None
-    weight_field: str = ""  # of the occurrences: how much each counts in training
-    barren: FeaturesLike | None = None  # holes that found nothing
+    weight_field: str = ""
+    barren: FeaturesLike | None = None
 
 
 @dataclass(frozen=True)
 class Training:
+    """How a model is trained.
+
+    Parameters
+    ----------
+    recipe : str
+        "fast", or "paper", which is about 100 times slower.
+    members : int
+        Of the ensemble, two or more. The map is their mean, and the uncertainty their spread.
+    epochs : int, optional
+        Each of 1,950 patches. By default 4, or 100 for the paper's recipe.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> trial = workflows.Training(members=2, epochs=1)
+    """
+
     recipe: str = "fast"
     members: int = 5
     epochs: int | None = None
@@ -39,13 +108,44 @@ class Training:
 
 @dataclass(frozen=True)
 class Searching:
+    """How the evidence is searched.
+
+    Parameters
+    ----------
+    strategy : Strategy
+        `Adaptive`, `Genetic`, `Exhaustive` or `Bandit`.
+    metric : str
+        What the search maximises: "auc", or "reward", the paper's R. The holdout is always an AUC.
+    single_layers : bool
+        Choose among layers, and not groups.
+    force_in : sequence of str
+        Names or patterns of the groups or layers that are always used.
+    force_out : sequence of str
+        Likewise, those that are never used.
+    costs : mapping of str to float
+        Of every group, in any one currency. Otherwise each layer costs one.
+    max_fits : int, optional
+        A budget in networks trained. Fewer folds are then held out.
+    max_minutes : float, optional
+        A budget in minutes. One fold is held out, however long that takes.
+    journal : path, optional
+        The folder in which finished fits are kept until the run succeeds, so that it can resume.
+    cluster : Cluster, optional
+        A Dask scheduler, over whose workers the fits are spread.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> searching = workflows.Searching(workflows.Exhaustive(repeats=2), force_in=["mag*"], journal="journals")
+    """
+
     strategy: Strategy = Adaptive()  # noqa: RUF009 - it is frozen
-    metric: str = "auc"  # or "reward", the paper's R
-    single_layers: bool = False  # choose among layers, not groups
-    force_in: Sequence[str] = ()  # names or patterns of groups or layers
+    metric: str = "auc"
+    single_layers: bool = False
+    force_in: Sequence[str] = ()
     force_out: Sequence[str] = ()
-    costs: Mapping[str, float] = field(default_factory=dict)  # of each group; otherwise each layer costs one
+    costs: Mapping[str, float] = field(default_factory=dict)
     max_fits: int | None = None
     max_minutes: float | None = None
-    journal: FilePath | None = None  # the folder in which finished fits are kept until the run succeeds
-    cluster: Cluster | None = None  # a Dask scheduler, over whose workers the fits are spread
+    journal: FilePath | None = None
+    cluster: Cluster | None = None

@@ -47,17 +47,55 @@ def spectral_features(
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> None:
-    """The volumes are brought onto the finest one's mesh. Cells that an inversion barely saw can be left out."""
+    """Turn volumes of physical properties into candidate features for `search_spectral`.
+
+    The volumes are brought onto the finest one's mesh, over the ground that they share. Wavelets are taken within each
+    level, so they do not see a horizontal contact.
+
+    Parameters
+    ----------
+    inputs : sequence of rasters
+        Volumes in any units, but not of class codes.
+    output : path
+        The .gsfeatures file to write.
+    wavelets : Wavelets
+        The family, the number of scales, which double from one cell, and the number of directions.
+    names : sequence of str
+        One for each input. By default, their own.
+    components : int, optional
+        How many spectral features to keep. By default 35 % of the raw ones.
+    sensitivities : sequence of rasters
+        From the inversions. Cells that any of them barely saw are left out.
+    least_sensitivity : float
+        The least to keep, as a share of the best-seen cell's.
+    seed : int
+        The same seed gives the same result.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    None
+        The result is in `output`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> volumes = ["susceptibility.tif", "resistivity.tif"]
+    >>> workflows.spectral_features(volumes, "few.gsfeatures", workflows.Wavelets(scales=2), components=6)
+    """
+    stage = progress.stages(read=5, resample=5, learn=90)
     if not inputs:
         raise InputError("No volumes were given.")
     if names and len(names) != len(inputs):
         raise InputError(f"There are {len(inputs)} volumes and {len(names)} names, so give each volume one.")
     require_few_enough(len(inputs), wavelets)
     with staged(output, inputs=[RasterSource.of(each).path for each in (*inputs, *sensitivities)]) as (path,):
-        volumes = [read_volume(each) for each, _ in progress.part(0, 0.05).each([*inputs, *sensitivities])]
+        volumes = [read_volume(each) for each, _ in stage["read"].each([*inputs, *sensitivities])]
         if coded := [volume.name for volume in volumes if volume.classes]:
             raise InputError(f"'{coded[0]}' holds class codes, and spectral features need physical properties.")
-        crs, mesh = require_same_crs(volumes), shared_mesh(volumes[: len(inputs)])
+        crs = require_same_crs(volumes)
+        mesh = shared_mesh(volumes[: len(inputs)])
         titles = made_unique(names or [volume.name for volume in volumes[: len(inputs)]])
         progress.info(f"The properties {', '.join(titles)} share {mesh.describe()}.")
         values = np.stack([volumes.pop(0).onto(mesh).values for _ in inputs], 1)
@@ -65,9 +103,8 @@ def spectral_features(
             unseen = ~(volume.onto(mesh).values >= least_sensitivity) & ~np.isnan(values[:, 0])
             progress.info(f"Left out {unseen.sum():,} cells where '{volume.name}' is under {least_sensitivity:g}.")
             values.swapaxes(0, 1)[:, unseen] = np.nan
-        write_features(
-            path, learn_features(mesh, crs, titles, values, wavelets, components, seed, progress.part(0.1, 1))
-        )
+        learnt = learn_features(mesh, crs, titles, values, wavelets, components, seed, stage["learn"])
+        write_features(path, learnt)
 
 
 def spectral_layers(
@@ -80,23 +117,58 @@ def spectral_layers(
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> tuple[Layer, ...]:
-    """A stack of the inputs, their edges and their spectral features, in groups that a search can choose among."""
+    """Write a stack of rasters, their edges and their spectral features, in groups for a search to choose among.
+
+    Parameters
+    ----------
+    inputs : sequence of rasters
+        Continuous surveys in any units, such as magnetics and gravity.
+    output : path
+        The GeoTIFF to write.
+    wavelets : Wavelets
+        The family, the number of scales, which double from one cell, and the number of directions.
+    components : int, optional
+        How many spectral features to keep. By default 35 % of the raw ones, up to 32.
+    assembly : Assembly
+        The grid, as for `assemble_stack`.
+    seed : int
+        The same seed gives the same result.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    tuple of Layer
+        The name and group of each band of the output.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> layers = workflows.spectral_layers(["gravity.tif", "soil.tif"], "spectral.tif", components=4)
+    >>> "gravity edges" in [layer.group for layer in layers]
+    True
+    """
+    stage = progress.stages(assemble=1, layers=9)
     require_geotiff(output)
     with (
         staged(output, inputs=[RasterSource.of(each).path for each in inputs]) as (path,),
         tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch,
     ):
-        assemble_stack(inputs, Path(scratch, "stack.tif"), assembly, progress.part(0, 0.1))
-        return _write_layers(Stack(Path(scratch, "stack.tif")), path, wavelets, components, seed, progress.part(0.1, 1))
+        assemble_stack(inputs, Path(scratch, "stack.tif"), assembly, stage["assemble"])
+        return _write_layers(Stack(Path(scratch, "stack.tif")), path, wavelets, components, seed, stage["layers"])
 
 
 def _write_layers(
     stack: Stack, path: Path, wavelets: Wavelets, components: int | None, seed: int, progress: Progress
 ) -> tuple[Layer, ...]:
+    stage = progress.stages(scale=5, sample=30, learn=10, write=55)
     require_few_enough(len(stack.layers), wavelets)
-    bands, cell, tiles = stack.bands(stack.layers), stack.ground.cell_metres(), windows(stack.grid.shape, TILE, TILE)
-    rng, known = generator(seed, "feature sample"), []
-    for tile, _ in progress.part(0, 0.05).each(tiles):
+    bands = stack.bands(stack.layers)
+    cell = stack.ground.cell_metres()
+    tiles = windows(stack.grid.shape, TILE, TILE)
+    rng = generator(seed, "feature sample")
+    known = []
+    for tile, _ in stage["scale"].each(tiles):
         values = stack.read(bands, tile).reshape(len(bands), -1)
         known.append(values[:, :: stack.grid.cells // (20 * SAMPLE) + 1].copy())
     sample = np.hstack(known)
@@ -115,16 +187,15 @@ def _write_layers(
 
     drawn = [
         cells[(rng.random(len(cells)) < share) & ~np.isnan(cells[:, :, 0]).any(1)]
-        for cells in (summaries(tile) for tile, _ in progress.part(0.05, 0.35).each(tiles))
+        for cells in (summaries(tile) for tile, _ in stage["sample"].each(tiles))
     ]
-    transform = learn_transform(
-        np.concatenate(drawn), scaling, wavelets, components, MOST_LAYERS, seed, progress.part(0.35, 0.45)
-    )
-    features, groups = transform.features(), {layer.name: layer.group for layer in stack.layers}
+    transform = learn_transform(np.concatenate(drawn), scaling, wavelets, components, MOST_LAYERS, seed, stage["learn"])
+    features = transform.features()
+    groups = {layer.name: layer.group for layer in stack.layers}
     names = made_unique(feature.name for feature in features)
     layers = tuple(Layer(name, _group(feature, groups)) for name, feature in zip(names, features, strict=True))
     with RasterWriter(path, stack.grid, layers, compressed=False) as writer:
-        for tile, _ in progress.part(0.45, 1).each(tiles):
+        for tile, _ in stage["write"].each(tiles):
             own = stack.read(bands, tile)  # in their own units
             derived = transform(summaries(tile)).T.reshape(-1, *own.shape[1:])
             for band, values in enumerate([*own, *derived[len(own) :]]):

@@ -24,10 +24,34 @@ NOMINAL_SCALE = 0.01  # within this, a cell is given its round size in map units
 def define_study_area(
     area: FeaturesLike, cell_size: float, output: FilePath, crs: str = "", progress: Progress = SILENT
 ) -> Grid:
-    """Write a raster of ones inside the polygons and nodata outside, with cells of `cell_size` ground metres.
+    """Write a raster of ones inside the polygons and nodata outside, for the other workflows to put evidence on.
 
-    `crs` is the grid's, and is assigned to an area that has none. Without it an area in degrees is projected.
+    Parameters
+    ----------
+    area : path or Features
+        Polygons.
+    cell_size : float
+        In ground metres, whatever the CRS. It is true at the area's centre.
+    output : path
+        The GeoTIFF to write.
+    crs : str
+        The grid's, which is also assigned to an area that has none. Without it, an area in degrees is put into its UTM
+        zone, or if it is too wide, an equal-area projection.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Grid
+        The output's `shape` in rows and columns, its `transform` and its `crs`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.define_study_area("geology.gpkg", 500, "area.tif").cell_size
+    (500.0, 500.0)
     """
+    stage = progress.stages(read=3, burn=6, write=1)
     require_geotiff(output)
     polygons = as_features(area)
     if not 0 < cell_size < math.inf:
@@ -35,7 +59,7 @@ def define_study_area(
     if not (polygons.crs or crs):
         raise InputError(f"'{polygons.name}' has no CRS, so set one on the layer or give CRS to assign it.")
     target = crs or polygons.crs
-    parts = [part for part in parts_in(polygons, target, progress.part(0, 0.3)) if part.dimension == 2]
+    parts = [part for part in parts_in(polygons, target, stage["read"]) if part.dimension == 2]
     if not parts:
         raise InputError(f"'{polygons.name}' has no polygons, and an area needs at least one.")
     if not crs and spatial_reference(target).IsGeographic():
@@ -47,7 +71,7 @@ def define_study_area(
         raise InputError(f"'{polygons.name}' has no place in the grid's CRS, so check which CRS it is really in.")
     grid = covering_grid(outline, _cell_in_map_units(cell_size, outline, target, polygons.name), target)
     with staged(output) as (path,):
-        inside = burn(parts, [1] * len(parts), grid, progress.part(0.3, 0.9), gdal.GDT_Byte)
+        inside = burn(parts, [1] * len(parts), grid, stage["burn"], gdal.GDT_Byte)
         if not (cells := np.count_nonzero(inside)):
             raise InputError(f"'{polygons.name}' is too small for cells of {cell_size:g} m.")
         inside[inside == 0] = 255
@@ -73,7 +97,8 @@ def _suitable_projection(degrees: Floats, name: str) -> str:
 
 
 def _cell_in_map_units(metres: float, outline: Floats, crs: str, name: str) -> tuple[float, float]:
-    reference, (x, y) = spatial_reference(crs), (outline.min(0) + outline.max(0)) / 2
+    reference = spatial_reference(crs)
+    (x, y) = (outline.min(0) + outline.max(0)) / 2
     step = 0.01 if reference.IsGeographic() else 1000
     ground = Ground(Grid((x - step / 2, step, 0, y + step / 2, 0, -step), (1, 1), reference.ExportToWkt()), name)
     height, width = (metres * step / length for length in ground.cell_metres())

@@ -3,7 +3,6 @@
 import csv
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from osgeo import ogr
@@ -63,28 +62,19 @@ def write_deposit(folder: Path, deposit: Deposit) -> dict[str, Path]:
     paths = {name: folder / f"{name}.mod" for name in deposit.properties}
     for name, values in deposit.properties.items():
         write_ubc(paths[name], paths[name].with_suffix(".msh"), Volume(name, deposit.mesh, values))
-    holes: list[tuple[Any, ...]] = [
-        (f"DH{number + 1:03}", *collar) for number, collar in enumerate(deposit.collars.tolist())
-    ]
-    rocks = deposit.rock.ravel()[deposit.mesh.cells_at(deposit.places)]
-    samples = zip(deposit.holes, deposit.depths, deposit.assays, rocks, strict=True)
-    tables: dict[str, list[tuple[Any, ...]]] = {
-        "collars": [("HoleID", "Easting", "Northing", "RL"), *(hole[:4] for hole in holes)],
-        "surveys": [("HoleID", "Depth", "Dip", "Azimuth"), *((hole[0], 0, -hole[4], hole[5]) for hole in holes)],
-        "intervals": [
-            ("HoleID", "From", "To", "Au_gpt", "Rock"),
-            *(
-                (
-                    holes[hole][0],
-                    at - INTERVAL / 2,
-                    at + INTERVAL / 2,
-                    f"{gold:.3f}" if gold > 0.01 else "<0.01",
-                    ROCKS[rock],
-                )
-                for hole, at, gold, rock in samples
-            ),
-        ],
+    holes = [f"DH{number + 1:03}" for number in range(len(deposit.collars))]
+    tables: dict[str, list[tuple[object, ...]]] = {
+        "collars": [("HoleID", "Easting", "Northing", "RL")],
+        "surveys": [("HoleID", "Depth", "Dip", "Azimuth")],
+        "intervals": [("HoleID", "From", "To", "Au_gpt", "Rock")],
     }
+    for hole, (x, y, z, dip, azimuth, _) in zip(holes, deposit.collars.tolist(), strict=True):
+        tables["collars"].append((hole, x, y, z))
+        tables["surveys"].append((hole, 0, -dip, azimuth))
+    rocks = deposit.rock.ravel()[deposit.mesh.cells_at(deposit.places)]
+    for number, depth, gold, rock in zip(deposit.holes, deposit.depths, deposit.assays, rocks, strict=True):
+        assay = f"{gold:.3f}" if gold > 0.01 else "<0.01"
+        tables["intervals"].append((holes[number], depth - INTERVAL / 2, depth + INTERVAL / 2, assay, ROCKS[rock]))
     for name, rows in tables.items():
         paths[name] = folder / f"{name}.csv"
         with paths[name].open("w", encoding="utf-8", newline="") as file:
@@ -100,7 +90,8 @@ def write_magnetic(path: Path, survey: Survey) -> Path:
 
 
 def write_electrical(path: Path, survey: Survey) -> Path:
-    rows, lines = np.column_stack([survey.places.reshape(-1, 12), survey.values, survey.errors]).tolist(), []
+    rows = np.column_stack([survey.places.reshape(-1, 12), survey.values, survey.errors]).tolist()
+    lines = []
     for source, group in groupby(rows, key=lambda row: row[:6]):
         receivers = [row[6:] for row in group]
         lines += [[*source, len(receivers)], *receivers]
@@ -111,13 +102,13 @@ def write_electrical(path: Path, survey: Survey) -> Path:
 def write_surveys(folder: Path, deposit: Deposit, seed: int) -> dict[str, Path]:
     """The readings of the deposit's magnetic, DC and IP surveys, and its topography."""
     truth = {name: Volume(name, deposit.mesh, values) for name, values in deposit.properties.items()}
-    cell, rng = min(deposit.mesh.cell_size), generator(seed, "readings")
+    cell = min(deposit.mesh.cell_size)
+    rng = generator(seed, "readings")
     dc, ip = electrical_readings(truth["resistivity"], truth["chargeability"], 4 * cell, 4 * cell, rng)
+    magnetic = magnetic_readings(truth["susceptibility"], 1.6 * cell, 40, rng)
     np.savetxt(folder / "topography.xyz", topography_of(truth["resistivity"]), "%.10g")
     return {
-        "magnetics": write_magnetic(
-            folder / "magnetics.obs", magnetic_readings(truth["susceptibility"], 1.6 * cell, 40, rng)
-        ),
+        "magnetics": write_magnetic(folder / "magnetics.obs", magnetic),
         "dc": write_electrical(folder / "dc.obs", dc),
         "ip": write_electrical(folder / "ip.obs", ip),
         "topography": folder / "topography.xyz",

@@ -37,14 +37,49 @@ def import_volume(
     like: RasterLike | None = None,
     progress: Progress = SILENT,
 ) -> None:
-    """From a UBC model and mesh, a geoh5 file, or a table of blocks. `like` is a volume whose mesh is copied."""
+    """Write another program's model as a volume: a GeoTIFF with a band for each level, top first.
+
+    The mesh's regular core is kept, and its padding on the sides is left out.
+
+    Parameters
+    ----------
+    model : path
+        A UBC model, a geoh5 file, or a table of blocks with X, Y and Z. Values keep their unit.
+    output : path
+        The GeoTIFF to write.
+    mesh : path, optional
+        The UBC mesh. By default, the .msh file of the model's name.
+    topography : path, optional
+        A UBC topography file, an elevation raster, or points. Cells above it are air.
+    crs : str
+        Assigned to the volume. Without one, it is on a local grid.
+    field : str
+        The property, in a geoh5 file or table that holds several.
+    air_value : float, optional
+        The value that marks air. By default, a usual one such as -100 or 1e-8.
+    like : raster, optional
+        A volume whose mesh is copied.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    None
+        The result is in `output`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.import_volume("susceptibility.mod", "imported.tif", crs="EPSG:32610")
+    """
+    stage = progress.stages(read=6, write=4)
     require_geotiff(output)
     reference = None if like is None else read_volume(like)
     crs = flat_crs(crs, Path(model).name) or (reference.crs if reference else "")
     inputs = [path for path in (model, mesh, topography, like and RasterSource.of(like).path) if path]
     with staged(output, inputs=inputs) as (path,):
         volume = replace(_read(Path(model), mesh, field), crs=crs)
-        progress.update(0.6)
+        stage["read"].update(1)
         volume = _without_air(volume, topography, air_value, progress)
         if reference:
             require_same_crs([reference, volume])
@@ -88,7 +123,8 @@ def _read(model: Path, mesh: FilePath | None, field: str) -> Volume:
 def _without_air(volume: Volume, topography: FilePath | None, air_value: float | None, progress: Progress) -> Volume:
     air, markers = marked_air(volume.values)
     if air_value is not None:
-        air, markers = ~np.isfinite(volume.values) | np.isclose(volume.values, air_value, 1e-6, 0), [air_value]
+        air = ~np.isfinite(volume.values) | np.isclose(volume.values, air_value, 1e-6, 0)
+        markers = [air_value]
     if markers:
         progress.info(f"Cells that hold {' or '.join(f'{marker:g}' for marker in markers)} are air.")
     if topography is not None:
@@ -99,18 +135,44 @@ def _without_air(volume: Volume, topography: FilePath | None, air_value: float |
 
 
 def export_volume(source: RasterLike, output: FilePath, progress: Progress = SILENT) -> Path | None:
-    """The format follows the suffix. For UBC the mesh is written beside the model, and its path is returned."""
-    output, protected = Path(output), [RasterSource.of(source).path]
+    """Write a volume for another program.
+
+    geoh5 and tables keep the names of rock types. UBC and VTK keep only their codes.
+
+    Parameters
+    ----------
+    source : raster
+        A volume, as from `import_volume`, an inversion or a prediction.
+    output : path
+        Its suffix chooses the format: .mod or the like for UBC, .geoh5, .csv, .xyz, .vtk or .vtr.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Path or None
+        For UBC, the mesh that was written beside the model.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.export_volume("susceptibility.tif", "exported.mod").name
+    'exported.msh'
+    """
+    stage = progress.stages(read=2, write=8)
+    output = Path(output)
+    protected = [RasterSource.of(source).path]
     suffix = output.suffix.lower()
     if suffix not in (*UBC_SUFFIXES, *WRITERS):
         raise InputError(f"'{output.name}' must end in one of {', '.join([*UBC_SUFFIXES, *WRITERS])}.")
     volume = read_volume(source)
-    progress.update(0.2)
+    stage["read"].update(1)
     if suffix in WRITERS:
         with staged(output, inputs=protected) as (path,):
             WRITERS[suffix](path, volume)
         return None
-    model, mesh = output.with_suffix(".mod") if suffix == ".msh" else output, output.with_suffix(".msh")
+    model = output.with_suffix(".mod") if suffix == ".msh" else output
+    mesh = output.with_suffix(".msh")
     with staged(model, mesh, inputs=protected) as (model_path, mesh_path):
         air = write_ubc(model_path, mesh_path, volume)
         # Models often share one mesh file, and another mesh in its place would spoil the others.

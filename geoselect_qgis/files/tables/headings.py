@@ -38,20 +38,20 @@ class Placing:
         return f"'{self.x}' and '{self.y}'" if self.x else "X and Y, easting and northing, or lon and lat"
 
 
-def _bare(title: str) -> str:
+def bare_heading(title: str) -> str:
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", title.casefold())
 
 
 def column_like(titles: Iterable[str], pattern: re.Pattern[str]) -> str:
     """The first such title, or none."""
-    return next((title for title in titles if pattern.fullmatch(_bare(title))), "")
+    return next((title for title in titles if pattern.fullmatch(bare_heading(title))), "")
 
 
 def names_a_coordinate(title: str, others: Iterable[str]) -> bool:
     """Y and N are elements too, unless X or E stands among the `others`."""
-    bare = _bare(title)
+    bare = bare_heading(title)
     return any(
-        pattern.fullmatch(bare) and (len(bare) > 1 or any(pair[0].fullmatch(_bare(other)) for other in others))
+        pattern.fullmatch(bare) and (len(bare) > 1 or any(pair[0].fullmatch(bare_heading(other)) for other in others))
         for pair in (DEGREES, EASTINGS, PLAIN, SHORT)
         for pattern in pair
     )
@@ -59,7 +59,7 @@ def names_a_coordinate(title: str, others: Iterable[str]) -> bool:
 
 def coordinate_columns(header: Sequence[str], placing: Placing) -> tuple[tuple[int, int], bool] | None:
     """The columns of X and Y, and whether they are a longitude and a latitude."""
-    bare = [_bare(title) for title in header]
+    bare = [bare_heading(title) for title in header]
     if placing.keys:
         first, second = (column_like(header, pattern) for _, pattern in placing.keys)
         return ((header.index(first), header.index(second)), False) if first and second else None
