@@ -4,62 +4,43 @@ from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from . import __version__
-from .algorithms.common.base import ICON
-from .algorithms.decisions.evaluate_map import EvaluateMap
-from .algorithms.decisions.extract_targets import ExtractTargets
-from .algorithms.evidence.define_study_area import DefineStudyArea
-from .algorithms.evidence.distance_to_features import DistanceToFeatures
-from .algorithms.evidence.grid_samples import GridSamples
-from .algorithms.evidence.rasterize_geology import RasterizeGeology
-from .algorithms.evidence.spectral_layers import SpectralLayers
-from .algorithms.inversion.invert_dc_ip import InvertDcIp
-from .algorithms.inversion.invert_magnetics import InvertMagnetics
-from .algorithms.maps.assemble_stack import AssembleStack
-from .algorithms.maps.label_occurrences import LabelOccurrences
-from .algorithms.maps.map_prospectivity import MapProspectivity
-from .algorithms.maps.predict import Predict
-from .algorithms.maps.search_adaptive import SearchAdaptive
-from .algorithms.maps.search_bandit import SearchBandit
-from .algorithms.maps.search_exhaustive import SearchExhaustive
-from .algorithms.maps.search_genetic import SearchGenetic
-from .algorithms.maps.train_model import TrainModel
-from .algorithms.setup.check_environment import CheckEnvironment
-from .algorithms.setup.setup_environment import SetupEnvironment
-from .algorithms.volumes.desurvey_drillholes import DesurveyDrillholes
-from .algorithms.volumes.export_volume import ExportVolume
-from .algorithms.volumes.import_volume import ImportVolume
-from .algorithms.volumes.predict_volume import PredictVolume
-from .algorithms.volumes.search_spectral import SearchSpectral
-from .algorithms.volumes.spectral_features import SpectralFeatures
+from .algorithms.common.base import ICON, GeoSelectAlgorithm
 
+# Each is a module under algorithms/, and its class.
 ALGORITHMS = (
-    MapProspectivity,
-    EvaluateMap,
-    ExtractTargets,
-    DefineStudyArea,
-    DistanceToFeatures,
-    RasterizeGeology,
-    GridSamples,
-    AssembleStack,
-    LabelOccurrences,
-    SearchAdaptive,
-    SearchGenetic,
-    SearchExhaustive,
-    SearchBandit,
-    TrainModel,
-    Predict,
-    ImportVolume,
-    ExportVolume,
-    DesurveyDrillholes,
-    SpectralFeatures,
-    SearchSpectral,
-    PredictVolume,
-    SpectralLayers,
-    InvertMagnetics,
-    InvertDcIp,
-    CheckEnvironment,
-    SetupEnvironment,
+    "decisions.evaluate_map:EvaluateMap",
+    "decisions.extract_targets:ExtractTargets",
+    "evidence.define_study_area:DefineStudyArea",
+    "evidence.distance_to_features:DistanceToFeatures",
+    "evidence.grid_samples:GridSamples",
+    "evidence.rasterize_geology:RasterizeGeology",
+    "evidence.spectral_layers:SpectralLayers",
+    "inversion.invert_dc_ip:InvertDcIp",
+    "inversion.invert_magnetics:InvertMagnetics",
+    "maps.assemble_stack:AssembleStack",
+    "maps.label_occurrences:LabelOccurrences",
+    "maps.map_prospectivity:MapProspectivity",
+    "maps.predict:Predict",
+    "maps.search_adaptive:SearchAdaptive",
+    "maps.search_bandit:SearchBandit",
+    "maps.search_exhaustive:SearchExhaustive",
+    "maps.search_genetic:SearchGenetic",
+    "maps.train_model:TrainModel",
+    "setup.check_environment:CheckEnvironment",
+    "setup.setup_environment:SetupEnvironment",
+    "volumes.desurvey_drillholes:DesurveyDrillholes",
+    "volumes.export_volume:ExportVolume",
+    "volumes.import_volume:ImportVolume",
+    "volumes.predict_volume:PredictVolume",
+    "volumes.search_spectral:SearchSpectral",
+    "volumes.spectral_features:SpectralFeatures",
 )
+
+
+def algorithm_named(entry: str) -> GeoSelectAlgorithm:
+    module, name = entry.split(":")
+    # QGIS watches __import__, and not importlib, to know which modules to forget when the plugin is upgraded.
+    return getattr(__import__(f"algorithms.{module}", globals(), fromlist=[name], level=1), name)()
 
 
 class GeoSelectProvider(QgsProcessingProvider):
@@ -82,5 +63,5 @@ class GeoSelectProvider(QgsProcessingProvider):
         return False
 
     def loadAlgorithms(self) -> None:
-        for algorithm in ALGORITHMS:
-            self.addAlgorithm(algorithm())
+        for entry in ALGORITHMS:
+            self.addAlgorithm(algorithm_named(entry))

@@ -1,7 +1,10 @@
 import ast
+import re
 import subprocess
 import sys
 import tomllib
+from collections import defaultdict
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -22,30 +25,98 @@ FORBIDDEN = {
 }
 
 
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+MODULES = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+
+
 def imported(path):
-    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    """The full name of all that a file imports, inside functions too."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            start = (
-                resolve_name("." * node.level + (node.module or ""), package) + "." if hasattr(node, "level") else ""
-            )
-            yield from ((start + alias.name).removeprefix("geoselect_qgis.").split(".")[0] for alias in node.names)
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = resolve_name("." * node.level + (node.module or ""), module_name(path.parent))
+            yield from (f"{start}.{alias.name}" for alias in node.names)
+
+
+def imports_within_the_package():
+    """Pairs of files: one, and another that it imports.
+
+    The package's own __init__ is left out. It holds constants, and QGIS's way in, which must import the rest.
+    """
+    for path in MODULES.values():
+        for name in imported(path):
+            target = MODULES.get(name) or MODULES.get(name.rpartition(".")[0])
+            if target and PACKAGE / "__init__.py" not in (path, target):
+                yield path, target
+
+
+def circle_in(pairs):
+    graph = defaultdict(set)
+    for source, target in pairs:
+        graph[module_name(target)].add(module_name(source))
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        return " imports ".join(reversed(error.args[1]))
+    return ""
+
+
+def between_folders(pairs):
+    """Each import as one between the two folders where the paths part, so that a subfolder counts as its parent.
+
+    A folder may import its ancestors' plain modules, and they may import it.
+    """
+    for source, target in pairs:
+        shared = next(folder for folder in source.parents if folder in target.parents)
+        if shared not in (source.parent, target.parent):
+            yield shared / source.relative_to(shared).parts[0], shared / target.relative_to(shared).parts[0]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert not circle_in(imports_within_the_package())
+
+
+def test_no_folders_import_each_other_in_a_circle():
+    assert not circle_in(between_folders(imports_within_the_package()))
+
+
+def test_a_circle_of_folders_is_found_where_the_modules_form_none():
+    pairs = [(PACKAGE / "a/deep/one.py", PACKAGE / "b/two.py"), (PACKAGE / "b/three.py", PACKAGE / "a/four.py")]
+    assert not circle_in(pairs)
+    assert circle_in(between_folders(pairs))
 
 
 @pytest.mark.parametrize("floor", FORBIDDEN)
 def test_imports_point_down(floor):
-    used = {name for path in (PACKAGE / floor).rglob("*.py") for name in imported(path)}
+    names = {name for path in (PACKAGE / floor).rglob("*.py") for name in imported(path)}
+    used = {name.removeprefix("geoselect_qgis.").partition(".")[0] for name in names}
     assert used
     assert not used & (FORBIDDEN[floor] | {"pickle", "multiprocessing"})
 
 
 def test_loading_the_provider_imports_nothing_heavy():
     code = (
-        "import sys, qgis.core; before = set(sys.modules); from geoselect_qgis.provider import ALGORITHMS;"
-        "[each().initAlgorithm() for each in ALGORITHMS]; print(*{m.split('.')[0] for m in set(sys.modules) - before})"
+        "import sys, qgis.core; before = set(sys.modules); from geoselect_qgis.provider import *;"
+        "[algorithm_named(each).initAlgorithm() for each in ALGORITHMS];"
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before})"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert loaded - sys.stdlib_module_names <= {"geoselect_qgis", "qgis", "PyQt5", "PyQt6"}
+
+
+def test_no_string_lacks_its_f():
+    """Ruff's RUF027 finds "{name}", and misses "{name.attribute}"."""
+    placeholder = re.compile(r"\{[a-z_]\w*(\.\w+)+(\(\))?([:!][^{}]*)?\}")
+    assert not [
+        f"{name}, line {node.lineno}"
+        for name, path in MODULES.items()
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and placeholder.search(node.value)
+    ]
 
 
 def test_set_up_installs_what_the_project_declares():

@@ -1,7 +1,8 @@
 """What every algorithm shares: its identity, its progress, and errors as one sentence."""
 
+from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from qgis.core import (
     QgsProcessingAlgorithm,
@@ -18,18 +19,17 @@ from ...hosting.packages import BY_MODULE
 from .hosting import WHAT_TO_CLICK, hosted
 from .layers import gather_layers
 from .parameters import Parameter
-from .request import as_asked
+from .request import Request, as_asked, needs_request
 from .run import Run
 
-if TYPE_CHECKING:
-    from collections.abc import Sequence
+Results = dict[str, Any]  # by the name of each output
 
 ICON = HOME / "resources" / "icon.svg"
-LEARNING: tuple[str, ...] = ("torch", "sklearn")
 SECTIONS = {
     "evidence": "Evidence",
     "maps": "Prospectivity maps",
     "steps": "Prospectivity, step by step",
+    "decisions": "Decisions",
     "volumes": "Volumes and drillholes",
     "inversion": "Inversion",
     "setup": "Set-up",
@@ -37,21 +37,29 @@ SECTIONS = {
 
 
 class GeoSelectAlgorithm(QgsProcessingAlgorithm):
-    """A subclass imports its workflow inside `execute`, so that QGIS starts without loading torch."""
+    """A subclass sets the names below, lists its parameters in `declare`, and calls its workflow in `execute`."""
 
     id_name: ClassVar[str]
     title: ClassVar[str]
     section: ClassVar[str] = "steps"
     keywords: ClassVar[str] = ""
     needs: ClassVar[tuple[str, ...]] = ()  # the modules that its engine imports
-    help_paragraphs: "ClassVar[Sequence[str]]"
+    help_paragraphs: ClassVar[Sequence[str]]
 
-    def declare(self) -> "Sequence[Parameter]":
+    def declare(self) -> Sequence[Parameter]:
         """The parameters and outputs."""
         raise NotImplementedError
 
-    def execute(self, run: Run) -> dict[str, Any]:
+    def execute(self, run: Run) -> Results:
         raise NotImplementedError
+
+    def host_and_execute(self, run: Run) -> Results:
+        """Execute, with the engine in an interpreter that has its packages."""
+        needs = (*self.needs, "distributed") if run.given("SCHEDULER") else self.needs
+        with hosted(needs, run.progress):
+            if run.given("REPORT"):
+                import_module("matplotlib.figure")  # now, and not after all the work
+            return self.execute(run)
 
     def name(self) -> str:
         return self.id_name
@@ -110,21 +118,17 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
         """Layers belong to the main thread, which is where this runs."""
-        self._inputs, self._request = gather_layers(self, parameters, context), as_asked(self, parameters, context)
+        self._inputs = gather_layers(self, parameters, context)
+        self._request = as_asked(self, parameters, context) if needs_request(self) else Request({}, "", [])
         return True
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
-    ) -> dict[str, Any]:
+    ) -> Results:
         earlier = context.layersToLoadOnCompletion()
         try:
             run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs, self._request)
-            if self.section == "setup":
-                return self.execute(run)
-            with hosted([*self.needs, *["distributed"] * run.given("SCHEDULER")], run.progress):
-                if run.given("REPORT"):
-                    import_module("matplotlib.figure")  # now, and not after all the work
-                return self.execute(run)
+            return self.host_and_execute(run)
         except InputError as error:
             message = str(error)
         except CancelledError:

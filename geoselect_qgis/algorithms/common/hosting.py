@@ -11,6 +11,8 @@ from ...engine.errors import InputError
 from ...engine.progress import Progress
 
 WHAT_TO_CLICK = "In the Processing Toolbox, run GeoSelect → Set-up → Set up environment, which installs it privately."
+# A package that is slow to load comes in steps, so that Cancel need not wait for all of it.
+LOADING_STEPS = {"sklearn": ("scipy.stats", "sklearn", "sklearn.ensemble")}
 
 
 def home() -> Path:
@@ -31,14 +33,13 @@ def hosted(needs: Sequence[str], progress: Progress) -> Iterator[None]:
         raise ModuleNotFoundError(name=lacking[0])
     elsewhere = choice.always or bool(lacking)
     try:
-        # One at a time, so that Cancel need not wait for them all.
-        for module, _ in progress.part(0, 0).each([] if elsewhere else needs):
-            import_module(module)
+        for module in [] if elsewhere else needs:
+            for step, _ in progress.still.each(LOADING_STEPS.get(module, [module])):
+                import_module(step)
     except (OSError, ImportError) as error:
         if not choice.python:
-            raise InputError(
-                f"QGIS cannot load its own {module}: {error}. {WHAT_TO_CLICK} Tick 'Always use it'."
-            ) from error
+            problem = f"QGIS cannot load its own {module}: {error}"
+            raise InputError(f"{problem}. {WHAT_TO_CLICK} Tick 'Always use it'.") from error
         elsewhere = True
     if elsewhere and needs:
         progress.info(f"The engine runs in '{choice.python}'.")

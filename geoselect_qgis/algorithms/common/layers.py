@@ -45,8 +45,11 @@ class VectorInput:
         from ...files.tables.features import Features
         from ...files.tables.reader import table_features
 
-        name, titles, crs = self.source.sourceName(), self.source.fields().names(), wkt(self.source.sourceCrs())
-        shapes, rows = [], []
+        name = self.source.sourceName()
+        titles = self.source.fields().names()
+        crs = wkt(self.source.sourceCrs())
+        shapes = []
+        rows = []
         unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
         for feature in self.source.getFeatures(QgsFeatureRequest(), unchecked):
             progress.update(0)
@@ -83,14 +86,17 @@ def gather_layers(
     """For each layer parameter that was given: its vector or table, or a list with the fields of each RasterSource."""
     gathered: dict[str, Any] = {}
     for definition in algorithm.parameterDefinitions():
-        name, value = definition.name(), parameters.get(definition.name())
-        if definition.type() == "source" and not _is_blank(value):
+        name = definition.name()
+        value = parameters.get(name)
+        if is_blank(value):
+            continue
+        if definition.type() == "source":
             gathered[name] = _vector(algorithm, name, value, context)
-        elif definition.type() in ("raster", "multilayer") and not _is_blank(value):
+        elif definition.type() in ("raster", "multilayer"):
             # One at a time, because QGIS silently drops a layer that it cannot open from a list.
             items = value if isinstance(value, list) else [value]
             gathered[name] = [fields for item in items for fields in _rasters(algorithm, name, item, context)]
-        elif (definition.type() == "layer" or definition.metadata().get(OR_LAYER)) and not _is_blank(value):
+        elif definition.type() == "layer" or definition.metadata().get(OR_LAYER):
             gathered[name] = _any_layer(algorithm, name, value, context)
     return gathered
 
@@ -112,7 +118,8 @@ def _is_file(value: object, suffixes: str | tuple[str, ...]) -> bool:
 def _vector(
     algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext
 ) -> VectorInput | TableInput:
-    source, narrowed = algorithm.parameterAsSource({name: value}, name, context), False
+    source = algorithm.parameterAsSource({name: value}, name, context)
+    narrowed = False
     if isinstance(value, QgsProcessingFeatureSourceDefinition):
         narrowed = bool(value.selectedFeaturesOnly or value.filterExpression or value.featureLimit >= 0)
         value = value.source.staticValue()
@@ -125,9 +132,8 @@ def _vector(
         if layer and not (layer.subsetString() or layer.isModified() or layer.vectorJoins()):
             address = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
             if _is_file(address.get("path"), TABLE_SUFFIXES):
-                return TableInput(
-                    Path(address["path"]), layer.name(), address.get("layerName") or None, wkt(layer.crs())
-                )
+                sheet = address.get("layerName") or None
+                return TableInput(Path(address["path"]), layer.name(), sheet, wkt(layer.crs()))
     return VectorInput(source)
 
 
@@ -142,7 +148,7 @@ def _rasters(
     raise QgsProcessingException(f"'{value}' cannot be opened as a raster layer.")
 
 
-def _is_blank(value: object) -> bool:
+def is_blank(value: object) -> bool:
     return QgsVariantUtils.isNull(value) or (isinstance(value, str | list) and not value)
 
 

@@ -38,17 +38,15 @@ def whole_number(name: str, title: str, default: int | None, lowest: int, highes
 
 
 def choice(name: str, title: str, options: dict[str, str], help_text: str, advanced: bool = True) -> Parameter:
-    return described(
-        QgsProcessingParameterEnum(name, title, list(options.values()), defaultValue=0), help_text, advanced
-    )
+    menu = QgsProcessingParameterEnum(name, title, list(options.values()), defaultValue=0)
+    return described(menu, help_text, advanced)
 
 
 def amount(
     name: str, title: str, help_text: str, optional: bool = True, lowest: float = 0, advanced: bool = True
 ) -> Parameter:
-    number = QgsProcessingParameterNumber(
-        name, title, Qgis.ProcessingNumberParameterType.Double, None, optional, lowest
-    )
+    kind = Qgis.ProcessingNumberParameterType.Double
+    number = QgsProcessingParameterNumber(name, title, kind, None, optional, lowest)
     return described(number, help_text, advanced=optional and advanced)
 
 
@@ -70,14 +68,14 @@ def seed() -> Parameter:
     return whole_number("SEED", "Random seed", 0, 0, 2**31 - 1, "The same seed gives the same result.")
 
 
-def crs(help_text: str, advanced: bool = False) -> Parameter:
-    return described(QgsProcessingParameterCrs("CRS", "CRS", optional=True), help_text, advanced)
+def crs(help_text: str, advanced: bool = False, title: str = "CRS") -> Parameter:
+    return described(QgsProcessingParameterCrs("CRS", title, optional=True), help_text, advanced)
 
 
-def table(name: str, title: str, help_text: str, optional: bool = False) -> Parameter:
+def table(name: str, title: str, help_text: str, optional: bool = False, advanced: bool = False) -> Parameter:
     """A vector layer of any kind, or a table."""
     kinds = [Qgis.ProcessingSourceType.Vector]
-    return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help_text)
+    return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help_text, advanced)
 
 
 def input_file(
@@ -106,6 +104,11 @@ def stack() -> Parameter:
 
 def labels() -> Parameter:
     return input_raster("LABELS", "Labels", "From 'Label occurrences', on this stack.")
+
+
+def occurrences() -> Parameter:
+    help_text = "Mines and showings of the kind that you want: any geometry, or a table with coordinates."
+    return table("OCCURRENCES", "Known deposits", help_text)
 
 
 def report() -> Parameter:

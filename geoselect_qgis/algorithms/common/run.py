@@ -8,15 +8,13 @@ from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsPro
 
 from ...engine.errors import InputError
 from ...engine.progress import Event, Progress
+from .deferred import workflows
 from .layers import wkt
 from .request import Request
 from .styling import Style, apply_style
 
 if TYPE_CHECKING:
-    from ...files.rasters.raster import RasterSource
-    from ...files.tables.features import Features
     from ...files.tables.headings import Placing
-    from ...report.provenance import Provenance
 
 STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
 
@@ -50,36 +48,34 @@ class Run:
         value = self.parameters.get(name)
         return not (QgsVariantUtils.isNull(value) or value == "")
 
-    def rasters(self, name: str) -> "list[RasterSource]":
-        from ...files.rasters.raster import RasterSource
+    def rasters(self, name: str) -> "list[workflows.RasterSource]":
+        return [workflows.RasterSource(*fields) for fields in self.layers.get(name, [])]
 
-        return [RasterSource(*fields) for fields in self.layers.get(name, [])]
-
-    def raster(self, name: str) -> "RasterSource":
+    def raster(self, name: str) -> "workflows.RasterSource":
         return self.rasters(self._required(name))[0]
 
-    def optional_raster(self, name: str) -> "RasterSource | None":
+    def optional_raster(self, name: str) -> "workflows.RasterSource | None":
         return self.raster(name) if name in self.layers else None
 
-    def features(self, name: str, crs: str = "", x: str = "", y: str = "") -> "Features":
-        """`crs` stands in if the layer has none, and `x` and `y` name a table's coordinates."""
+    def features(
+        self, name: str, crs: str = "", x: str = "", y: str = "", metric: bool = False
+    ) -> "workflows.Features":
+        """`crs` stands in if the layer has none. `x` and `y` name a table's columns; `metric` prefers eastings."""
         from ...files.tables.headings import Placing
 
-        return self.table(name, Placing(crs, x, y))
+        return self.table(name, Placing(crs, x, y, metric))
 
-    def table(self, name: str, placing: "Placing") -> "Features":
+    def table(self, name: str, placing: "Placing") -> "workflows.Features":
         return self.layers[self._required(name)].read(placing, self.progress)
 
-    def any_layer(self, name: str) -> "str | Features | RasterSource":
+    def any_layer(self, name: str) -> "str | workflows.Features | workflows.RasterSource":
         """A raster, features, or the path of a file that is neither to QGIS."""
-        from ...files.tables.headings import Placing
-
         found = self.layers[self._required(name)]
         if isinstance(found, str):
             return found
-        return self.raster(name) if isinstance(found, list) else self.table(name, Placing(metric=True))
+        return self.raster(name) if isinstance(found, list) else self.features(name, metric=True)
 
-    def optional_features(self, name: str) -> "Features | None":
+    def optional_features(self, name: str) -> "workflows.Features | None":
         return self.features(name) if name in self.layers else None
 
     def _required(self, name: str) -> str:
@@ -109,7 +105,7 @@ class Run:
     def optional_number(self, name: str) -> float | None:
         return self.algorithm.parameterAsDouble(self.parameters, name, self.context) if self.given(name) else None
 
-    def choice(self, name: str, options: "dict[str, str]") -> str:
+    def choice(self, name: str, options: dict[str, str]) -> str:
         return list(options)[self.algorithm.parameterAsEnum(self.parameters, name, self.context)]
 
     def crs(self, name: str) -> str:
@@ -132,6 +128,9 @@ class Run:
     def input_file(self, name: str) -> str:
         return self.algorithm.parameterAsFile(self.parameters, name, self.context)
 
+    def optional_file(self, name: str) -> str | None:
+        return self.input_file(name) or None
+
     def output_file(self, name: str) -> str:
         return self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
 
@@ -142,10 +141,8 @@ class Run:
     def input_paths(self) -> set[Path]:
         return {Path(path).resolve() for path in self.request.sources}
 
-    def provenance(self) -> "Provenance":
-        from ...report.provenance import Provenance
-
-        return Provenance(self.request.settings, self.request.command, {"QGIS": Qgis.version()})
+    def provenance(self) -> "workflows.Provenance":
+        return workflows.Provenance(self.request.settings, self.request.command, {"QGIS": Qgis.version()})
 
     def output_raster(self, name: str) -> str:
         return self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from qgis.core import (
     Qgis,
@@ -17,10 +16,9 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QMetaType
 
 from ...engine.errors import InputError
+from ...engine.progress import Progress
+from .deferred import workflows
 from .run import Run
-
-if TYPE_CHECKING:
-    from ...files.tables.features import Features
 
 
 def _kind(cells: Sequence[object]) -> QMetaType.Type:
@@ -28,7 +26,9 @@ def _kind(cells: Sequence[object]) -> QMetaType.Type:
     return QMetaType.Type.Int if types == {int} else QMetaType.Type.QString if str in types else QMetaType.Type.Double
 
 
-def write_features(run: Run, name: str, features: "Features", geometry: Qgis.WkbType) -> str:
+def write_features(
+    run: Run, name: str, features: "workflows.Features", geometry: Qgis.WkbType, progress: Progress
+) -> str:
     from ...files.tables.features import inert
 
     # Asking QGIS for a temporary output's path would make up a second one, and have that loaded too.
@@ -37,18 +37,21 @@ def write_features(run: Run, name: str, features: "Features", geometry: Qgis.Wkb
     if Path(destination).resolve() in run.input_paths():
         raise InputError(f"'{destination}' is already an input of this run, so choose another file.")
     as_text = inert if destination.lower().endswith((".csv", ".tsv")) else str
-    fields, crs = QgsFields(), QgsCoordinateReferenceSystem.fromWkt(features.crs)
+    fields = QgsFields()
+    crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
     for title, cells in features.columns.items():
         fields.append(QgsField(as_text(title), _kind(cells)))
-    run.progress.update(0.9)  # the last chance to cancel with nothing half written
-    flags, options = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey, []
+    progress.update(0)  # the last chance to cancel with nothing half written
+    flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
+    options = []
     if as_text is inert:
         options = ["GEOMETRY=AS_XYZ" if geometry == Qgis.WkbType.PointZ else "GEOMETRY=AS_WKT"]
     sink, identity = run.algorithm.parameterAsSink(
         run.parameters, name, run.context, fields, geometry, crs, flags, {}, [], options
     )
     for shape, *cells in zip(features.shapes, *features.columns.values(), strict=True):
-        feature, outline = QgsFeature(fields), QgsGeometry()
+        feature = QgsFeature(fields)
+        outline = QgsGeometry()
         outline.fromWkb(shape)
         feature.setGeometry(outline)
         feature.setAttributes([as_text(cell) if isinstance(cell, str) else cell for cell in cells])

@@ -78,12 +78,14 @@ def _levels(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> Qgs
     from ...files.rasters.raster import Raster
     from ...files.volumes.geotiff import class_names, fullest_level, level_bounds
 
-    raster, elevation = Raster(layer.source(), needs_crs=False), layer.elevationProperties()
+    raster = Raster(layer.source(), needs_crs=False)
+    elevation = layer.elevationProperties()
     spans = [QgsDoubleRange(bottom, top, True, False) for top, bottom in level_bounds(raster).tolist()]
     elevation.setEnabled(True)
     elevation.setMode(Qgis.RasterElevationMode.FixedRangePerBand)
     elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
-    names, band = class_names(raster), fullest_level(raster) + 1
+    names = class_names(raster)
+    band = fullest_level(raster) + 1
     if not names:
         return _ramp(layer, colours, band)
     classes = [
@@ -127,12 +129,11 @@ def _gradient(layer: QgsRasterLayer, stops: dict[float, tuple[str, str]], band: 
     gradient = [QgsGradientStop((value - low) / (high - low), QColor(colour)) for value, (colour, _) in stops.items()]
     ramp = QgsGradientColorRamp(gradient[0].color, gradient[-1].color, False, gradient[1:-1])
     function = QgsColorRampShader(low, high, ramp, Qgis.ShaderInterpolationMethod.Linear)
-    function.setColorRampItemList(
-        [
-            QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{value:.3g} ({label})")
-            for value, (colour, label) in stops.items()
-        ]
-    )
+    items = [
+        QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{value:.3g} ({label})")
+        for value, (colour, label) in stops.items()
+    ]
+    function.setColorRampItemList(items)
     legend = QgsColorRampLegendNodeSettings()
     legend.setUseContinuousLegend(False)
     function.setLegendSettings(legend)

@@ -1,11 +1,6 @@
-from typing import Any
-
 from qgis.core import QgsProcessingOutputNumber
 
-from ..common import parameters
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
-from ..maps import steps
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
 TOPS = (1, 5, 10)
 
@@ -13,7 +8,7 @@ TOPS = (1, 5, 10)
 class EvaluateMap(GeoSelectAlgorithm):
     id_name = "evaluatemap"
     title = "Evaluate map"
-    section = "maps"
+    section = "decisions"
     keywords = "auc,roc,success rate,prediction-area,validate"
     help_paragraphs = (
         "Scores a prospectivity raster from any tool against occurrences. It gives the AUC, the curves, and the share "
@@ -23,10 +18,10 @@ class EvaluateMap(GeoSelectAlgorithm):
         "If the map was made from these occurrences, the score is in-sample, and will be lower on new ground.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.input_raster("PROSPECTIVITY", "Prospectivity", "Its first band is scored."),
-            steps.occurrences(),
+            parameters.occurrences(),
             parameters.report(),
             QgsProcessingOutputNumber("AUC", "AUC"),
             QgsProcessingOutputNumber("AUC_LOW", "Lower end of its 95 % interval"),
@@ -37,10 +32,10 @@ class EvaluateMap(GeoSelectAlgorithm):
             ),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.evaluate import evaluate_map
-
-        files, given = run.output_files("REPORT"), (run.raster("PROSPECTIVITY"), run.features("OCCURRENCES"))
-        found = evaluate_map(*given, files.get("REPORT"), run.provenance(), run.progress)
+    def execute(self, run: Run) -> Results:
+        files = run.output_files("REPORT")
+        scores = run.raster("PROSPECTIVITY")
+        deposits = run.features("OCCURRENCES")
+        found = workflows.evaluate_map(scores, deposits, files.get("REPORT"), run.provenance(), run.progress)
         tops = {f"TOP_{top}": found.captured[top / 100] for top in TOPS}
         return {**files, "AUC": found.auc.value, "AUC_LOW": found.auc.low, "AUC_HIGH": found.auc.high, **tops}

@@ -1,5 +1,3 @@
-from typing import Any
-
 from qgis.core import (
     Qgis,
     QgsFillSymbol,
@@ -11,23 +9,21 @@ from qgis.core import (
     QgsVectorLayerSimpleLabeling,
 )
 
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 from ..common.sinks import write_features
 
 
 def outlined_and_numbered(layer: QgsVectorLayer) -> None:
     """Open outlines, so that the map shows through."""
-    symbol = QgsFillSymbol.createSimple(
-        {"color": "255,255,255,40", "outline_color": "#101010", "outline_width": "0.45"}
-    )
-    layer.setRenderer(QgsSingleSymbolRenderer(symbol))
-    labels, text = QgsPalLayerSettings(), QgsTextFormat()
+    look = {"color": "255,255,255,40", "outline_color": "#101010", "outline_width": "0.45"}
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(look)))
+    text = QgsTextFormat()
     text.setSize(10)
     text.setForcedBold(True)
     text.buffer().setEnabled(True)
-    labels.fieldName, labels.placement = "rank", Qgis.LabelPlacement.OutsidePolygons
+    labels = QgsPalLayerSettings()
+    labels.fieldName = "rank"
+    labels.placement = Qgis.LabelPlacement.OutsidePolygons
     labels.setFormat(text)
     layer.setLabeling(QgsVectorLayerSimpleLabeling(labels))
     layer.setLabelsEnabled(True)
@@ -36,7 +32,7 @@ def outlined_and_numbered(layer: QgsVectorLayer) -> None:
 class ExtractTargets(GeoSelectAlgorithm):
     id_name = "extracttargets"
     title = "Extract targets"
-    section = "maps"
+    section = "decisions"
     keywords = "drill,rank,polygons,tenure"
     help_paragraphs = (
         "Turns the best ground of a prospectivity map into polygons, ranked by their peak score. Each has its area, "
@@ -46,8 +42,9 @@ class ExtractTargets(GeoSelectAlgorithm):
         "Held tenure, parks and the ground around known deposits can be excluded.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
-        same_run, clearance = "From the same run.", "Ground this near a known deposit is excluded."
+    def declare(self) -> list[Parameter]:
+        same_run = "From the same run."
+        clearance = "Ground this near a known deposit is excluded."
         return [
             parameters.input_raster("PROSPECTIVITY", "Prospectivity", "From any tool. Higher is better."),
             parameters.input_raster("UNCERTAINTY", "Uncertainty", same_run, optional=True),
@@ -64,26 +61,25 @@ class ExtractTargets(GeoSelectAlgorithm):
             QgsProcessingParameterFeatureSink("OUTPUT", "Targets", Qgis.ProcessingSourceType.VectorPolygon),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.targets import Targeting, extract_targets
-
+    def execute(self, run: Run) -> Results:
+        stage = run.progress.stages(extract=9, write=1)
         top = run.optional_number("TOP_PERCENT")
-        settings = Targeting(
-            Targeting.top_percent if top is None else top,
+        settings = workflows.Targeting(
+            workflows.Targeting.top_percent if top is None else top,
             run.integer("MIN_CELLS"),
             run.integer("MAX_TARGETS"),
             [run.features("EXCLUDE")] if run.given("EXCLUDE") else [],
             run.optional_number("CLEARANCE") or 0,
         )
-        targets = extract_targets(
+        targets = workflows.extract_targets(
             run.raster("PROSPECTIVITY"),
             run.optional_raster("UNCERTAINTY"),
             run.optional_features("OCCURRENCES"),
             run.optional_raster("ATTRIBUTION"),
             run.optional_raster("APPLICABILITY"),
             settings,
-            run.progress.part(0, 0.9),
+            stage["extract"],
         )
-        output = write_features(run, "OUTPUT", targets, Qgis.WkbType.MultiPolygon)
+        output = write_features(run, "OUTPUT", targets, Qgis.WkbType.MultiPolygon, stage["write"])
         styling.apply_vector_style(output, outlined_and_numbered, run.context, run.feedback)
         return {"OUTPUT": output}

@@ -1,7 +1,6 @@
 from qgis.core import Qgis, QgsProcessingParameterBoolean
 
-from ..common import parameters
-from ..common.run import Run
+from ..common import Parameter, Run, parameters, workflows
 from .shared import EvidenceAlgorithm
 
 
@@ -15,7 +14,7 @@ class DistanceToFeatures(EvidenceAlgorithm):
         "is zero, unless you measure to outlines, which gives the distance to a geology map's contacts.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         own = [
             QgsProcessingParameterBoolean("OUTLINES", "Measure to the outlines of polygons", False),
             parameters.text("NAME", "Name of the layer and its group", "By default, 'distance to' the input."),
@@ -23,7 +22,6 @@ class DistanceToFeatures(EvidenceAlgorithm):
         return self.around("Features", Qgis.ProcessingSourceType.Vector, own, "Distance")
 
     def make(self, run: Run, output: str) -> None:
-        from ...workflows.distance import distance_to_features
-
-        features, grid = run.features("INPUT", crs=run.crs("INPUT_CRS")), run.raster("GRID")
-        distance_to_features(features, grid, output, run.flag("OUTLINES"), run.text("NAME"), run.progress)
+        features = run.features("INPUT", crs=run.crs("INPUT_CRS"))
+        grid = run.raster("GRID")
+        workflows.distance_to_features(features, grid, output, run.flag("OUTLINES"), run.text("NAME"), run.progress)

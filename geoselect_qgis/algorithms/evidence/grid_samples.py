@@ -1,7 +1,6 @@
 from qgis.core import Qgis
 
-from ..common import parameters
-from ..common.run import Run
+from ..common import Parameter, Run, parameters, workflows
 from .shared import EvidenceAlgorithm
 
 TRANSFORMS = {"automatic": "Automatic", "none": "None", "log": "Log", "clr": "Centred log-ratio"}
@@ -23,7 +22,7 @@ class GridSamples(EvidenceAlgorithm):
         "from any sample are left empty.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         automatic = "Automatic takes log10 of concentrations, and of other positive values with a long tail."
         own = [
             parameters.fields("FIELDS", "Fields", "INPUT", "By default, every column of measurements.", many=True),
@@ -40,9 +39,7 @@ class GridSamples(EvidenceAlgorithm):
         return self.around("Samples", Qgis.ProcessingSourceType.Vector, own, "Gridded samples")
 
     def make(self, run: Run, output: str) -> None:
-        from ...workflows.samples import Gridding, grid_samples
-
-        settings = Gridding(
+        settings = workflows.Gridding(
             run.choice("TRANSFORM", TRANSFORMS),
             run.text("LEVEL_FIELD"),
             run.optional_number("MAX_DISTANCE"),
@@ -50,4 +47,4 @@ class GridSamples(EvidenceAlgorithm):
             run.text("GROUP"),
         )
         samples = run.features("INPUT", run.crs("INPUT_CRS"), run.text("X_FIELD"), run.text("Y_FIELD"))
-        grid_samples(samples, run.fields("FIELDS"), run.raster("GRID"), output, settings, run.progress)
+        workflows.grid_samples(samples, run.fields("FIELDS"), run.raster("GRID"), output, settings, run.progress)

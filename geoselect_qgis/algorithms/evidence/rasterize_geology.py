@@ -1,7 +1,6 @@
 from qgis.core import Qgis
 
-from ..common import parameters
-from ..common.run import Run
+from ..common import Parameter, Run, parameters, workflows
 from .shared import EvidenceAlgorithm
 
 
@@ -17,7 +16,7 @@ class RasterizeGeology(EvidenceAlgorithm):
         "Invalid polygons are repaired. Where polygons overlap, the smaller one shows.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         own = [
             parameters.fields("FIELDS", "Fields", "INPUT", "Such as the rock class and the age.", many=True),
             parameters.fields(
@@ -27,7 +26,8 @@ class RasterizeGeology(EvidenceAlgorithm):
         return self.around("Geology", Qgis.ProcessingSourceType.VectorPolygon, own, "Geology layers")
 
     def make(self, run: Run, output: str) -> None:
-        from ...workflows.geology import rasterize_geology
-
-        polygons, grid = run.features("INPUT", crs=run.crs("INPUT_CRS")), run.raster("GRID")
-        rasterize_geology(polygons, run.fields("FIELDS"), grid, output, run.fields("CLASS_FIELDS"), run.progress)
+        polygons = run.features("INPUT", crs=run.crs("INPUT_CRS"))
+        grid = run.raster("GRID")
+        workflows.rasterize_geology(
+            polygons, run.fields("FIELDS"), grid, output, run.fields("CLASS_FIELDS"), run.progress
+        )

@@ -1,18 +1,8 @@
 """What the algorithms that make evidence from raw data share."""
 
-from typing import Any
+from qgis.core import Qgis, QgsProcessingParameterCrs, QgsProcessingParameterFeatureSource
 
-from qgis.core import (
-    Qgis,
-    QgsProcessingParameterCrs,
-    QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterRasterLayer,
-)
-
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.parameters import Parameter, described
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling
 
 
 class EvidenceAlgorithm(GeoSelectAlgorithm):
@@ -23,17 +13,17 @@ class EvidenceAlgorithm(GeoSelectAlgorithm):
 
     def around(self, title: str, kind: Qgis.ProcessingSourceType, own: list[Parameter], output: str) -> list[Parameter]:
         """The input, an algorithm's own parameters, the grid and the output."""
-        grid = QgsProcessingParameterRasterLayer("GRID", "Grid")
         crs = QgsProcessingParameterCrs("INPUT_CRS", "CRS of the input, if it has none", optional=True)
+        crs_help = "By default the grid's, or WGS 84 for columns of longitude and latitude."
         return [
             QgsProcessingParameterFeatureSource("INPUT", title, [kind]),
             *own,
-            described(grid, "From 'Define study area', or any raster whose cells you want."),
-            described(crs, "By default the grid's, or WGS 84 for columns of longitude and latitude.", advanced=True),
+            parameters.input_raster("GRID", "Grid", "From 'Define study area', or any raster whose cells you want."),
+            parameters.described(crs, crs_help, advanced=True),
             parameters.raster_output(output),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
+    def execute(self, run: Run) -> Results:
         output = run.output_raster("OUTPUT")
         self.make(run, output)
         run.style(output, styling.first_layer)

@@ -1,8 +1,4 @@
-from typing import Any
-
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 from ..volumes import spectral
 
 
@@ -18,7 +14,7 @@ class SpectralLayers(GeoSelectAlgorithm):
         "Each of those is a group, so that a search can say which helps.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.input_rasters("INPUTS", "Rasters", "Continuous surveys, such as magnetics and gravity."),
             parameters.input_raster("GRID", "Grid to copy", "By default, one that covers all inputs.", True, True),
@@ -27,17 +23,14 @@ class SpectralLayers(GeoSelectAlgorithm):
             parameters.raster_output("Spectral layers"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.settings import Assembly
-        from ...workflows.spectral_features import spectral_layers
-
+    def execute(self, run: Run) -> Results:
         output = run.output_raster("OUTPUT")
-        spectral_layers(
+        workflows.spectral_layers(
             run.rasters("INPUTS"),
             output,
             spectral.wavelets(run),
             components=run.optional_integer("COMPONENTS"),
-            assembly=Assembly(grid=run.optional_raster("GRID"), crs=run.crs("CRS")),
+            assembly=workflows.Assembly(grid=run.optional_raster("GRID"), crs=run.crs("CRS")),
             seed=run.integer("SEED"),
             progress=run.progress,
         )

@@ -1,10 +1,6 @@
-from typing import Any
-
 from qgis.core import QgsProcessingOutputNumber, QgsProcessingUtils
 
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 from . import shared as inversion
 
 
@@ -20,7 +16,7 @@ class InvertDcIp(GeoSelectAlgorithm):
         inversion.INVERSION_HELP,
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.input_file("DC", "DC readings", "A UBC file of volts per ampere."),
             parameters.input_file("IP", "IP readings", "A UBC file from the same electrodes.", optional=True),
@@ -34,20 +30,18 @@ class InvertDcIp(GeoSelectAlgorithm):
             QgsProcessingOutputNumber("IP_MISFIT", "Chi-squared for each IP reading"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...engine.inversion.dcip import ElectricalSettings
-        from ...workflows.inversion import invert_dc_ip
-
-        ip, files = run.input_file("IP") or None, run.output_files("REPORT")
+    def execute(self, run: Run) -> Results:
+        ip = run.optional_file("IP")
+        files = run.output_files("REPORT")
         volumes = run.output_rasters("SENSITIVITY", "RESISTIVITY", *["CHARGEABILITY"] * bool(ip))
         if ip and "CHARGEABILITY" not in volumes:
             volumes["CHARGEABILITY"] = QgsProcessingUtils.generateTempFilename("CHARGEABILITY.tif", run.context)
         errors = inversion.errors(run), inversion.errors(run, "IP_")
-        results = invert_dc_ip(
+        results = workflows.invert_dc_ip(
             run.input_file("DC"),
             volumes["RESISTIVITY"],
             inversion.setting(run),
-            ElectricalSettings(inversion.meshing(run), *errors, run.integer("MAX_ITERATIONS")),
+            workflows.ElectricalSettings(inversion.meshing(run), *errors, run.integer("MAX_ITERATIONS")),
             ip=ip,
             chargeability=volumes.get("CHARGEABILITY"),
             sensitivity=volumes.get("SENSITIVITY"),

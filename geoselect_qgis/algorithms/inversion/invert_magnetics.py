@@ -1,12 +1,8 @@
-from typing import Any
-
 from qgis.core import QgsProcessingParameterMapLayer
 
 from ...engine.errors import InputError
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 from ..common.layers import OR_LAYER
-from ..common.run import Run
 from . import shared as inversion
 
 TRENDS = {"none": "None", "level": "A level", "plane": "A plane"}
@@ -31,7 +27,7 @@ class InvertMagnetics(GeoSelectAlgorithm):
         inversion.INVERSION_HELP,
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         kinds = "A UBC observation file, a table, or a file of points or a grid, in nT."
         readings = parameters.input_file("OBSERVATIONS", "File of magnetic readings", kinds, optional=True)
         readings.setMetadata({OR_LAYER: True})
@@ -55,19 +51,23 @@ class InvertMagnetics(GeoSelectAlgorithm):
             *inversion.outputs(),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...engine.inversion.magnetics import MagneticSettings
-        from ...workflows.inversion import invert_magnetics
-
+    def execute(self, run: Run) -> Results:
         if run.given("OBSERVATIONS") == run.given("LAYER"):
             raise InputError("Give the magnetic readings either as a file, in OBSERVATIONS, or as a LAYER.")
-        volumes, files = run.output_rasters("SENSITIVITY", "OUTPUT"), run.output_files("REPORT")
-        choices = run.choice("TREND", TRENDS), run.optional_number("HEIGHT"), run.integer("MAX_ITERATIONS")
-        result = invert_magnetics(
+        volumes = run.output_rasters("SENSITIVITY", "OUTPUT")
+        files = run.output_files("REPORT")
+        settings = workflows.MagneticSettings(
+            inversion.meshing(run),
+            inversion.errors(run),
+            run.choice("TREND", TRENDS),
+            run.optional_number("HEIGHT"),
+            run.integer("MAX_ITERATIONS"),
+        )
+        result = workflows.invert_magnetics(
             run.any_layer("LAYER" if run.given("LAYER") else "OBSERVATIONS"),
             volumes["OUTPUT"],
             inversion.setting(run),
-            MagneticSettings(inversion.meshing(run), inversion.errors(run), *choices),
+            settings,
             inducing={name.lower(): value for name in INDUCING if (value := run.optional_number(name)) is not None},
             field=run.text("FIELD"),
             error_field=run.text("ERROR_FIELD"),
@@ -79,10 +79,5 @@ class InvertMagnetics(GeoSelectAlgorithm):
         )
         for name, path in volumes.items():
             run.style(path, styling.volume, on_top=name == "OUTPUT")
-        return {
-            **volumes,
-            **files,
-            "MISFIT": result.misfit,
-            "TARGET_REACHED": result.reached,
-            "MEMORY_GB": result.memory / 1e9,
-        }
+        values = {"MISFIT": result.misfit, "TARGET_REACHED": result.reached, "MEMORY_GB": result.memory / 1e9}
+        return {**volumes, **files, **values}

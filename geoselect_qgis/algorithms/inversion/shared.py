@@ -1,16 +1,8 @@
 """What the inversions share."""
 
-from typing import TYPE_CHECKING
-
 from qgis.core import QgsProcessingOutputBoolean, QgsProcessingOutputNumber
 
-from ..common import parameters
-from ..common.run import Run
-
-if TYPE_CHECKING:
-    from ...engine.inversion.meshes import Meshing
-    from ...engine.inversion.surveys import ErrorModel
-    from ...workflows.inversion import Setting
+from ..common import Parameter, Run, parameters, workflows
 
 INVERSION_HELP = (
     "It stops when MISFIT, chi-squared for each reading, is about one, and says so if it cannot get there. Without a "
@@ -19,7 +11,7 @@ INVERSION_HELP = (
 )
 
 
-def setting_parameters() -> list[parameters.Parameter]:
+def setting_parameters() -> list[Parameter]:
     return [
         parameters.topography(),
         parameters.input_file("MESH", "UBC mesh", "By default, one is designed.", optional=True),
@@ -29,7 +21,7 @@ def setting_parameters() -> list[parameters.Parameter]:
     ]
 
 
-def error_parameters(prefix: str, of: str, percent: int) -> list[parameters.Parameter]:
+def error_parameters(prefix: str, of: str, percent: int) -> list[Parameter]:
     replaces = "Replaces the file's errors. Where it has none,"
     return [
         parameters.amount(f"{prefix}ERROR_PERCENT", f"Error of {of}, in per cent", f"{replaces} {percent}."),
@@ -37,11 +29,11 @@ def error_parameters(prefix: str, of: str, percent: int) -> list[parameters.Para
     ]
 
 
-def iterations(default: int) -> parameters.Parameter:
+def iterations(default: int) -> Parameter:
     return parameters.whole_number("MAX_ITERATIONS", "Most iterations", default, 1, 500, "It usually needs about ten.")
 
 
-def outputs() -> list[parameters.Parameter]:
+def outputs() -> list[Parameter]:
     return [
         parameters.raster_output("Sensitivity", "SENSITIVITY", optional=True),
         parameters.report(),
@@ -51,21 +43,18 @@ def outputs() -> list[parameters.Parameter]:
     ]
 
 
-def setting(run: Run) -> "Setting":
-    from ...workflows.inversion import Setting
-
-    return Setting(run.input_file("MESH") or None, run.input_file("TOPOGRAPHY") or None, run.crs("CRS"))
+def setting(run: Run) -> "workflows.Setting":
+    return workflows.Setting(run.optional_file("MESH"), run.optional_file("TOPOGRAPHY"), run.crs("CRS"))
 
 
-def meshing(run: Run) -> "Meshing":
-    from ...engine.inversion.meshes import Meshing
-
-    return Meshing(
-        None, run.optional_number("CELL_SIZE") or None, 1e9 * (run.optional_number("MAX_MEMORY") or 0) or None
+def meshing(run: Run) -> "workflows.Meshing":
+    gigabytes = run.optional_number("MAX_MEMORY")
+    return workflows.Meshing(
+        cell_size=run.optional_number("CELL_SIZE") or None, memory=1e9 * gigabytes if gigabytes else None
     )
 
 
-def errors(run: Run, prefix: str = "") -> "ErrorModel":
-    from ...engine.inversion.surveys import ErrorModel
-
-    return ErrorModel(run.optional_number(f"{prefix}ERROR_PERCENT"), run.optional_number(f"{prefix}ERROR_FLOOR"))
+def errors(run: Run, prefix: str = "") -> "workflows.ErrorModel":
+    return workflows.ErrorModel(
+        run.optional_number(f"{prefix}ERROR_PERCENT"), run.optional_number(f"{prefix}ERROR_FLOOR")
+    )

@@ -1,9 +1,40 @@
-from typing import Any
+from qgis.core import QgsProcessingParameterMatrix
 
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
-from . import steps
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
+
+
+def inputs() -> Parameter:
+    return parameters.input_rasters(
+        "INPUTS", "Evidence rasters", "Surveys of any CRS, extent and cell size, or one stack."
+    )
+
+
+def assembly_parameters(advanced: bool) -> list[Parameter]:
+    codes = "Geology and other maps whose numbers name classes. Each class becomes a layer of ones and zeros."
+    headers = ["Layer name pattern", "Group"]
+    groups = QgsProcessingParameterMatrix("GROUPS", "Groups of layers", 1, False, headers, optional=True)
+    together = "Layers that are chosen together, such as mag* in Magnetics. Otherwise each raster is a group."
+    covering = "By default, a grid that covers all the inputs."
+    finest = "By default, the finest input's."
+    return [
+        parameters.input_rasters("CATEGORICAL", "Rasters of class codes", codes, optional=True),
+        parameters.described(groups, together),
+        parameters.input_raster("GRID", "Study area or grid to copy", covering, optional=True, advanced=advanced),
+        parameters.crs(
+            "Also assigned to inputs that have none. By default, the first raster's.", advanced, "Output CRS"
+        ),
+        parameters.amount("CELL_SIZE", "Cell size, in the output CRS's units", finest, advanced=advanced),
+    ]
+
+
+def assembly(run: Run) -> "workflows.Assembly":
+    return workflows.Assembly(
+        run.pairs("GROUPS"),
+        run.rasters("CATEGORICAL"),
+        run.optional_raster("GRID"),
+        run.crs("CRS"),
+        run.optional_number("CELL_SIZE") or None,
+    )
 
 
 class AssembleStack(GeoSelectAlgorithm):
@@ -18,17 +49,11 @@ class AssembleStack(GeoSelectAlgorithm):
         "raster is one group. The table of groups overrides both, with patterns such as mag* or *_ppm.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
-        return [
-            steps.inputs(),
-            *steps.assembly_parameters(advanced=False),
-            parameters.raster_output("Stack"),
-        ]
+    def declare(self) -> list[Parameter]:
+        return [inputs(), *assembly_parameters(advanced=False), parameters.raster_output("Stack")]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.assemble import assemble_stack
-
+    def execute(self, run: Run) -> Results:
         output = run.output_raster("OUTPUT")
-        assemble_stack(run.rasters("INPUTS"), output, steps.assembly(run), run.progress)
+        workflows.assemble_stack(run.rasters("INPUTS"), output, assembly(run), run.progress)
         run.style(output, styling.first_layer)
         return {"OUTPUT": output}

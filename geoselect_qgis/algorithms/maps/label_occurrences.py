@@ -1,9 +1,38 @@
-from typing import Any
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
-from . import steps
+
+def labelling_parameters(advanced: bool) -> list[Parameter]:
+    training = "Nothing outside it is labelled, and all is still predicted."
+    validation = "Ground that is scored and never trained on. By default, every fold takes that part in turn."
+    weight = "Lets a mine count for more than a showing."
+    barren = "Holes that found nothing. They are true negatives, and count for more."
+    patch = (
+        "The width of the ground that a network sees. A bare number is in the stack's map units. "
+        "By default 16 cells, or more on a large grid."
+    )
+    buffer = (
+        "Ground around the positive cells that is not trained on. A bare number is in metres. "
+        "By default a quarter patch."
+    )
+    return [
+        parameters.polygons("TRAINING_AREA", "Training area", training),
+        parameters.polygons("VALIDATION_AREA", "Validation area", validation, advanced=advanced),
+        parameters.fields("WEIGHT_FIELD", "Weight", "OCCURRENCES", weight, advanced=advanced),
+        parameters.table("BARREN", "Barren holes", barren, optional=True, advanced=advanced),
+        parameters.text("PATCH_SIZE", "Patch size (such as 8 km or 0.114°)", patch, advanced),
+        parameters.text("BUFFER", "Interim buffer (such as 10 km)", buffer, advanced),
+    ]
+
+
+def labelling(run: Run) -> "workflows.Labelling":
+    return workflows.Labelling(
+        run.text("PATCH_SIZE") or None,
+        run.text("BUFFER") or None,
+        run.optional_features("TRAINING_AREA"),
+        run.optional_features("VALIDATION_AREA"),
+        run.text("WEIGHT_FIELD"),
+        run.optional_features("BARREN"),
+    )
 
 
 class LabelOccurrences(GeoSelectAlgorithm):
@@ -20,19 +49,19 @@ class LabelOccurrences(GeoSelectAlgorithm):
         "south and north.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.stack(),
-            steps.occurrences(),
-            *steps.labelling_parameters(advanced=False),
+            parameters.occurrences(),
+            *labelling_parameters(advanced=False),
             parameters.seed(),
             parameters.raster_output("Labels"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.label import label_occurrences
-
-        output, deposits, seed = run.output_raster("OUTPUT"), run.features("OCCURRENCES"), run.integer("SEED")
-        labels = label_occurrences(run.raster("STACK"), deposits, output, steps.labelling(run), seed, run.progress)
+    def execute(self, run: Run) -> Results:
+        output = run.output_raster("OUTPUT")
+        labels = workflows.label_occurrences(
+            run.raster("STACK"), run.features("OCCURRENCES"), output, labelling(run), run.integer("SEED"), run.progress
+        )
         run.style(output, styling.zones(len(labels.fold_numbers), labels.fixed_split))
         return {"OUTPUT": output}

@@ -1,11 +1,10 @@
-from typing import Any
-
-from ..common import parameters
-from ..common.base import LEARNING, GeoSelectAlgorithm
-from ..common.run import Run
-from . import steps
+from ...engine.execution.portable import LEARNING
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
+from .assemble_stack import assembly, assembly_parameters, inputs
+from .label_occurrences import labelling, labelling_parameters
 from .predict import MAPS_HELP, STYLES, styled_maps
-from .search import HOLDOUT_HELP
+from .search import HOLDOUT_HELP, search_outputs, search_values, searching, searching_parameters
+from .train_model import training, training_parameters
 
 
 class MapProspectivity(GeoSelectAlgorithm):
@@ -23,26 +22,25 @@ class MapProspectivity(GeoSelectAlgorithm):
         HOLDOUT_HELP,
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
-            steps.inputs(),
-            steps.occurrences(),
-            *steps.assembly_parameters(advanced=True),
-            *steps.labelling_parameters(advanced=True),
-            *steps.searching_parameters(advanced=True),
-            *steps.training_parameters(advanced=True),
+            inputs(),
+            parameters.occurrences(),
+            *assembly_parameters(advanced=True),
+            *labelling_parameters(advanced=True),
+            *searching_parameters(advanced=True),
+            *training_parameters(advanced=True),
             *parameters.maps(),
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER, optional=True),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
             parameters.report(),
-            *steps.search_outputs(),
+            *search_outputs(),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.prospectivity import map_prospectivity
-
-        maps, files = run.output_rasters(*STYLES), run.output_files("MODEL", "SELECTION", "REPORT")
-        selection = map_prospectivity(
+    def execute(self, run: Run) -> Results:
+        maps = run.output_rasters(*STYLES)
+        files = run.output_files("MODEL", "SELECTION", "REPORT")
+        selection = workflows.map_prospectivity(
             run.rasters("INPUTS"),
             run.features("OCCURRENCES"),
             maps["PROSPECTIVITY"],
@@ -53,11 +51,11 @@ class MapProspectivity(GeoSelectAlgorithm):
             applicability=maps.get("APPLICABILITY"),
             attribution=maps.get("ATTRIBUTION"),
             provenance=run.provenance(),
-            assembly=steps.assembly(run),
-            labelling=steps.labelling(run),
-            searching=steps.searching(run),
-            training=steps.training(run),
+            assembly=assembly(run),
+            labelling=labelling(run),
+            searching=searching(run),
+            training=training(run),
             seed=run.integer("SEED"),
             progress=run.progress,
         )
-        return {**styled_maps(run, maps), **files, **steps.search_values(selection)}
+        return {**styled_maps(run, maps), **files, **search_values(selection)}

@@ -1,18 +1,11 @@
-from typing import Any
-
-from qgis.core import QgsProcessingParameterFile
-
-from ..common import parameters, styling
-from ..common.base import LEARNING, GeoSelectAlgorithm
-from ..common.run import Run
+from ...engine.execution.portable import LEARNING
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 MAPS_HELP = (
     "Prospectivity is the ensemble's mean score, from 0 to 1. It ranks ground, and is not the chance of a deposit. "
     "Uncertainty is the standard deviation among the members. Applicability is 1 where the evidence is like the "
     "training ground's, and falls where it is not. Attribution has a band for each group: how far it raises the score."
 )
-
-
 STYLES = {
     "ATTRIBUTION": styling.attribution,
     "APPLICABILITY": styling.applicability,
@@ -21,7 +14,7 @@ STYLES = {
 }
 
 
-def styled_maps(run: Run, maps: dict[str, str]) -> dict[str, Any]:
+def styled_maps(run: Run, maps: dict[str, str]) -> Results:
     for name, path in maps.items():
         run.style(path, STYLES[name], on_top=name == "PROSPECTIVITY")
     return maps
@@ -37,15 +30,13 @@ class Predict(GeoSelectAlgorithm):
         MAPS_HELP,
     )
 
-    def declare(self) -> list[parameters.Parameter]:
-        model = QgsProcessingParameterFile("MODEL", "Model", fileFilter=parameters.MODEL_FILTER)
-        return [parameters.stack(), parameters.described(model, "From 'Train model'."), *parameters.maps()]
+    def declare(self) -> list[Parameter]:
+        model = parameters.input_file("MODEL", "Model", "From 'Train model'.", parameters.MODEL_FILTER)
+        return [parameters.stack(), model, *parameters.maps()]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.predict import predict
-
+    def execute(self, run: Run) -> Results:
         maps = run.output_rasters(*STYLES)
-        predict(
+        workflows.predict(
             run.raster("STACK"),
             run.input_file("MODEL"),
             maps["PROSPECTIVITY"],

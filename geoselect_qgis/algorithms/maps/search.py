@@ -1,14 +1,15 @@
 """What the search algorithms share."""
 
-from typing import TYPE_CHECKING, Any
+from qgis.core import (
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterMatrix,
+)
 
-from ..common import parameters
-from ..common.base import LEARNING, GeoSelectAlgorithm
-from ..common.run import Run
-from . import steps
-
-if TYPE_CHECKING:
-    from ...engine.search.strategy import Strategy
+from ...engine.execution.portable import LEARNING
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, execution, parameters, workflows
+from .train_model import training, training_parameters
 
 HOLDOUT_HELP = (
     "HOLDOUT_AUC is the score to believe. Each fold is hidden in turn, the whole search is repeated without it, and "
@@ -16,43 +17,118 @@ HOLDOUT_HELP = (
     "bought, and VERDICT says whether that is more than luck. An AUC of 0.5 is chance, and 1 is perfect. A run that "
     "was cancelled resumes where it stopped."
 )
+METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
+# By the rival's name in a selection: its output, and that output's title.
+RIVALS = {
+    "all": ("HOLDOUT_AUC_ALL", "AUC on unseen ground, without selection"),
+    "networks": ("HOLDOUT_AUC_NETWORK", "AUC of the networks alone, on all layers"),
+    "forest": ("HOLDOUT_AUC_FOREST", "AUC of a random forest, on all layers"),
+    "logistic": ("HOLDOUT_AUC_LOGISTIC", "AUC of a logistic model, on all layers"),
+}
+
+
+def searching_parameters(advanced: bool) -> list[Parameter]:
+    metric = "What the search maximises. The holdout is always an AUC."
+    single = QgsProcessingParameterBoolean("SINGLE_LAYERS", "Choose single layers instead of groups", False)
+    costs = QgsProcessingParameterMatrix("COSTS", "Survey costs", 1, False, ["Group", "Cost"], optional=True)
+    currency = "In any one currency, for every group. The report gives the best set for each budget."
+    names = "Groups or layers, separated by commas. Patterns such as mag* work."
+    fits = "For the search. Fewer folds are then held out."
+    minutes = "For the search. One fold is held out, however long that takes."
+    return [
+        parameters.choice("METRIC", "Metric", METRICS, metric, advanced),
+        parameters.described(single, "Each layer then has its own network, so this takes longer.", advanced),
+        parameters.described(costs, currency, advanced),
+        parameters.text("FORCE_IN", "Always use", names, advanced),
+        parameters.text("FORCE_OUT", "Never use", names, advanced),
+        parameters.whole_number("MAX_FITS", "Budget in fits", None, 1, 10**7, fits),
+        parameters.amount("MAX_MINUTES", "Budget in minutes", minutes),
+        *execution.journal_and_cluster_parameters(),
+    ]
+
+
+def searching(run: Run, strategy: "workflows.Strategy | None" = None) -> "workflows.Searching":
+    rows = run.pairs("COSTS")
+    prices = {"cost": [cost for _, cost in rows]}
+    table = workflows.Features("COSTS", [], columns=prices, row_numbers=range(1, len(rows) + 1))
+    return workflows.Searching(
+        strategy or workflows.Searching.strategy,
+        run.choice("METRIC", METRICS),
+        run.flag("SINGLE_LAYERS"),
+        run.names("FORCE_IN"),
+        run.names("FORCE_OUT"),
+        dict(zip([group for group, _ in rows], table.numbers("cost").values.tolist(), strict=True)),
+        run.optional_integer("MAX_FITS"),
+        run.optional_number("MAX_MINUTES") or None,
+        execution.journal(run),
+        execution.cluster(run),
+    )
+
+
+def search_outputs() -> list[Parameter]:
+    without_selection, *single_learners = (QgsProcessingOutputNumber(name, title) for name, title in RIVALS.values())
+    return [
+        QgsProcessingOutputString("SELECTED_GROUPS", "Selected groups"),
+        QgsProcessingOutputNumber("FITS", "Networks trained"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC", "AUC on unseen ground"),
+        without_selection,
+        QgsProcessingOutputNumber("HOLDOUT_AUC_LOW", "Lower end of its 95 % interval"),
+        QgsProcessingOutputNumber("HOLDOUT_AUC_HIGH", "Upper end of its 95 % interval"),
+        *single_learners,
+        QgsProcessingOutputString("VERDICT", "Selection against using everything"),
+    ]
+
+
+def _rival_output(rival: str) -> str:
+    return RIVALS[rival][0] if rival in RIVALS else f"HOLDOUT_AUC_{rival.upper()}"
+
+
+def search_values(selection: "workflows.Selection") -> Results:
+    """Plain Python values, since a numpy scalar would reach the user as an empty string."""
+    return {
+        "SELECTED_GROUPS": ",".join(selection.groups),
+        "FITS": int(selection.fits),
+        "HOLDOUT_AUC": float(selection.holdout_auc),
+        "HOLDOUT_AUC_LOW": float(selection.auc.low),
+        "HOLDOUT_AUC_HIGH": float(selection.auc.high),
+        **{_rival_output(name): float(rival.score.value) for name, rival in selection.rivals.items()},
+        "VERDICT": selection.verdict,
+    }
 
 
 class SearchAlgorithm(GeoSelectAlgorithm):
     needs = LEARNING
     keywords = "feature selection,evidence,subset"
 
-    def strategy_parameters(self) -> list[parameters.Parameter]:
+    def strategy_parameters(self) -> list[Parameter]:
         raise NotImplementedError
 
-    def strategy(self, run: Run) -> "Strategy":
+    def strategy(self, run: Run) -> "workflows.Strategy":
         raise NotImplementedError
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.stack(),
             parameters.labels(),
-            *steps.searching_parameters(advanced=False),
+            *searching_parameters(advanced=False),
             *self.strategy_parameters(),
-            *steps.training_parameters(advanced=False),
+            *training_parameters(advanced=False),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER),
             parameters.report(),
-            *steps.search_outputs(),
+            *search_outputs(),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.search import search
-
+    def execute(self, run: Run) -> Results:
         files = run.output_files("SELECTION", "REPORT")
-        selection = search(
+        selection = workflows.search(
             run.raster("STACK"),
             run.raster("LABELS"),
             files["SELECTION"],
-            steps.searching(run, self.strategy(run)),
-            steps.training(run),
+            searching(run, self.strategy(run)),
+            training(run),
             run.integer("SEED"),
             run.progress,
             report=files.get("REPORT"),
             provenance=run.provenance(),
         )
-        return {**files, **steps.search_values(selection)}
+        return {**files, **search_values(selection)}

@@ -1,11 +1,5 @@
-from typing import TYPE_CHECKING
-
-from ..common import parameters
-from ..common.run import Run
+from ..common import Parameter, Run, parameters, workflows
 from .search import HOLDOUT_HELP, SearchAlgorithm
-
-if TYPE_CHECKING:
-    from ...engine.search.strategy import Strategy
 
 
 class SearchAdaptive(SearchAlgorithm):
@@ -18,11 +12,9 @@ class SearchAdaptive(SearchAlgorithm):
         HOLDOUT_HELP,
     )
 
-    def strategy_parameters(self) -> list[parameters.Parameter]:
+    def strategy_parameters(self) -> list[Parameter]:
         steps = "The most subsets to score. By default 200, or five for each candidate if that is more."
         return [parameters.whole_number("STEPS", "Steps", None, 1, 2000, steps)]
 
-    def strategy(self, run: Run) -> "Strategy":
-        from ...engine.search.strategies.adaptive import Adaptive
-
-        return Adaptive(run.optional_integer("STEPS"))
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Adaptive(run.optional_integer("STEPS"))

@@ -1,11 +1,5 @@
-from typing import TYPE_CHECKING
-
-from ..common import parameters
-from ..common.run import Run
+from ..common import Parameter, Run, parameters, workflows
 from .search import HOLDOUT_HELP, SearchAlgorithm
-
-if TYPE_CHECKING:
-    from ...engine.search.strategy import Strategy
 
 SCHEDULES = {name: name.title() for name in ("exponential", "linear", "rational", "elliptical")}
 
@@ -20,15 +14,12 @@ class SearchBandit(SearchAlgorithm):
         HOLDOUT_HELP,
     )
 
-    def strategy_parameters(self) -> list[parameters.Parameter]:
+    def strategy_parameters(self) -> list[Parameter]:
+        steps = "By default four per subset, from 50 to 1,000."
         return [
-            parameters.whole_number(
-                "STEPS", "Steps", None, 1, 100_000, "By default four per subset, from 50 to 1,000."
-            ),
+            parameters.whole_number("STEPS", "Steps", None, 1, 100_000, steps),
             parameters.choice("SCHEDULE", "Decay of ε", SCHEDULES, "How quickly exploring gives way to exploiting."),
         ]
 
-    def strategy(self, run: Run) -> "Strategy":
-        from ...engine.search.strategies.bandit import Bandit
-
-        return Bandit(run.optional_integer("STEPS"), run.choice("SCHEDULE", SCHEDULES))
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Bandit(run.optional_integer("STEPS"), run.choice("SCHEDULE", SCHEDULES))

@@ -1,11 +1,5 @@
-from typing import TYPE_CHECKING
-
-from ..common import parameters
-from ..common.run import Run
+from ..common import Parameter, Run, parameters, workflows
 from .search import HOLDOUT_HELP, SearchAlgorithm
-
-if TYPE_CHECKING:
-    from ...engine.search.strategy import Strategy
 
 
 class SearchExhaustive(SearchAlgorithm):
@@ -17,12 +11,10 @@ class SearchExhaustive(SearchAlgorithm):
         HOLDOUT_HELP,
     )
 
-    def strategy_parameters(self) -> list[parameters.Parameter]:
+    def strategy_parameters(self) -> list[Parameter]:
         return [
             parameters.whole_number("REPEATS", "Repeats", 3, 1, 1000, "How often each subset is trained and scored.")
         ]
 
-    def strategy(self, run: Run) -> "Strategy":
-        from ...engine.search.strategies.exhaustive import Exhaustive
-
-        return Exhaustive(run.integer("REPEATS"))
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Exhaustive(run.integer("REPEATS"))

@@ -1,12 +1,6 @@
-from typing import TYPE_CHECKING
-
-from ..common import parameters
-from ..common.base import LEARNING
-from ..common.run import Run
+from ...engine.execution.portable import LEARNING
+from ..common import Parameter, Run, parameters, workflows
 from .search import HOLDOUT_HELP, SearchAlgorithm
-
-if TYPE_CHECKING:
-    from ...engine.search.strategy import Strategy
 
 
 class SearchGenetic(SearchAlgorithm):
@@ -20,13 +14,11 @@ class SearchGenetic(SearchAlgorithm):
         HOLDOUT_HELP,
     )
 
-    def strategy_parameters(self) -> list[parameters.Parameter]:
+    def strategy_parameters(self) -> list[Parameter]:
         return [
             parameters.whole_number("POPULATION", "Population", 24, 4, 500, "Subsets in each generation."),
             parameters.whole_number("GENERATIONS", "Generations", 20, 1, 1000, "How long the subsets evolve."),
         ]
 
-    def strategy(self, run: Run) -> "Strategy":
-        from ...engine.search.strategies.genetic import Genetic
-
-        return Genetic(run.integer("POPULATION"), run.integer("GENERATIONS"))
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Genetic(run.integer("POPULATION"), run.integer("GENERATIONS"))

@@ -1,11 +1,22 @@
-from typing import Any
+from ...engine.execution.portable import LEARNING
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
-from qgis.core import QgsProcessingParameterFile
+RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)"}
 
-from ..common import parameters
-from ..common.base import LEARNING, GeoSelectAlgorithm
-from ..common.run import Run
-from . import steps
+
+def training_parameters(advanced: bool) -> list[Parameter]:
+    members = "The map is their mean, the uncertainty their spread."
+    epochs = "Of 1,950 patches. By default 4, or 100 for the paper's recipe."
+    return [
+        parameters.choice("RECIPE", "Recipe", RECIPES, "The network and the way that it is trained.", advanced),
+        parameters.whole_number("MEMBERS", "Ensemble members", 5, 2, 50, members),
+        parameters.whole_number("EPOCHS", "Epochs", None, 1, 1000, epochs),
+        parameters.seed(),
+    ]
+
+
+def training(run: Run) -> "workflows.Training":
+    return workflows.Training(run.choice("RECIPE", RECIPES), run.integer("MEMBERS"), run.optional_integer("EPOCHS"))
 
 
 class TrainModel(GeoSelectAlgorithm):
@@ -22,22 +33,20 @@ class TrainModel(GeoSelectAlgorithm):
         "Both use CUDA where it is present, and the log says so.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
-        selection = QgsProcessingParameterFile(
-            "SELECTION", "Selection", optional=True, fileFilter=parameters.SELECTION_FILTER
-        )
+    def declare(self) -> list[Parameter]:
+        source = "From one of the searches."
         return [
             parameters.stack(),
             parameters.labels(),
-            parameters.described(selection, "From one of the searches."),
-            *steps.training_parameters(advanced=False),
+            parameters.input_file("SELECTION", "Selection", source, parameters.SELECTION_FILTER, optional=True),
+            *training_parameters(advanced=False),
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.train import train_model
-
-        output, selection = run.output_file("MODEL"), run.input_file("SELECTION") or None
-        stack, labels = run.raster("STACK"), run.raster("LABELS")
-        train_model(stack, labels, output, selection, steps.training(run), run.integer("SEED"), run.progress)
+    def execute(self, run: Run) -> Results:
+        output = run.output_file("MODEL")
+        selection = run.optional_file("SELECTION")
+        stack = run.raster("STACK")
+        labels = run.raster("LABELS")
+        workflows.train_model(stack, labels, output, selection, training(run), run.integer("SEED"), run.progress)
         return {"MODEL": output}

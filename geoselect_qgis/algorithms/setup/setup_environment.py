@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -11,15 +12,13 @@ from qgis.core import (
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
 from ...engine.errors import InputError
-from ...hosting.packages import PARTS
-from ..common import parameters
-from ..common.base import GeoSelectAlgorithm
+from ...hosting import packages
+from ..common import Parameter, Results, Run, parameters
 from ..common.hosting import home
-from ..common.run import Run
-from .check_environment import checked, environment_outputs
+from .shared import SetupAlgorithm, checked, environment_outputs
 
 DEVICES = {"automatic": "Whichever suits this machine", "cpu": "The CPU", "cuda": "An NVIDIA GPU"}
-EXTRAS = [part for part in PARTS if part != "core"]
+EXTRAS = [part for part in packages.PARTS if part != "core"]
 
 
 def proxy_variables() -> dict[str, str]:
@@ -36,10 +35,9 @@ def proxy_variables() -> dict[str, str]:
     return variables | {name.upper(): value for name, value in variables.items()}
 
 
-class SetupEnvironment(GeoSelectAlgorithm):
+class SetupEnvironment(SetupAlgorithm):
     id_name = "setupenvironment"
     title = "Set up environment"
-    section = "setup"
     keywords = "install,download,gpu,cuda,torch,simpeg,dependencies"
     help_paragraphs = (
         "Installs torch and GeoSelect's other packages into a private folder of your QGIS profile. QGIS's own packages "
@@ -49,8 +47,9 @@ class SetupEnvironment(GeoSelectAlgorithm):
         "If you already have a Python with these packages, name it instead, and nothing is downloaded.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
-        titles, every = [PARTS[part][0] for part in EXTRAS], list(range(len(EXTRAS)))
+    def declare(self) -> list[Parameter]:
+        titles = [packages.PARTS[part][0] for part in EXTRAS]
+        every = list(range(len(EXTRAS)))
         always = QgsProcessingParameterBoolean("ALWAYS", "Always use it, even where QGIS has the packages", False)
         return [
             parameters.choice("DEVICE", "Train on", DEVICES, "This chooses the build of torch.", advanced=False),
@@ -71,10 +70,7 @@ class SetupEnvironment(GeoSelectAlgorithm):
         self._proxy = proxy_variables()  # only the main thread's manager follows the settings
         return super().prepareAlgorithm(parameters, context, feedback)
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from dataclasses import replace
-
-        from ...hosting import packages
+    def execute(self, run: Run) -> Results:
         from ...hosting.building import Order, build_environment, suited_build
         from ...hosting.home import read_choice, write_choice
         from ...hosting.interpreter import engine_in
@@ -89,7 +85,8 @@ class SetupEnvironment(GeoSelectAlgorithm):
             return checked(run)
         device = run.choice("DEVICE", DEVICES)
         chosen = [EXTRAS[index] for index in self.parameterAsEnums(run.parameters, "EXTRAS", run.context)]
-        order, now = Order(chosen, "cpu" if device == "cpu" else suited_build()), checked(run)
+        order = Order(chosen, "cpu" if device == "cpu" else suited_build())
+        now = checked(run)
         if device == "cuda" and order.build == "cpu":
             raise InputError("No NVIDIA driver for CUDA 12.6 or later was found, so update it or train on the CPU.")
         complete = now["READY"] and not {each.name for each in order.packages()} & set(now["MISSING"].split(","))

@@ -1,10 +1,6 @@
-from typing import Any
-
 from qgis.core import Qgis, QgsProcessingParameterFeatureSink
 
-from ..common import parameters
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 from ..common.sinks import write_features
 
 SIGNS = {"automatic": "The commoner sign", "negative": "Negative", "positive": "Positive"}
@@ -28,7 +24,7 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
         "The log names holes that have no collar, no survey, or overlapping intervals.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.table("COLLARS", "Collars", "Each hole's name, X, Y and Z."),
             parameters.table("SURVEYS", "Surveys", "Hole, depth, dip and azimuth. By default the collars' own.", True),
@@ -43,20 +39,21 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
             QgsProcessingParameterFeatureSink("OUTPUT", "Samples", Qgis.ProcessingSourceType.VectorPoint),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.drillholes import FOOT, INTERVAL_KEYS, SURVEY_KEYS, Desurveying, desurvey_drillholes
+    def execute(self, run: Run) -> Results:
+        from ...workflows.drillholes import FOOT, INTERVAL_KEYS, SURVEY_KEYS
 
-        settings = Desurveying(
+        stage = run.progress.stages(desurvey=8, write=2)
+        settings = workflows.Desurveying(
             {role: run.text(f"{role.upper()}_FIELD") for role in COLUMNS},
             run.crs("CRS"),
             run.choice("DIP_DOWN", SIGNS),
             FOOT if run.choice("DEPTH_UNIT", UNITS) == "feet" else 1,
         )
-        samples = desurvey_drillholes(
+        samples = workflows.desurvey_drillholes(
             run.table("COLLARS", settings.placing()),
             run.table("SURVEYS", settings.placing(*SURVEY_KEYS)) if run.given("SURVEYS") else None,
             run.table("INTERVALS", settings.placing(*INTERVAL_KEYS)),
             settings,
-            run.progress.part(0, 0.8),
+            stage["desurvey"],
         )
-        return {"OUTPUT": write_features(run, "OUTPUT", samples, Qgis.WkbType.PointZ)}
+        return {"OUTPUT": write_features(run, "OUTPUT", samples, Qgis.WkbType.PointZ, stage["write"])}

@@ -1,10 +1,6 @@
-from typing import Any
-
 from qgis.core import QgsProcessingOutputFile
 
-from ..common import parameters
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
 FORMATS = "UBC model (*.mod);;Geoscience ANALYST (*.geoh5);;Table of blocks (*.csv);;VTK (*.vtr);;Legacy VTK (*.vtk)"
 
@@ -20,16 +16,14 @@ class ExportVolume(GeoSelectAlgorithm):
         "geoh5 and tables keep the names of rock types. UBC and VTK keep their codes.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.input_raster("INPUT", "Volume", "From 'Import volume', an inversion or a prediction."),
             parameters.file_output("OUTPUT", "Exported volume", FORMATS),
             QgsProcessingOutputFile("MESH", "UBC mesh"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.volumes import export_volume
-
+    def execute(self, run: Run) -> Results:
         output = run.output_file("OUTPUT")
-        mesh = export_volume(run.raster("INPUT"), output, run.progress)
+        mesh = workflows.export_volume(run.raster("INPUT"), output, run.progress)
         return {"OUTPUT": output} | ({"MESH": str(mesh)} if mesh else {})

@@ -1,8 +1,4 @@
-from typing import Any
-
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 VOLUME_HELP = (
     "A volume is an ordinary raster with a band for each level, top first. Open View → Data Filtering → Elevation "
@@ -23,7 +19,7 @@ class ImportVolume(GeoSelectAlgorithm):
         VOLUME_HELP,
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         return [
             parameters.input_file("MODEL", "Model", "A UBC model, a .geoh5 file, or a CSV, Excel or XYZ table."),
             parameters.input_file("MESH", "UBC mesh", "By default, a .msh file of the model's name.", optional=True),
@@ -35,15 +31,13 @@ class ImportVolume(GeoSelectAlgorithm):
             parameters.raster_output("Volume"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.volumes import import_volume
-
+    def execute(self, run: Run) -> Results:
         output = run.output_raster("OUTPUT")
-        import_volume(
+        workflows.import_volume(
             run.input_file("MODEL"),
             output,
-            mesh=run.input_file("MESH") or None,
-            topography=run.input_file("TOPOGRAPHY") or None,
+            mesh=run.optional_file("MESH"),
+            topography=run.optional_file("TOPOGRAPHY"),
             crs=run.crs("CRS"),
             field=run.text("FIELD"),
             air_value=run.optional_number("AIR_VALUE"),

@@ -1,10 +1,6 @@
-from typing import Any
-
 from qgis.core import QgsProcessingParameterFolderDestination
 
-from ..common import parameters, styling
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 from . import spectral
 from .import_volume import VOLUME_HELP
 
@@ -22,7 +18,7 @@ class PredictVolume(GeoSelectAlgorithm):
         VOLUME_HELP,
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         title = "Folder for each rock type's probability"
         return [
             spectral.features_file(),
@@ -32,13 +28,14 @@ class PredictVolume(GeoSelectAlgorithm):
             QgsProcessingParameterFolderDestination("PROBABILITIES", title, optional=True, createByDefault=False),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.spectral_search import predict_volume
-
-        prediction, uncertainty = run.output_raster("PREDICTION"), run.output_raster("UNCERTAINTY")
+    def execute(self, run: Run) -> Results:
+        prediction = run.output_raster("PREDICTION")
+        uncertainty = run.output_raster("UNCERTAINTY")
         folder = run.output_files("PROBABILITIES")
-        given = run.input_file("FEATURES"), run.input_file("MODEL")
-        for path in predict_volume(*given, prediction, uncertainty, folder.get("PROBABILITIES"), run.progress):
+        features = run.input_file("FEATURES")
+        model = run.input_file("MODEL")
+        probabilities = folder.get("PROBABILITIES")
+        for path in workflows.predict_volume(features, model, prediction, uncertainty, probabilities, run.progress):
             run.style(str(path), styling.volume)
         run.style(uncertainty, styling.uncertain_volume)
         run.style(prediction, styling.volume, on_top=True)

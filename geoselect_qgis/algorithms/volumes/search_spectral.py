@@ -1,11 +1,6 @@
-from typing import Any
-
 from qgis.core import QgsProcessingOutputNumber, QgsProcessingOutputString, QgsProcessingParameterField
 
-from ..common import parameters
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
-from ..maps import steps
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, execution, parameters, workflows
 from . import spectral
 
 TARGETS = {"automatic": "Tell from the field", "grade": "A grade", "classes": "Rock types"}
@@ -34,7 +29,7 @@ class SearchSpectral(GeoSelectAlgorithm):
         "cancelled resumes where it stopped.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         paper = "The paper's uses spectral features alone, with its genetic operators and no blend."
         return [
             spectral.features_file(),
@@ -46,8 +41,7 @@ class SearchSpectral(GeoSelectAlgorithm):
             parameters.choice("RECIPE", "Recipe", RECIPES, paper),
             parameters.whole_number("POPULATION", "Population", 20, 4, 1000, "Subsets in each generation."),
             parameters.whole_number("GENERATIONS", "Generations", 20, 1, 1000, "Of the genetic search."),
-            steps.journal_parameter(),
-            *steps.cluster_parameters(),
+            *execution.journal_and_cluster_parameters(),
             parameters.seed(),
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
@@ -60,25 +54,26 @@ class SearchSpectral(GeoSelectAlgorithm):
             QgsProcessingOutputNumber("FITS", "Networks trained"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...engine.volumes.estimation.procedure import SpectralSettings
-        from ...files.tables.headings import Placing
-        from ...workflows.spectral_search import search_spectral
-
+    def execute(self, run: Run) -> Results:
         files = run.output_files("MODEL", "SELECTION", "REPORT")
-        choices = run.choice("RECIPE", RECIPES), run.choice("SPLIT", SPLITS)
-        found = search_spectral(
+        settings = workflows.SpectralSettings(
+            run.choice("RECIPE", RECIPES),
+            run.choice("SPLIT", SPLITS),
+            run.integer("POPULATION"),
+            run.integer("GENERATIONS"),
+        )
+        found = workflows.search_spectral(
             run.input_file("FEATURES"),
-            run.table("SAMPLES", Placing(metric=True)),
+            run.features("SAMPLES", metric=True),
             run.text("FIELD"),
             run.text("HOLE_FIELD"),
             files["MODEL"],
             selection=files.get("SELECTION"),
             report=files.get("REPORT"),
             target=run.choice("TARGET", TARGETS),
-            settings=SpectralSettings(*choices, run.integer("POPULATION"), run.integer("GENERATIONS")),
-            journal=steps.journal(run),
-            cluster=steps.cluster(run),
+            settings=settings,
+            journal=execution.journal(run),
+            cluster=execution.cluster(run),
             seed=run.integer("SEED"),
             provenance=run.provenance(),
             progress=run.progress,

@@ -1,12 +1,6 @@
 """What the algorithms for spectral features share."""
 
-from typing import TYPE_CHECKING
-
-from ..common import parameters
-from ..common.run import Run
-
-if TYPE_CHECKING:
-    from ...engine.volumes.spectral.wavelets import Wavelets
+from ..common import Parameter, Run, parameters, workflows
 
 FEATURES_FILTER = "GeoSelect features (*.gsfeatures)"
 FAMILIES = {
@@ -17,7 +11,7 @@ FAMILIES = {
 }
 
 
-def wavelet_parameters(components_help: str) -> list[parameters.Parameter]:
+def wavelet_parameters(components_help: str) -> list[Parameter]:
     return [
         parameters.choice("WAVELET", "Wavelet", FAMILIES, "A stationary transform has three directions."),
         parameters.whole_number("SCALES", "Scales", 3, 1, 6, "They double, from one cell."),
@@ -27,11 +21,9 @@ def wavelet_parameters(components_help: str) -> list[parameters.Parameter]:
     ]
 
 
-def wavelets(run: Run) -> "Wavelets":
-    from ...engine.volumes.spectral.wavelets import Wavelets
-
-    return Wavelets(run.choice("WAVELET", FAMILIES), run.integer("SCALES"), run.integer("DIRECTIONS"))
+def wavelets(run: Run) -> "workflows.Wavelets":
+    return workflows.Wavelets(run.choice("WAVELET", FAMILIES), run.integer("SCALES"), run.integer("DIRECTIONS"))
 
 
-def features_file() -> parameters.Parameter:
+def features_file() -> Parameter:
     return parameters.input_file("FEATURES", "Features", "From 'Spectral features'.", FEATURES_FILTER)

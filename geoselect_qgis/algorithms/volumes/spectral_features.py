@@ -1,8 +1,4 @@
-from typing import Any
-
-from ..common import parameters
-from ..common.base import GeoSelectAlgorithm
-from ..common.run import Run
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 from . import spectral
 
 
@@ -20,7 +16,7 @@ class SpectralFeatures(GeoSelectAlgorithm):
         "the volume make no features of their own.",
     )
 
-    def declare(self) -> list[parameters.Parameter]:
+    def declare(self) -> list[Parameter]:
         sensitivity = "From the inversions. Cells that any of them barely saw are left out."
         return [
             parameters.input_rasters("INPUTS", "Volumes", "Such as susceptibility, resistivity and chargeability."),
@@ -31,11 +27,12 @@ class SpectralFeatures(GeoSelectAlgorithm):
             parameters.file_output("OUTPUT", "Features", spectral.FEATURES_FILTER),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from ...workflows.spectral_features import LEAST_SENSITIVITY, spectral_features
+    def execute(self, run: Run) -> Results:
+        from ...workflows.spectral_features import LEAST_SENSITIVITY
 
-        output, least = run.output_file("OUTPUT"), run.optional_number("MIN_SENSITIVITY")
-        spectral_features(
+        output = run.output_file("OUTPUT")
+        least = run.optional_number("MIN_SENSITIVITY")
+        workflows.spectral_features(
             run.rasters("INPUTS"),
             output,
             spectral.wavelets(run),

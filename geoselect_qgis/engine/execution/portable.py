@@ -36,3 +36,7 @@ def portable(*needs: str) -> Callable[[Callable[Arguments, Result]], Callable[Ar
         return wherever
 
     return decorate
+
+
+# What the functions that train or apply a map's model need.
+LEARNING: tuple[str, ...] = ("torch", "sklearn")
