@@ -21,7 +21,7 @@ import numpy as np
 from ..engine.errors import InputError, reported_as
 from ..engine.progress import Progress
 from . import packages
-from .home import Choice, is_lending, read_choice, write_choice
+from .home import EngineChoice, is_lending, read_choice, write_choice
 from .interpreter import NO_WINDOW, POLL_SECONDS, engine_in
 from .packages import GEOH5PY, PACKAGES, PARTS, TORCH_VERSION
 
@@ -91,7 +91,7 @@ def qgis_python() -> Path:
 
 def build_environment(
     home: Path, order: Order, always: bool, variables: Mapping[str, str], progress: Progress
-) -> Choice:
+) -> EngineChoice:
     """Beside any earlier one, which stays in use until this has been shown to work. `variables` may set a proxy."""
     stage = progress.stages(install=95, check=5)
     earlier = read_choice(home)
@@ -107,7 +107,7 @@ def build_environment(
         _install(base, folder, python, order, settings, stage["install"])
         with engine_in(python, progress=stage["check"]):
             packages.load([package.module for package in order.packages()])
-        choice = Choice(python, always, places["platlib"], sys.implementation.cache_tag)
+        choice = EngineChoice(python, always, places["platlib"], sys.implementation.cache_tag)
         write_choice(home, choice)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)

@@ -19,22 +19,22 @@ LENDABLE = {"scipy", "matplotlib", "mpl_toolkits", *MATPLOTLIB_NEEDS, "six"}
 
 
 @dataclass(frozen=True)
-class Choice:
+class EngineChoice:
     python: str = ""  # none, until one is set up or named
     always: bool = False  # even where QGIS's own Python has the packages
     lends: str = ""  # a private environment's site-packages, with the Python version that it was built for
     built_for: str = ""
 
 
-def read_choice(home: Path) -> Choice:
+def read_choice(home: Path) -> EngineChoice:
     if named := os.environ.get("GEOSELECT_PYTHON"):
-        return Choice(named, always=True)
+        return EngineChoice(named, always=True)
     with suppress(OSError, ValueError, TypeError):
-        return Choice(**json.loads((home / "engine.json").read_text(encoding="utf-8")))
-    return Choice()
+        return EngineChoice(**json.loads((home / "engine.json").read_text(encoding="utf-8")))
+    return EngineChoice()
 
 
-def write_choice(home: Path, choice: Choice) -> None:
+def write_choice(home: Path, choice: EngineChoice) -> None:
     with staged(home / "engine.json") as (path,), reported_as(f"'{home}' cannot be written"):
         path.write_text(json.dumps(asdict(choice), indent=1), encoding="utf-8")
 
@@ -51,7 +51,7 @@ class _LastResort:
 _LAST_RESORT = _LastResort()
 
 
-def lend_what_qgis_lacks(choice: Choice) -> None:
+def lend_what_qgis_lacks(choice: EngineChoice) -> None:
     if choice.built_for == sys.implementation.cache_tag:
         _LAST_RESORT.folder = choice.lends
         if _LAST_RESORT not in sys.meta_path and missing(["scipy", "matplotlib"]):

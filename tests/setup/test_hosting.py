@@ -20,7 +20,7 @@ from geoselect_qgis.algorithms.common.hosting import home
 from geoselect_qgis.engine.execution import serialization
 from geoselect_qgis.engine.maps.training.fits import Draw, Fit
 from geoselect_qgis.hosting.building import torch_build
-from geoselect_qgis.hosting.home import Choice, read_choice, write_choice
+from geoselect_qgis.hosting.home import EngineChoice, read_choice, write_choice
 
 
 @pytest.fixture
@@ -173,7 +173,7 @@ def refusing_proxy(monkeypatch):
 
 @pytest.mark.parametrize("cancelled", [False, True])
 def test_a_failed_set_up_goes_through_the_proxy_and_keeps_the_earlier_choice(run, refusing_proxy, cancelled):
-    earlier, log = Choice(lends="earlier"), Log()
+    earlier, log = EngineChoice(lends="earlier"), Log()
     write_choice(home(), earlier)
     log.progressChanged.connect(lambda done: cancelled and log.cancel())
     with pytest.raises(

@@ -13,7 +13,7 @@ from ... import __version__
 from ..errors import InputError
 from ..progress import Progress
 from . import serialization
-from .workers import Cluster, Result, Shared, Task
+from .workers import HERE, Cluster, Result, Shared, Task, Workers
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 60  # without any worker, and ten times that before the first
@@ -131,8 +131,11 @@ class DaskWorkers:
 
 
 @contextmanager
-def connected(cluster: Cluster) -> Iterator[DaskWorkers]:
-    """As a client alone: nothing here listens on a port."""
+def workers_of(cluster: Cluster | None) -> Iterator[Workers]:
+    """With no cluster, this machine. With one, as a client alone: nothing here listens on a port."""
+    if cluster is None:
+        yield HERE
+        return
     from distributed import Client, Security
 
     address = cluster.scheduler

@@ -12,7 +12,7 @@ from ..execution.portable import portable
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
 from ..volumes.desurvey import directions
-from ..volumes.meshes import Mesh, Volume
+from ..volumes.meshes import Mesh, Volume, spans_decades
 from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
 from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
@@ -195,5 +195,4 @@ def _structure(guide: Volume | None, mesh: Mesh) -> Floats | None:
     known = values[~np.isnan(values)]
     if len(known) < 8 or np.ptp(known) <= 1e-6 * np.abs(known).max():
         raise InputError(f"The guide '{guide.name}' has no structure inside the mesh, so check where it lies.")
-    low, high = np.quantile(known, [0.02, 0.98])
-    return np.log(values + high / 3000) if known.min() > 0 and high > 30 * low else values
+    return np.log(values + np.quantile(known, 0.98) / 3000) if spans_decades(known) else values

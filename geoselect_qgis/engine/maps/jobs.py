@@ -8,9 +8,9 @@ import numpy as np
 from ..arrays import Floats, generator
 from ..evidence.layers import Evidence, Subset
 from ..execution.budget import Budget, announcing_time_left
+from ..execution.dask_workers import workers_of
 from ..execution.journal import Journal
 from ..execution.portable import LEARNING, portable
-from ..execution.workers import workers_of
 from ..progress import Progress
 from ..search.strategy import Space
 from .applicability import Applicability

@@ -52,7 +52,7 @@ def write_labels(
 
 
 def scale_of(patch_metres: tuple[float, float], stack: Stack) -> Scale:
-    return working_scale(patch_metres, stack.ground.cell_metres())
+    return working_scale(patch_metres, stack.geodesy.cell_metres())
 
 
 def working_grid(stack: Stack, labels: Labels) -> Grid:

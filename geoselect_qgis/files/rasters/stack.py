@@ -13,7 +13,7 @@ from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.evidence.resampling import Resampler, Scale
 from ...engine.progress import Progress
-from .ground import Ground
+from .geodesy import Geodesy
 from .raster import Raster, RasterLike
 
 PLACEHOLDER = re.compile(r"((band|layer)[ _]?\d*)?", re.IGNORECASE)
@@ -61,7 +61,7 @@ class Stack(Raster):
         for name, times in Counter(layer.name for layer in self.layers).items():
             if times > 1:
                 raise InputError(f"'{self.name}' has {times} bands named '{name}', so run 'Assemble stack' on it.")
-        self.ground = Ground(self.grid, self.name)
+        self.geodesy = Geodesy(self.grid, self.name)
 
     def bands(self, layers: Sequence[Layer]) -> list[int]:
         """Band indices by layer name, never by position."""

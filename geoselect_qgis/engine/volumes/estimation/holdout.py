@@ -6,9 +6,10 @@ import numpy as np
 
 from ...arrays import Floats, Ints, generator
 from ...execution.budget import announcing_time_left
+from ...execution.dask_workers import workers_of
 from ...execution.journal import Journal
 from ...execution.portable import portable
-from ...execution.workers import Cluster, workers_of
+from ...execution.workers import Cluster
 from ...progress import Progress
 from ...search.holdout import nested_holdout
 from ...search.strategy import Choice, pareto_front

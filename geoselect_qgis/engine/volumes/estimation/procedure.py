@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from ...arrays import Floats, Ints, generator
+from ...errors import InputError
 from ...progress import Progress
 from ...search.estimates import clustered_error
 from ...search.strategy import Choice, Space, Strategy, Trials, run_search
@@ -34,6 +35,10 @@ class SpectralSettings:
     split: str = "holes"  # or "random", the paper's 70/10/20
     population: int = 20
     generations: int = 20
+
+    def __post_init__(self) -> None:
+        if self.recipe not in ("default", "paper") or self.split not in ("holes", "random"):
+            raise InputError("The recipe must be default or paper, and the split holes or random.")
 
 
 @dataclass(frozen=True)

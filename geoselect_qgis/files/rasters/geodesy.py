@@ -12,7 +12,7 @@ LATTICE = 33  # places along each side of the grid, between which the rest are i
 TRUE_SCALE = 0.002  # within this, as in a UTM zone, map metres are taken for ground metres
 
 
-class Ground:
+class Geodesy:
     """Places in three dimensions, between which the straight line is the distance on the ground.
 
     Where the map is not true to scale they are geocentric. The chord falls 0.1 % short of the geodesic at 1,000 km.
