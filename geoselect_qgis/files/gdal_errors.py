@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from osgeo import gdal, ogr, osr
 
-from ..engine.errors import reported_as
+from ..engine import reported_as
 
 
 @contextmanager

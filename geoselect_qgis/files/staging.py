@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..engine.errors import InputError, reported_as
+from ..engine import InputError, reported_as
 
 FilePath = str | os.PathLike[str]
 STALE_SIDECARS = (".aux.xml", ".ovr", ".msk")  # they would describe the file that is being replaced

@@ -18,8 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.errors import InputError, reported_as
-from ..engine.progress import Progress
+from ..engine import InputError, Progress, reported_as
 from . import packages
 from .home import EngineChoice, is_lending, read_choice, write_choice
 from .interpreter import NO_WINDOW, POLL_SECONDS, engine_in

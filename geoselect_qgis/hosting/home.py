@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from ..engine.errors import reported_as
+from ..engine import reported_as
 from ..files.staging import staged
 from .packages import missing
 

@@ -11,10 +11,9 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from ..engine.errors import InputError, reported_as
+from ..engine import SILENT, InputError, Progress, reported_as
 from ..engine.execution import serialization
 from ..engine.execution.portable import HOST
-from ..engine.progress import SILENT, Progress
 from .packages import missing
 
 POLL_SECONDS = 0.1

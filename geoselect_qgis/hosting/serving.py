@@ -9,9 +9,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..engine.errors import InputError
+from ..engine import Event, InputError, Progress
 from ..engine.execution import serialization
-from ..engine.progress import Event, Progress
 
 STEP_SECONDS = 0.05  # between moves of the progress bar
 

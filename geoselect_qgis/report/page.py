@@ -10,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from .. import __version__
-from ..engine.errors import reported_as
+from ..engine import reported_as
 from ..engine.search.estimates import Estimate
 from ..hosting import packages
 from .provenance import Provenance

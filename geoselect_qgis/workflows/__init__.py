@@ -3,17 +3,13 @@
 `predict`, `search` and `spectral_features` are the functions here. Reach their modules with `from ... import`.
 """
 
-# Every name imported here is exported.
-# ruff: noqa: F401
-# mypy: implicit-reexport
-from ..engine.errors import CancelledError, InputError
+from ..engine import CancelledError, InputError, Progress
 from ..engine.execution.workers import Cluster
 from ..engine.inversion.dcip import ElectricalSettings
 from ..engine.inversion.magnetics import MagneticSettings
 from ..engine.inversion.meshes import Meshing
 from ..engine.inversion.surveys import ErrorModel
 from ..engine.maps.selection.findings import Selection
-from ..engine.progress import Progress
 from ..engine.search.strategies.adaptive import Adaptive
 from ..engine.search.strategies.bandit import Bandit
 from ..engine.search.strategies.exhaustive import Exhaustive

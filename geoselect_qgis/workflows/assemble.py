@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Window, windows
-from ..engine.errors import InputError
 from ..engine.evidence.classes import POOLED, common_classes, indicators
 from ..engine.evidence.layers import Layer, group_members
-from ..engine.progress import SILENT, Progress
 from ..files.rasters.aligned import Aligned
 from ..files.rasters.common_grid import common_grid, footprint, overlap
 from ..files.rasters.geodesy import Geodesy

@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from ..engine import InputError, Progress
 from ..engine.arrays import Floats, Mask
-from ..engine.errors import InputError
 from ..engine.evidence.assays import resolve_limits
-from ..engine.progress import Progress
 from ..engine.volumes.estimation.composites import Composites, composite
 from ..engine.volumes.spectral.features import FeatureSet, rock_cells
 from ..files.tables.features import Features
-from ..files.vectors.points import places_of
+from ..files.vectors import places_of
 from .drillholes import Desurveying
 from .samples import limits_note
 

@@ -3,17 +3,15 @@
 import numpy as np
 from osgeo import gdal
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Window, cell_centres
-from ..engine.errors import InputError
 from ..engine.evidence.distances import NearestPiece, short_pieces
 from ..engine.evidence.layers import Layer
-from ..engine.progress import SILENT, Progress
 from ..files.rasters.evidence_writer import write_evidence
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.raster import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath, staged
-from ..files.vectors.geometries import burn, parts_on
-from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.staging import FilePath
+from ..files.vectors import FeaturesLike, as_features, burn, parts_on
 
 TOO_FAR = 10  # grid widths: features with no CRS that are further than this are not in the grid's
 
@@ -84,5 +82,4 @@ def distance_to_features(
         return [np.where(inside[window], 0, metres)]
 
     name = name or f"distance to {layer.name}"
-    with staged(output, inputs=[target.source.path]) as (path,):
-        write_evidence(path, target, layer.name, [Layer(name, name)], distances, stage["measure"])
+    write_evidence(output, target, layer.name, [Layer(name, name)], distances, stage["measure"])

@@ -7,15 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
-from ..engine.errors import InputError
 from ..engine.evidence.assays import resolve_limits
-from ..engine.progress import SILENT, Progress
 from ..engine.volumes.desurvey import directions, offsets_at
 from ..files.tables.features import Features
 from ..files.tables.headings import Placing, bare_heading, column_like
-from ..files.vectors.layers import FeaturesLike, as_features
-from ..files.vectors.points import places_of, point_z
+from ..files.vectors import FeaturesLike, as_features, places_of, point_z
 from ..files.volumes.geotiff import flat_crs
 from .samples import limits_note
 

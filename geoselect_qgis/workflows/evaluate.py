@@ -5,18 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
 from ..engine.decisions.success_rate import TOP_SHARES, Curves, Standing
-from ..engine.errors import InputError
 from ..engine.maps.judge import AucJudge
 from ..engine.maps.labelling.labels import Sites
 from ..engine.maps.patches import PATCH_CELLS
-from ..engine.progress import SILENT, Progress
 from ..engine.search.estimates import Estimate
 from ..files.rasters.raster import Raster, RasterLike
 from ..files.staging import FilePath, staged_where_given
-from ..files.vectors.layers import FeaturesLike, as_features
-from ..files.vectors.occurrences import sites_on
+from ..files.vectors import FeaturesLike, as_features, sites_on
 from ..report.provenance import Provenance
 from .predict import HOLDOUT_ITEM
 

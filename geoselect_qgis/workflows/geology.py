@@ -2,23 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Ints, Window
-from ..engine.errors import InputError
 from ..engine.evidence.classes import POOLED, common_classes, indicators
 from ..engine.evidence.layers import Layer
 from ..engine.evidence.readings import is_number
-from ..engine.progress import SILENT, Progress
 from ..files.rasters.evidence_writer import no_overlap, write_evidence
 from ..files.rasters.raster import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath, staged
+from ..files.staging import FilePath
 from ..files.tables.features import Features
-from ..files.vectors.geometries import burn, parts_on
-from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors import FeaturesLike, as_features, burn, parts_on
 
 UNKNOWN = re.compile(r"[\W_]*|unknown|null|none|nan|n/a|-9999")
 NUMERIC_SHARE = 0.9
@@ -30,12 +28,11 @@ class _Field:
     lookup: Floats  # for each feature number, counted from 1: a value, or the code of its class
     codes: list[float] | None = None
 
-    def rasterized(self, features: Ints) -> Iterator[Floats]:
+    def rasterized(self, features: Ints) -> Iterable[Floats]:
         values = self.lookup[features]
         if self.codes is None:
-            yield values
-        else:
-            yield from indicators(values, self.codes, len(self.layers) > len(self.codes))
+            return [values]
+        return indicators(values, self.codes, len(self.layers) > len(self.codes))
 
 
 def rasterize_geology(
@@ -99,9 +96,8 @@ def rasterize_geology(
         for field in planned:
             yield from field.rasterized(features[window])
 
-    with staged(output, inputs=[target.source.path]) as (path,):
-        layers = [each for field in planned for each in field.layers]
-        write_evidence(path, target, layer.name, layers, values, stage["write"])
+    layers = [each for field in planned for each in field.layers]
+    write_evidence(output, target, layer.name, layers, values, stage["write"])
 
 
 def _plan(layer: Features, name: str, as_classes: bool, cells: Ints, progress: Progress) -> _Field:

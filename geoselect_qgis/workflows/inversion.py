@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.errors import InputError
+from ..engine import SILENT, InputError, Progress
 from ..engine.inversion.dcip import ElectricalSettings, invert_voltages
 from ..engine.inversion.magnetics import MagneticSettings, invert_readings
 from ..engine.inversion.meshes import Meshing
 from ..engine.inversion.results import Inverted
 from ..engine.inversion.surveys import InducingField
-from ..engine.progress import SILENT, Progress
 from ..engine.volumes.meshes import Volume
 from ..files.rasters.raster import RasterLike, RasterSource, require_geotiff
 from ..files.staging import FilePath, staged_where_given

@@ -2,7 +2,7 @@
 
 import re
 
-from ..engine.errors import InputError
+from ..engine import InputError
 from ..files.rasters.stack import Stack
 
 LENGTH = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?|[.,]\d+|\d+,\d+)\s*(m|km|°|deg|degrees?|cells?)?")

@@ -6,22 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Ints, Window, cell_centres
-from ..engine.errors import InputError
 from ..engine.evidence.assays import Assay, levelled, resolve_limits, transformed
 from ..engine.evidence.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
 from ..engine.evidence.layers import Layer
 from ..engine.evidence.readings import Readings, is_number
-from ..engine.progress import SILENT, Progress
 from ..files.rasters.evidence_writer import no_overlap, write_evidence
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid
 from ..files.rasters.raster import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath, staged
+from ..files.staging import FilePath
 from ..files.tables.features import Features
 from ..files.tables.headings import names_a_coordinate
-from ..files.vectors.geometries import parts_on
-from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors import FeaturesLike, as_features, parts_on
 
 BOOKKEEPING = re.compile(
     r"(^|[\W_])(id|fid|no|num|number|zone|date|year|batch|line|code)$|^(sample|site|object|hole|station)(id|no|num|number)?$"
@@ -131,10 +129,9 @@ def grid_samples(
             gridded[columns] = gridder(centres.reshape(-1, 3)).reshape(-1, *centres.shape[:2])
         return gridded
 
-    with staged(output, inputs=[target.source.path]) as (path,):
-        layers = [Layer(name, settings.group or layer.name) for name in names]
-        # Interpolated values barely shrink, and trying takes as long as all the rest.
-        write_evidence(path, target, layer.name, layers, values, stage["write"], compressed=False)
+    layers = [Layer(name, settings.group or layer.name) for name in names]
+    # Interpolated values barely shrink, and trying takes as long as all the rest.
+    write_evidence(output, target, layer.name, layers, values, stage["write"], compressed=False)
 
 
 def _positions(layer: Features, grid: Grid, progress: Progress) -> tuple[Floats, Ints]:

@@ -6,20 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Window, generator, windows
-from ..engine.errors import InputError
 from ..engine.evidence.layers import Layer
-from ..engine.progress import SILENT, Progress
 from ..engine.volumes.meshes import shared_mesh
-from ..engine.volumes.spectral.features import (
-    SAMPLE,
-    Feature,
-    PropertyScaling,
-    learn_features,
-    learn_transform,
-    require_few_enough,
-    summarise,
-)
+from ..engine.volumes.spectral import features as spectral
 from ..engine.volumes.spectral.wavelets import Wavelets
 from ..files.formats.spectral import write_features
 from ..files.rasters.raster import RasterLike, RasterSource, RasterWriter, require_geotiff
@@ -89,7 +80,7 @@ def spectral_features(
         raise InputError("No volumes were given.")
     if names and len(names) != len(inputs):
         raise InputError(f"There are {len(inputs)} volumes and {len(names)} names, so give each volume one.")
-    require_few_enough(len(inputs), wavelets)
+    spectral.require_few_enough(len(inputs), wavelets)
     with staged(output, inputs=[RasterSource.of(each).path for each in (*inputs, *sensitivities)]) as (path,):
         volumes = [read_volume(each) for each, _ in stage["read"].each([*inputs, *sensitivities])]
         if coded := [volume.name for volume in volumes if volume.classes]:
@@ -103,7 +94,7 @@ def spectral_features(
             unseen = ~(volume.onto(mesh).values >= least_sensitivity) & ~np.isnan(values[:, 0])
             progress.info(f"Left out {unseen.sum():,} cells where '{volume.name}' is under {least_sensitivity:g}.")
             values.swapaxes(0, 1)[:, unseen] = np.nan
-        learnt = learn_features(mesh, crs, titles, values, wavelets, components, seed, stage["learn"])
+        learnt = spectral.learn_features(mesh, crs, titles, values, wavelets, components, seed, stage["learn"])
         write_features(path, learnt)
 
 
@@ -162,7 +153,7 @@ def _write_layers(
     stack: Stack, path: Path, wavelets: Wavelets, components: int | None, seed: int, progress: Progress
 ) -> tuple[Layer, ...]:
     stage = progress.stages(scale=5, sample=30, learn=10, write=55)
-    require_few_enough(len(stack.layers), wavelets)
+    spectral.require_few_enough(len(stack.layers), wavelets)
     bands = stack.bands(stack.layers)
     cell = stack.geodesy.cell_metres()
     tiles = windows(stack.grid.shape, TILE, TILE)
@@ -170,10 +161,10 @@ def _write_layers(
     known = []
     for tile, _ in stage["scale"].each(tiles):
         values = stack.read(bands, tile).reshape(len(bands), -1)
-        known.append(values[:, :: stack.grid.cells // (20 * SAMPLE) + 1].copy())
+        known.append(values[:, :: stack.grid.cells // (20 * spectral.SAMPLE) + 1].copy())
     sample = np.hstack(known)
-    scaling = PropertyScaling.learn([layer.name for layer in stack.layers], list(sample))
-    share = SAMPLE / max(1, stack.grid.cells * (~np.isnan(sample).any(0)).mean())
+    scaling = spectral.PropertyScaling.learn([layer.name for layer in stack.layers], list(sample))
+    share = spectral.SAMPLE / max(1, stack.grid.cells * (~np.isnan(sample).any(0)).mean())
 
     def summaries(tile: Window) -> Floats:
         halo = wavelets.halo(cell)
@@ -182,14 +173,15 @@ def _write_layers(
             for part, size in zip(tile, stack.grid.shape, strict=True)
         )
         inner = [slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, (rows, columns), strict=True)]
-        whole = summarise(stack.read(bands, (rows, columns)), scaling, wavelets, cell)
+        whole = spectral.summarise(stack.read(bands, (rows, columns)), scaling, wavelets, cell)
         return whole[inner[0], inner[1]].reshape(-1, *whole.shape[2:])
 
     drawn = [
         cells[(rng.random(len(cells)) < share) & ~np.isnan(cells[:, :, 0]).any(1)]
         for cells in (summaries(tile) for tile, _ in stage["sample"].each(tiles))
     ]
-    transform = learn_transform(np.concatenate(drawn), scaling, wavelets, components, MOST_LAYERS, seed, stage["learn"])
+    pooled = np.concatenate(drawn)
+    transform = spectral.learn_transform(pooled, scaling, wavelets, components, MOST_LAYERS, seed, stage["learn"])
     features = transform.features()
     groups = {layer.name: layer.group for layer in stack.layers}
     names = made_unique(feature.name for feature in features)
@@ -203,7 +195,7 @@ def _write_layers(
     return layers
 
 
-def _group(feature: Feature, groups: dict[str, str]) -> str:
+def _group(feature: spectral.Feature, groups: dict[str, str]) -> str:
     if feature.source:
         return groups[feature.source] + " edges" * (feature.kind == "edges")
     return f"spectral scale {feature.scale}" if feature.kind == "spectral" else "independent components"

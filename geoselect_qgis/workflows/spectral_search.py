@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from ..engine.errors import InputError
+from ..engine import SILENT, InputError, Progress
 from ..engine.execution.journal import discarding
 from ..engine.execution.workers import Cluster
-from ..engine.progress import SILENT, Progress
 from ..engine.volumes.estimation.findings import Findings
 from ..engine.volumes.estimation.holdout import search_features
 from ..engine.volumes.estimation.prediction import VolumeModel, predict_cells
@@ -17,7 +16,7 @@ from ..files.formats.spectral import read_feature_set, read_volume_model, write_
 from ..files.rasters.raster import require_geotiff
 from ..files.staging import FilePath, staged, staged_where_given
 from ..files.tables.headings import Placing
-from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors import FeaturesLike, as_features
 from ..files.volumes.geotiff import write_volume
 from ..report.provenance import Provenance
 from .composites import composites_of

@@ -5,17 +5,15 @@ import math
 import numpy as np
 from osgeo import gdal
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
-from ..engine.errors import InputError
 from ..engine.evidence.layers import Layer
-from ..engine.progress import SILENT, Progress
 from ..files.rasters.common_grid import covering_grid
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid, reproject, spatial_reference
 from ..files.rasters.raster import RasterWriter, require_geotiff
 from ..files.staging import FilePath, staged
-from ..files.vectors.geometries import burn, parts_in
-from ..files.vectors.layers import FeaturesLike, as_features
+from ..files.vectors import FeaturesLike, as_features, burn, parts_in
 
 UTM_REACH = 6.5  # degrees of arc from the central meridian, at which the scale is out by 0.6 %
 NOMINAL_SCALE = 0.01  # within this, a cell is given its round size in map units

@@ -8,17 +8,14 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Mask, Window, cell_centres, windows
 from ..engine.decisions.targets import best_ground, ranked_patches
-from ..engine.errors import InputError
-from ..engine.progress import SILENT, Progress
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid
 from ..files.rasters.raster import Raster, RasterLike
 from ..files.tables.features import Features
-from ..files.vectors.geometries import area_mask, outlines, parts_on
-from ..files.vectors.layers import FeaturesLike, as_features
-from ..files.vectors.occurrences import sites_on
+from ..files.vectors import FeaturesLike, area_mask, as_features, outlines, parts_on, sites_on
 
 MOST_CELLS = 200_000_000
 DRIVING_SHARE = 0.15  # of all that raises a target's score

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.errors import InputError
-from ..engine.progress import SILENT, Progress
+from ..engine import SILENT, InputError, Progress
 from ..engine.volumes.air import above_ground, marked_air
 from ..engine.volumes.meshes import Volume
 from ..files.rasters.grid import same_crs
 from ..files.rasters.raster import RasterLike, RasterSource, require_geotiff
 from ..files.staging import FilePath, staged
 from ..files.suffixes import TABLE_SUFFIXES
-from ..files.surveys.topography import corners_of, read_topography
+from ..files.surveys.topography import read_topography
 from ..files.volumes.block_tables import read_block_table, write_block_table
 from ..files.volumes.geoh5 import read_geoh5, write_geoh5
 from ..files.volumes.geotiff import flat_crs, read_volume, write_volume
@@ -128,7 +127,8 @@ def _without_air(volume: Volume, topography: FilePath | None, air_value: float |
     if markers:
         progress.info(f"Cells that hold {' or '.join(f'{marker:g}' for marker in markers)} are air.")
     if topography is not None:
-        air |= above_ground(volume.mesh, read_topography(topography, volume.crs, corners_of(volume.mesh)))
+        corners = np.column_stack([volume.mesh.x[[0, -1]], volume.mesh.y[[0, -1]]])
+        air |= above_ground(volume.mesh, read_topography(topography, volume.crs, corners))
     elif not air.any() and (volume.values[0] == 0).any():
         progress.warn("Zeros lie in the rock as well as at the top, so all are kept. Give TOPOGRAPHY to mark the air.")
     return replace(volume, values=np.where(air, np.float32("nan"), volume.values))

@@ -19,7 +19,7 @@ from qgis.core import (
     QgsVariantUtils,
 )
 
-from ...engine.progress import Progress
+from ...engine import Progress
 from ...files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VECTOR_SUFFIXES
 
 if TYPE_CHECKING:

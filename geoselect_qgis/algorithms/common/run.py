@@ -1,13 +1,11 @@
 """One run of an algorithm: its parameters as plain values, and its feedback as progress."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsVariantUtils
 
-from ...engine.errors import InputError
-from ...engine.progress import Event, Progress
+from ...engine import Event, InputError, Progress
 from .deferred import workflows
 from .layers import wkt
 from .request import Request
@@ -137,9 +135,6 @@ class Run:
     def output_files(self, *names: str) -> dict[str, str]:
         """Those that were asked for."""
         return {name: path for name in names if (path := self.output_file(name))}
-
-    def input_paths(self) -> set[Path]:
-        return {Path(path).resolve() for path in self.request.sources}
 
     def provenance(self) -> "workflows.Provenance":
         return workflows.Provenance(self.request.settings, self.request.command, {"QGIS": Qgis.version()})

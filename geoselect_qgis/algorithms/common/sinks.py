@@ -15,8 +15,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType
 
-from ...engine.errors import InputError
-from ...engine.progress import Progress
+from ...engine import InputError, Progress
 from .deferred import workflows
 from .run import Run
 
@@ -34,7 +33,7 @@ def write_features(
     # Asking QGIS for a temporary output's path would make up a second one, and have that loaded too.
     given = run.parameters.get(name)
     destination = str(given.sink.staticValue() if isinstance(given, QgsProcessingOutputLayerDefinition) else given)
-    if Path(destination).resolve() in run.input_paths():
+    if Path(destination).resolve() in {Path(source).resolve() for source in run.request.sources}:
         raise InputError(f"'{destination}' is already an input of this run, so choose another file.")
     as_text = inert if destination.lower().endswith((".csv", ".tsv")) else str
     fields = QgsFields()

@@ -1,6 +1,7 @@
 """Styles for outputs: a .qml beside each file, applied again when Processing loads the layer."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -26,54 +27,26 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QColor
 
 from ...files.formats.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
-from ...report.colours import (
-    APPLICABILITY_COLOURS,
-    ATTRIBUTION_COLOURS,
-    CLASS_COLOURS,
-    FOLD_COLOURS,
-    LAYER_COLOURS,
-    PROSPECTIVITY_COLOURS,
-    UNCERTAINTY_COLOURS,
-    VOLUME_COLOURS,
-)
+from ...report import colours
 
 Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
-
-
-def prospectivity(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    return _ramp(layer, PROSPECTIVITY_COLOURS)
-
-
-def uncertainty(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    return _ramp(layer, UNCERTAINTY_COLOURS)
+Styler = Callable[[Any], None]  # changes a layer of either kind in place
+Palette = dict[float, tuple[str, str]]  # a colour and a label at each stop
 
 
 def applicability(layer: QgsRasterLayer) -> QgsRasterRenderer:
     """Clear where the evidence is familiar, so that it can lie over the map."""
-    return _gradient(layer, APPLICABILITY_COLOURS, 1)
+    return _gradient(layer, colours.APPLICABILITY_COLOURS, 1)
 
 
 def attribution(layer: QgsRasterLayer) -> QgsRasterRenderer:
     from ...files.rasters.raster import Raster
 
     reach = max(map(abs, Raster(layer.source()).quantiles([0.005, 0.995], all_bands=True))) or 1
-    return _gradient(layer, {share * reach: each for share, each in ATTRIBUTION_COLOURS.items()}, 1)
+    return _gradient(layer, {share * reach: each for share, each in colours.ATTRIBUTION_COLOURS.items()}, 1)
 
 
-def first_layer(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    """Left to itself, QGIS would mix three unrelated layers as red, green and blue."""
-    return _ramp(layer, LAYER_COLOURS)
-
-
-def volume(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    return _levels(layer, VOLUME_COLOURS)
-
-
-def uncertain_volume(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    return _levels(layer, UNCERTAINTY_COLOURS)
-
-
-def _levels(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> QgsRasterRenderer:
+def _levels(layer: QgsRasterLayer, palette: Palette) -> QgsRasterRenderer:
     """One scale of colours for all levels, which the elevation controller moves through."""
     from ...files.rasters.raster import Raster
     from ...files.volumes.geotiff import class_names, fullest_level, level_bounds
@@ -87,10 +60,10 @@ def _levels(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]]) -> Qgs
     names = class_names(raster)
     band = fullest_level(raster) + 1
     if not names:
-        return _ramp(layer, colours, band)
+        return _ramp(layer, palette, band)
     classes = [
         QgsPalettedRasterRenderer.Class(code, QColor(colour), name)
-        for (code, name), colour in zip(names.items(), cycle(CLASS_COLOURS))
+        for (code, name), colour in zip(names.items(), cycle(colours.CLASS_COLOURS))
     ]
     return QgsPalettedRasterRenderer(layer.dataProvider(), band, classes)
 
@@ -107,24 +80,24 @@ def zones(folds: int, fixed_split: bool) -> Style:
         (BARREN_ZONE, "#08306b", "Barren hole"),
         (GAP_ZONE, "#d9d9d9", "Negative, in a gap between folds"),
         *[(TRAINING_ZONE, "#f2e6d0", "Negative, training area")] * fixed_split,
-        *((FIRST_FOLD_ZONE + fold, FOLD_COLOURS[fold], f"Negative, fold {fold + 1}") for fold in range(folds)),
+        *((FIRST_FOLD_ZONE + fold, colours.FOLD_COLOURS[fold], f"Negative, fold {fold + 1}") for fold in range(folds)),
     ]
     classes = [QgsPalettedRasterRenderer.Class(value, QColor(colour), label) for value, colour, label in legend]
     return lambda layer: QgsPalettedRasterRenderer(layer.dataProvider(), 3, classes)
 
 
-def _ramp(layer: QgsRasterLayer, colours: dict[float, tuple[str, str]], level: int | None = None) -> QgsRasterRenderer:
+def _ramp(layer: QgsRasterLayer, palette: Palette, level: int | None = None) -> QgsRasterRenderer:
     """Of the first band, or of one level of a volume."""
     from ...files.rasters.raster import Raster
 
-    values = Raster(layer.source(), needs_crs=False).quantiles(list(colours), all_bands=level is not None)
-    stops = dict(zip(values, colours.values(), strict=True))  # ties leave the highest share
+    values = Raster(layer.source(), needs_crs=False).quantiles(list(palette), all_bands=level is not None)
+    stops = dict(zip(values, palette.values(), strict=True))  # ties leave the highest share
     if len(stops) == 1:
-        stops = {values[0]: next(iter(colours.values())), values[0] + 1: stops[values[0]]}
+        stops = {values[0]: next(iter(palette.values())), values[0] + 1: stops[values[0]]}
     return _gradient(layer, stops, level or 1)
 
 
-def _gradient(layer: QgsRasterLayer, stops: dict[float, tuple[str, str]], band: int) -> QgsRasterRenderer:
+def _gradient(layer: QgsRasterLayer, stops: Palette, band: int) -> QgsRasterRenderer:
     low, high = min(stops), max(stops)
     gradient = [QgsGradientStop((value - low) / (high - low), QColor(colour)) for value, (colour, _) in stops.items()]
     ramp = QgsGradientColorRamp(gradient[0].color, gradient[-1].color, False, gradient[1:-1])
@@ -145,8 +118,16 @@ def _gradient(layer: QgsRasterLayer, stops: dict[float, tuple[str, str]], band: 
     return renderer
 
 
+prospectivity: Style = partial(_ramp, palette=colours.PROSPECTIVITY_COLOURS)
+uncertainty: Style = partial(_ramp, palette=colours.UNCERTAINTY_COLOURS)
+# Left to itself, QGIS would mix three unrelated layers as red, green and blue.
+first_layer: Style = partial(_ramp, palette=colours.LAYER_COLOURS)
+volume: Style = partial(_levels, palette=colours.VOLUME_COLOURS)
+uncertain_volume: Style = partial(_levels, palette=colours.UNCERTAINTY_COLOURS)
+
+
 class _Restyle(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Callable[[Any], None]) -> None:
+    def __init__(self, style: Styler) -> None:
         super().__init__()
         self._style = style
         _ALIVE.add(self)
@@ -173,10 +154,7 @@ def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback
 
 
 def apply_vector_style(
-    destination: str,
-    style: Callable[[QgsVectorLayer], None],
-    context: QgsProcessingContext,
-    feedback: QgsProcessingFeedback,
+    destination: str, style: Styler, context: QgsProcessingContext, feedback: QgsProcessingFeedback
 ) -> None:
     on_disk = Path(destination).is_file()
     layer = QgsVectorLayer(destination, "", "ogr", QgsVectorLayer.LayerOptions(False)) if on_disk else None
@@ -184,11 +162,7 @@ def apply_vector_style(
 
 
 def _keep(
-    path: str,
-    layer: QgsMapLayer | None,
-    style: Callable[[Any], None],
-    context: QgsProcessingContext,
-    feedback: QgsProcessingFeedback,
+    path: str, layer: QgsMapLayer | None, style: Styler, context: QgsProcessingContext, feedback: QgsProcessingFeedback
 ) -> None:
     if layer is not None:
         style(layer)

@@ -9,8 +9,7 @@ from qgis.core import (
     QgsVectorLayerSimpleLabeling,
 )
 
-from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
-from ..common.sinks import write_features
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, sinks, styling, workflows
 
 
 def outlined_and_numbered(layer: QgsVectorLayer) -> None:
@@ -80,6 +79,6 @@ class ExtractTargets(GeoSelectAlgorithm):
             settings,
             stage["extract"],
         )
-        output = write_features(run, "OUTPUT", targets, Qgis.WkbType.MultiPolygon, stage["write"])
+        output = sinks.write_features(run, "OUTPUT", targets, Qgis.WkbType.MultiPolygon, stage["write"])
         styling.apply_vector_style(output, outlined_and_numbered, run.context, run.feedback)
         return {"OUTPUT": output}

@@ -1,6 +1,6 @@
 from qgis.core import QgsProcessingParameterMapLayer
 
-from ...engine.errors import InputError
+from ...engine import InputError
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 from ..common.layers import OR_LAYER
 from . import shared as inversion

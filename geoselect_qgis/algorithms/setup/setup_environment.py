@@ -11,7 +11,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
-from ...engine.errors import InputError
+from ...engine import InputError
 from ...hosting import packages
 from ..common import Parameter, Results, Run, parameters
 from ..common.hosting import home

@@ -3,7 +3,7 @@
 from qgis.core import Qgis, QgsProcessingOutputBoolean, QgsProcessingOutputString
 
 from ... import __version__
-from ...engine.errors import InputError
+from ...engine import InputError
 from ...hosting import packages
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run
 from ..common.hosting import WHAT_TO_CLICK, home

@@ -1,7 +1,6 @@
 from qgis.core import Qgis, QgsProcessingParameterFeatureSink
 
-from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
-from ..common.sinks import write_features
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, sinks, workflows
 
 SIGNS = {"automatic": "The commoner sign", "negative": "Negative", "positive": "Positive"}
 UNITS = {"same": "The same as the coordinates'", "feet": "Feet, with coordinates in metres"}
@@ -56,4 +55,4 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
             settings,
             stage["desurvey"],
         )
-        return {"OUTPUT": write_features(run, "OUTPUT", samples, Qgis.WkbType.PointZ, stage["write"])}
+        return {"OUTPUT": sinks.write_features(run, "OUTPUT", samples, Qgis.WkbType.PointZ, stage["write"])}

@@ -56,7 +56,7 @@ def _on_worker(name: str) -> Callable[..., Any]:
     return geoselect
 
 
-class DaskWorkers:
+class DaskWorkers(Workers):
     def __init__(self, client: Any, address: str) -> None:
         self._client = client
         self._address = address

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from ..progress import Progress
 
@@ -11,22 +11,18 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-class Workers(Protocol):
+class Workers:
+    """This machine, one task after another. A subclass runs them elsewhere."""
+
     def map(
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
     ) -> Iterator[tuple[Task, Result]]:
         """Each task with its result, in any order. `shared` is the large data that they all need."""
-
-
-class Here:
-    def map(
-        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
-    ) -> Iterator[tuple[Task, Result]]:
         for task, _ in progress.each(tasks):
             yield task, function(shared, task)
 
 
-HERE = Here()
+HERE = Workers()
 
 
 @dataclass(frozen=True)

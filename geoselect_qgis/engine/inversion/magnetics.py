@@ -12,8 +12,7 @@ from ..execution.portable import portable
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
 from ..volumes.desurvey import directions
-from ..volumes.meshes import Mesh, Volume, spans_decades
-from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
+from ..volumes.meshes import Mesh, Volume, spans_decades, to_cell_order
 from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
 from .surveys import ErrorModel, InducingField, Survey, regional_trend, span, thinned
@@ -45,7 +44,7 @@ def magnetic_matrix(mesh: Mesh, rock: Mask, places: Floats, field: InducingField
     sensors = [magnetics.Point(places, components)]
     source = magnetics.UniformBackgroundField(sensors, field.strength, field.inclination, field.declination)
     simulation = magnetics.Simulation3DIntegral(
-        to_tensor_mesh(mesh),
+        mesh.to_discretize(),
         survey=magnetics.Survey(source),
         active_cells=to_cell_order(rock),
         chiMap=maps.IdentityMap(nP=int(rock.sum())),

@@ -15,8 +15,7 @@ from simpeg.electromagnetics.static import resistivity
 
 from ..arrays import Floats, Ints, Mask
 from ..progress import Progress
-from ..volumes.meshes import Mesh
-from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
+from ..volumes.meshes import Mesh, to_cell_order
 
 AIR = 1e-8  # S/m
 AT_ONCE = 16  # readings whose adjoint fields are held together
@@ -52,7 +51,7 @@ class Potentials:
     """The model is the logarithm of each rock cell's conductivity. `arrays` holds the electrodes A, B, M and N."""
 
     def __init__(self, mesh: Mesh, rock: Mask, electrodes: Floats, arrays: Ints, progress: Progress) -> None:
-        tensor = to_tensor_mesh(mesh)
+        tensor = mesh.to_discretize()
         conductivity = maps.InjectActiveCells(tensor, to_cell_order(rock), AIR) * maps.ExpMap(nP=int(rock.sum()))
         sources = [resistivity.sources.Pole([], place) for place in electrodes]
         # Its own solver is never called, but without a name SimPEG logs its choice.

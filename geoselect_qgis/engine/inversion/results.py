@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Mask
-from ..volumes.meshes import Mesh, Volume
-from ..volumes.tensor_meshes import from_cell_order, to_cell_order
+from ..volumes.meshes import Mesh, Volume, from_cell_order, to_cell_order
 from .surveys import Survey
 
 TARGET = (0.9, 1.05)  # chi-squared for each datum

@@ -13,8 +13,7 @@ from simpeg import data, data_misfit, inverse_problem, optimization, regularizat
 
 from ..arrays import Floats, Mask
 from ..progress import Progress
-from ..volumes.meshes import Mesh
-from ..volumes.tensor_meshes import to_cell_order, to_tensor_mesh
+from ..volumes.meshes import Mesh, to_cell_order
 from .results import TARGET
 from .surveys import Survey
 
@@ -109,7 +108,7 @@ class Smoothing:
         """SimPEG's regularisation, which also draws the model towards `reference`."""
         active = to_cell_order(self.rock)
         length = self.cells * min(self.mesh.cell_size)
-        tensor = to_tensor_mesh(self.mesh)
+        tensor = self.mesh.to_discretize()
         lengths = {f"alpha_{axis}": length**2 for axis in "xyz"}
         term = regularization.WeightedLeastSquares(
             tensor, active, reference_model=reference, alpha_s=1.0, weights={"depth": self.weights}, **lengths

@@ -8,8 +8,7 @@ from ..inversion.meshes import surface_of
 from ..inversion.surveys import InducingField, Survey, span
 from ..progress import SILENT
 from ..volumes.air import ground_at
-from ..volumes.meshes import Mesh, Volume
-from ..volumes.tensor_meshes import to_cell_order
+from ..volumes.meshes import Mesh, Volume, to_cell_order
 
 FIELD = InducingField(72, 17, 55_000)
 

@@ -1,6 +1,7 @@
 """Volumes: values on a mesh of boxes, indexed (level, row, column) from the top north-west cell. Air is NaN."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -84,11 +85,31 @@ class Mesh:
         """The same levels over even columns, as a raster needs."""
         return Mesh(self.z, _even_edges(self.y), _even_edges(self.x))
 
+    def to_discretize(self) -> Any:
+        import discretize
+
+        rising = self.x, self.y[::-1], self.z[::-1]
+        return discretize.TensorMesh([np.diff(edges) for edges in rising], [edges[0] for edges in rising])
+
+    @classmethod
+    def from_discretize(cls, tensor: Any) -> "Mesh":
+        # Sums of widths leave specks in the last digits.
+        return cls(tensor.nodes_z[::-1].round(7), tensor.nodes_y[::-1].round(7), tensor.nodes_x.round(7))
+
     def describe(self) -> str:
         levels, rows, columns = self.shape
         height, width = self.cell_size
         plan = f"{columns} × {rows} cells of {width:g} × {height:g}"
         return f"{plan}, in {levels} levels from {self.z[0]:g} down to {self.z[-1]:g}"
+
+
+def to_cell_order(values: np.ndarray) -> np.ndarray:
+    """Flat, in discretize's order, whose cells run east, then north, then up."""
+    return values[::-1, ::-1].ravel()
+
+
+def from_cell_order(values: np.ndarray, mesh: Mesh) -> np.ndarray:
+    return values.reshape(mesh.shape)[::-1, ::-1]
 
 
 def _even_edges(edges: Floats) -> Floats:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import reported_as
 from ...engine.arrays import Floats
-from ...engine.errors import reported_as
 from ..staging import FilePath
 from .documents import header, parse, reading
 

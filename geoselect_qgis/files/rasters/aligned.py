@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
+from ...engine import Progress
 from ...engine.arrays import Floats, Window, window_shape
 from ...engine.evidence.layers import Layer
-from ...engine.progress import Progress
 from ..gdal_errors import failing_as
 from .common_grid import cell_size_in, overlap
 from .grid import Grid

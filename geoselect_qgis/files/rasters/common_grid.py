@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...engine import InputError
 from ...engine.arrays import Floats, Window
-from ...engine.errors import InputError
 from .grid import CELL_TOLERANCE, Grid, reproject, same_crs, spatial_reference
 from .raster import Raster
 

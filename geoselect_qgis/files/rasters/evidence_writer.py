@@ -1,14 +1,13 @@
 """Writes new evidence onto a grid, leaving nodata outside its study area."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 
+from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Window, windows
-from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
-from ...engine.progress import Progress
+from ..staging import FilePath, staged
 from .raster import BLOCK, Raster, RasterWriter
 from .stack import group_name, made_unique
 
@@ -18,7 +17,7 @@ def no_overlap(source: str, grid: Raster) -> InputError:
 
 
 def write_evidence(
-    path: Path,
+    output: FilePath,
     grid: Raster,
     source: str,
     layers: Sequence[Layer],
@@ -30,13 +29,14 @@ def write_evidence(
     names = made_unique(layer.name for layer in layers)
     named = [Layer(name, group_name(layer.group)) for name, layer in zip(names, layers, strict=True)]
     filled = False
-    with RasterWriter(path, grid.grid, named, compressed=compressed) as writer:
-        for window, part in progress.each(windows(grid.grid.shape, BLOCK, BLOCK)):
-            outside = grid.outside_study_area(window)
-            for band, values in enumerate(values_in(window)):
-                part.update(band / len(layers))
-                masked = np.where(outside, np.float32("nan"), values)
-                filled = filled or not np.isnan(masked).all()
-                writer.write(band, window, masked)
-    if not filled:
-        raise no_overlap(source, grid)
+    with staged(output, inputs=[grid.source.path]) as (path,):
+        with RasterWriter(path, grid.grid, named, compressed=compressed) as writer:
+            for window, part in progress.each(windows(grid.grid.shape, BLOCK, BLOCK)):
+                outside = grid.outside_study_area(window)
+                for band, values in enumerate(values_in(window)):
+                    part.update(band / len(layers))
+                    masked = np.where(outside, np.float32("nan"), values)
+                    filled = filled or not np.isnan(masked).all()
+                    writer.write(band, window, masked)
+        if not filled:
+            raise no_overlap(source, grid)

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
 from ..gdal_errors import gdal_exceptions
 from .grid import Grid, reproject, spatial_reference
 

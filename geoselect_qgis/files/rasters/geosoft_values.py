@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
 from ...engine.execution.portable import portable
 
 

@@ -10,12 +10,11 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
+from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Ints, Mask, Window, window_shape, windows
-from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.evidence.readings import DUMMY
 from ...engine.evidence.resampling import Scale, scaled_shape
-from ...engine.progress import Progress
 from ..gdal_errors import failing_as
 from ..staging import FilePath
 from .geosoft import is_geosoft, open_geosoft

@@ -8,11 +8,10 @@ from itertools import count
 
 import numpy as np
 
+from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Window, window_shape, windows
-from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.evidence.resampling import Resampler, Scale
-from ...engine.progress import Progress
 from .geodesy import Geodesy
 from .raster import Raster, RasterLike
 

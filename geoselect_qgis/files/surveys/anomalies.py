@@ -5,16 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ...engine.errors import InputError
+from ...engine import InputError, Progress
 from ...engine.inversion.surveys import InducingField, Survey
-from ...engine.progress import Progress
 from ..rasters.raster import Raster, RasterSource
 from ..staging import FilePath
 from ..suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ..tables.features import Features
 from ..tables.headings import ELEVATION, Placing, column_like, names_a_coordinate
-from ..vectors.layers import read_features
-from ..vectors.points import has_headings, places_of, read_xyz
+from ..vectors import has_headings, places_of, read_features, read_xyz
 from ..volumes.geotiff import flat_crs
 from .observations import read_magnetic
 from .topography import raster_points

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
 from ...engine.inversion.surveys import InducingField, Survey
 from ..tables.number_lines import number_lines, plain_text
 

@@ -4,15 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
-from ...engine.volumes.meshes import Mesh
 from ..rasters.grid import reproject
 from ..rasters.raster import Raster
 from ..staging import FilePath
 from ..suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
-from ..vectors.layers import read_features
-from ..vectors.points import places_of, read_xyz
+from ..vectors import places_of, read_features, read_xyz
 
 MOST_POINTS = 200_000
 
@@ -30,10 +28,6 @@ def read_topography(path: FilePath, crs: str, around: Floats) -> Floats:
     if not len(points) or (points[:, :2].min(0) > high).any() or (points[:, :2].max(0) < low).any():
         raise InputError(f"The topography '{path.name}' lies somewhere else, so check its coordinates and CRS.")
     return points
-
-
-def corners_of(mesh: Mesh) -> Floats:
-    return np.column_stack([mesh.x[[0, -1]], mesh.y[[0, -1]]])
 
 
 def raster_points(raster: Raster, crs: str, box: Floats | None = None) -> Floats:

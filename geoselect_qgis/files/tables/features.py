@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
 from ...engine.evidence.readings import Readings, UnreadableError, is_number, parse_readings
 
 NO_RESULT = re.compile(r"[-*?.]*|n[./]?[sadr]\.?|nss|nan|null|none|i[./]?s\.?|lnr|<\D*|bdl?|tr|#.*", re.IGNORECASE)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ...engine.errors import InputError, reported_as
+from ...engine import InputError, reported_as
 
 COMMENT = re.compile(r"[!#].*")
 # Fortran writes 1.0D-3, and lets a minus sign fill the space between two columns.

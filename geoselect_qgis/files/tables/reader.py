@@ -13,9 +13,8 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
-from ...engine.errors import InputError
+from ...engine import SILENT, InputError, Progress
 from ...engine.evidence.readings import decimal_mark, is_number
-from ...engine.progress import SILENT, Progress
 from ..gdal_errors import failing_as
 from ..rasters.grid import spatial_reference
 from ..suffixes import SHEET_SUFFIXES

@@ -9,9 +9,8 @@ from itertools import accumulate
 import numpy as np
 from osgeo import gdal, ogr
 
+from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Mask
-from ...engine.errors import InputError
-from ...engine.progress import Progress
 from ..gdal_errors import failing_as
 from ..rasters.grid import Grid, reproject, same_crs, spatial_reference
 from ..tables.features import Features

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from osgeo import gdal
 
-from ...engine.errors import InputError
+from ...engine import InputError
 from ..gdal_errors import failing_as
 from ..staging import FilePath
 from ..suffixes import TABLE_SUFFIXES

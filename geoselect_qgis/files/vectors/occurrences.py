@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from ...engine import SILENT, Progress
 from ...engine.arrays import Floats, Ints
 from ...engine.maps.labelling.labels import Sites
-from ...engine.progress import SILENT, Progress
 from ..rasters.grid import Grid
 from ..tables.features import Features
 from .geometries import Part, burn, parts_on

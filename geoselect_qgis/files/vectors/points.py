@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from osgeo import ogr
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
 from ..gdal_errors import failing_as
 from ..rasters.grid import reproject
 from ..suffixes import SHEET_SUFFIXES

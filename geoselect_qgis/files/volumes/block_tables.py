@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.errors import InputError, reported_as
+from ...engine import InputError, reported_as
 from ...engine.volumes.blocks import from_blocks
 from ...engine.volumes.meshes import Volume
 from ..tables.features import Features, inert
 from ..tables.headings import ELEVATION, column_like
-from ..vectors.points import places_of, read_xyz
+from ..vectors import places_of, read_xyz
 
 SIZES = [re.compile(f"d{axis}|{axis}(inc|size|dim|length)|(size|dim){axis}") for axis in "xyz"]
 INDEX = re.compile(r"i?[ijk]|ijk|i[xyz]|f?id|index|blockid|column\d*")

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import InputError, reported_as
 from ...engine.arrays import Floats
-from ...engine.errors import InputError, reported_as
 from ...engine.execution.portable import portable
 from ...engine.volumes.blocks import from_blocks, turned
 from ...engine.volumes.meshes import Mesh, Volume

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.volumes.meshes import Mesh, Volume, require_room
 from ..formats.documents import reading

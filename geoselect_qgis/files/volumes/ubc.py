@@ -3,15 +3,13 @@
 import math
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ...engine import InputError, reported_as
 from ...engine.arrays import Floats
-from ...engine.errors import InputError, reported_as
 from ...engine.execution.portable import portable
-from ...engine.volumes.meshes import Mesh, Volume, require_room
-from ...engine.volumes.tensor_meshes import from_cell_order, from_tensor_mesh, to_cell_order, to_tensor_mesh
+from ...engine.volumes.meshes import Mesh, Volume, from_cell_order, require_room, to_cell_order
 from ..tables.number_lines import FORTRAN_EXPONENT, plain_text
 
 
@@ -38,7 +36,7 @@ def read_mesh(path: Path) -> Mesh:
     with tempfile.TemporaryDirectory() as folder:
         lines = [" ".join(map(str, np.array(line).tolist())) for line in (counts, corner, *widths)]
         Path(folder, "mesh").write_text("\n".join(lines), encoding="utf-8")
-        return from_tensor_mesh(discretize.TensorMesh.read_UBC("mesh", folder))
+        return Mesh.from_discretize(discretize.TensorMesh.read_UBC("mesh", folder))
 
 
 @portable("discretize")
@@ -52,7 +50,7 @@ def read_ubc(model: Path, mesh_path: Path) -> Volume:
     with tempfile.TemporaryDirectory() as folder, reported_as(f"'{model.name}' is not a UBC model", ValueError):
         Path(folder, "model").write_text("\n".join(words), encoding="utf-8")
         del words
-        values: Floats = to_tensor_mesh(mesh).read_model_UBC("model", folder)
+        values: Floats = mesh.to_discretize().read_model_UBC("model", folder)
     with np.errstate(over="ignore"):
         return Volume(model.stem, mesh, from_cell_order(values, mesh).astype(np.float32))
 
@@ -61,7 +59,7 @@ def read_ubc(model: Path, mesh_path: Path) -> Volume:
 def write_ubc(model: Path, mesh_path: Path, volume: Volume) -> float:
     """Returns the value that marks air."""
     air = -100.0 if np.nanmin(volume.values, initial=0) > -50 else -99999.0
-    tensor: Any = to_tensor_mesh(volume.mesh)
+    tensor = volume.mesh.to_discretize()
     with reported_as(f"'{model.name}' cannot be written"):
         tensor.write_UBC(str(mesh_path))
         tensor.write_model_UBC(str(model), to_cell_order(np.nan_to_num(volume.values, nan=air)))

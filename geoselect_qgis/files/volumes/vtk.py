@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...engine.errors import reported_as
-from ...engine.volumes.meshes import Volume
-from ...engine.volumes.tensor_meshes import to_cell_order
+from ...engine import reported_as
+from ...engine.volumes.meshes import Volume, to_cell_order
 
 
 def write_vtk(path: Path, volume: Volume) -> None:

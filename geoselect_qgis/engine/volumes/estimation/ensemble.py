@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Floats, Ints
 from ...search.strategy import Choice
-from .learners.learner import Learner
+from .learners import Learner
 
 
 @dataclass(frozen=True)

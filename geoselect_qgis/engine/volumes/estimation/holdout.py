@@ -18,7 +18,7 @@ from .composites import Composites, Splitter
 from .findings import RIVALS, Findings, FrontPoint
 from .interpolation import kriging, nearest_neighbour
 from .judge import HoleJudge
-from .learners.forest import RandomForest
+from .learners import RandomForest
 from .objective import Scorer, Table
 from .prediction import ErrorCurve, VolumeModel
 from .procedure import Learnt, Procedure, SpectralSettings

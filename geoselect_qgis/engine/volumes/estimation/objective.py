@@ -17,8 +17,7 @@ from ...execution.workers import HERE, Workers
 from ...progress import Progress
 from ...search.strategy import Choice
 from .composites import Split
-from .learners.learner import Learner, Training
-from .learners.networks import Networks
+from .learners import Learner, Networks, Training
 
 SEARCH_SAMPLES = 1200  # for one fit; more would only sharpen a score that the holes already limit
 

@@ -16,9 +16,7 @@ from ...search.vote import voted_shares
 from ..spectral.features import Feature
 from .composites import Split, Splitter
 from .ensemble import Ensemble, Part
-from .learners import LEARNERS
-from .learners.learner import Learner, Training
-from .learners.networks import Networks
+from .learners import LEARNERS, Learner, Networks, Training
 from .objective import FitPlan, Scorer, Table
 
 DECAYS = (3e-4, 1.5e-3, 7e-3, 3e-2)  # for each sample

@@ -6,7 +6,7 @@ from ...progress import Progress
 from ...search.strategies.genetic import Genetic
 from ...search.strategy import Space, Trials, pareto_front
 from .ensemble import Ensemble
-from .learners.learner import Training
+from .learners import Training
 from .procedure import Learnt, Procedure
 
 SEARCH_STEPS = 8  # of training: enough to rank subsets
