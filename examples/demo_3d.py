@@ -13,8 +13,9 @@ from sklearn.metrics import r2_score
 
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic.deposits import Deposit, DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.volumes.estimation.composites import Splitter, composite
+from geoselect_qgis.engine.volumes.estimation.composites import composite
 from geoselect_qgis.engine.volumes.estimation.findings import RIVALS
+from geoselect_qgis.engine.volumes.estimation.folds import Splitter
 from geoselect_qgis.engine.volumes.estimation.holdout import rival_guesses
 from geoselect_qgis.engine.volumes.estimation.objective import Scorer, Table
 from geoselect_qgis.engine.volumes.estimation.procedure import Procedure, SpectralSettings

@@ -1,5 +1,6 @@
 """The learner that docs/development.md shows is run as it stands there, with nothing but its name registered."""
 
+import html
 import json
 import re
 from pathlib import Path
@@ -30,7 +31,7 @@ def test_one_file_and_one_line_put_a_learner_in_the_blend_the_rivals_and_the_mod
     assert found.shares["contrast"] > 0
     assert found.rivals["contrast"].score.value > 0.85
     assert "contrast" in json.loads(files["selection"].read_text("utf-8"))["rivals"]
-    assert module["Contrast"].title.capitalize() in files["report"].read_text("utf-8")
+    assert module["Contrast"].title.capitalize() in html.unescape(files["report"].read_text("utf-8"))
     assert "contrast" in read_model(files["model"]).learners
     workflows.predict(chain.stack, files["model"], *maps[2:])
     np.testing.assert_array_equal(Read(maps[2]).values, Read(maps[0]).values)

@@ -5,7 +5,8 @@ import pytest
 
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.volumes.estimation.composites import Splitter, composite
+from geoselect_qgis.engine.volumes.estimation.composites import composite
+from geoselect_qgis.engine.volumes.estimation.folds import Splitter
 from geoselect_qgis.engine.volumes.estimation.holdout import search_features
 from geoselect_qgis.engine.volumes.estimation.learners import LEARNERS
 from geoselect_qgis.engine.volumes.estimation.prediction import predict_cells

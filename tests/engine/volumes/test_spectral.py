@@ -3,7 +3,8 @@ import pytest
 from scipy import ndimage
 
 from geoselect_qgis.engine.volumes.desurvey import directions, offsets_at
-from geoselect_qgis.engine.volumes.estimation.composites import Splitter, composite
+from geoselect_qgis.engine.volumes.estimation.composites import composite
+from geoselect_qgis.engine.volumes.estimation.folds import Splitter
 from geoselect_qgis.engine.volumes.estimation.marquardt import Marquardt, OnCpu, OnTorch, fit_network
 from geoselect_qgis.engine.volumes.meshes import Mesh, spans_decades
 from geoselect_qgis.engine.volumes.spectral.wavelets import FAMILIES, Wavelets

@@ -14,8 +14,9 @@ from ...progress import Progress
 from ...search.holdout import nested_holdout
 from ...search.strategy import Choice, pareto_front
 from ..spectral.features import FeatureSet
-from .composites import Composites, Splitter
+from .composites import Composites
 from .findings import RIVALS, Findings, FrontPoint
+from .folds import Splitter
 from .interpolation import kriging, nearest_neighbour
 from .judge import HoleJudge
 from .learners import RandomForest

@@ -16,7 +16,7 @@ from ...execution.journal import Journal
 from ...execution.workers import HERE, Workers
 from ...progress import Progress
 from ...search.strategy import Choice
-from .composites import Split
+from .folds import Split
 from .learners import Learner, Networks, Training
 
 SEARCH_SAMPLES = 1200  # for one fit; more would only sharpen a score that the holes already limit

@@ -14,8 +14,8 @@ from ...search.estimates import clustered_error
 from ...search.strategy import Choice, Space, Strategy, Trials, run_search
 from ...search.vote import voted_shares
 from ..spectral.features import Feature
-from .composites import Split, Splitter
 from .ensemble import Ensemble, Part
+from .folds import Split, Splitter
 from .learners import LEARNERS, Learner, Networks, Training
 from .objective import FitPlan, Scorer, Table
 
