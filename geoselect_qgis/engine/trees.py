@@ -1,6 +1,6 @@
 """Forests as plain arrays, so that a file can hold them and loading it can run no code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -21,14 +21,14 @@ class Forest:
     inputs: int
 
     @classmethod
-    def of(cls, fitted: Any, values: Callable[[Floats], Floats]) -> "Forest":
-        """From scikit-learn's. `values` turns a tree's own into what its nodes should give."""
+    def of(cls, fitted: Sequence[Any], values: Callable[[Floats], Floats]) -> "Forest":
+        """From scikit-learn's trees. `values` turns a tree's own into what its nodes should give."""
         nodes = [
             np.column_stack([tree.children_left, tree.children_right, tree.feature, tree.threshold, values(tree.value)])
-            for tree in (estimator.tree_ for estimator in fitted.estimators_)
+            for tree in (estimator.tree_ for estimator in fitted)
         ]
         sizes = np.array([len(each) for each in nodes], np.float32)
-        return cls(np.concatenate(nodes).astype(np.float32), sizes, fitted.n_features_in_)
+        return cls(np.concatenate(nodes).astype(np.float32), sizes, fitted[0].n_features_in_)
 
     def check(self, values: int) -> None:
         """Raises ValueError unless every walk through a tree stays inside it and ends.

@@ -20,7 +20,7 @@ VOLUME_COLOURS = {
 }
 CLASS_COLOURS = """#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #7f7f7f #bcbd22 #17becf
 #aec7e8 #ffbb78 #98df8a #ff9896 #c5b0d5 #c49c94 #f7b6d2 #c7c7c7 #dbdb8d #9edae5""".split()  # noqa: SIM905
-FOLD_COLOURS = ("#b3cde3", "#ccebc5", "#decbe4", "#ffffcc", "#b2e2e2")
+FOLD_COLOURS = ("#b3cde3", "#ccebc5", "#decbe4", "#ffffcc", "#b2e2e2", "#fddaec", "#e5d8bd")
 
 # These sit at values, not at shares of the area.
 APPLICABILITY_COLOURS = {

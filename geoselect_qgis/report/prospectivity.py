@@ -11,7 +11,8 @@ from ..engine.decisions.success_rate import Curves, Standing
 from ..engine.maps.jobs import Searched
 from ..engine.maps.labelling.labels import NEGATIVE, UNLABELLED, Labels
 from ..engine.maps.metrics import percentiles
-from ..engine.maps.selection.findings import Selection, rival_title
+from ..engine.maps.selection.findings import UNTESTED, Selection, rival_title
+from ..engine.search.estimates import Estimate
 from ..engine.search.verdict import BETTER, UNDECIDED, WORSE
 from ..files.rasters.grid import Grid
 from .colours import FOLD_COLOURS
@@ -31,23 +32,44 @@ def write_map_report(
     """`grid` is that of the labels. `delivered` holds the prospectivity and its uncertainty, if they were made."""
     selection = found.selection
     page = Page("Prospectivity" if delivered else "Which evidence helps")
-    curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[2], labels)}
     deposits = grid.to_map(labels.sites.positions)
-    page.verdict(*_verdict(selection, curves["Selected"]))
+    curves = {}
+    if selection.auc:
+        curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[2], labels)}
+        page.verdict(*_verdict(selection, selection.auc, curves["Selected"]))
+    else:
+        uses = "It uses all the evidence. Three camps, each over a patch from the next, would allow a test."
+        page.verdict("doubtful", [UNTESTED, uses])
     if delivered:
         page.figure(
             maps(delivered, deposits),
             "The delivered maps. Circles are the known deposits, which these were trained on, so a good match here "
             "proves nothing. Prospectivity ranks ground, and is not the chance of a deposit.",
         )
-    add_survey_value(page, selection)
+    if selection.auc:
+        add_survey_value(page, selection)
+        _add_scores(page, selection, selection.auc)
+        add_curves(page, curves)
+        _add_folds(page, found, labels, grid)
+    if selection.subsets:
+        _add_search(page, selection)
+    derived = {
+        "Patch and buffer": f"{labels.rule.patch[0]:,.0f} m and {labels.rule.buffer:,.0f} m",
+        "Search": f"{selection.strategy}, with the {selection.recipe} recipe, seed {selection.seed} and "
+        f"{selection.fits:,} networks",
+        "Blend": ", ".join(f"{part} {share:.0%}" for part, share in selection.shares.items()),
+    }
+    page.write(path, provenance, derived)
+
+
+def _add_scores(page: Page, selection: Selection, auc: Estimate) -> None:
     page.heading("On ground that it never saw")
     page.text(
         f"The area was cut into folds, and {len(selection.holdouts)} were hidden in turn, each with a gap around it. "
         "The whole search and training were repeated without that ground, and then scored on it. AUC is the chance "
         "that a hidden deposit outranks a random place: 0.5 is a guess, and 1 is perfect."
     )
-    rows = [("This procedure", selection.auc, Interval(selection.auc, 0.3, 1, 0.5), "")]
+    rows = [("This procedure", auc, Interval(auc, 0.3, 1, 0.5), "")]
     for name, rival in selection.rivals.items():
         rows.append(
             (
@@ -58,10 +80,12 @@ def write_map_report(
             )
         )
     page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "This procedure is"], rows)
-    add_curves(page, curves)
-    hidden = [
-        Picture(name, _by_fold(found.held_out[band], labels), grid) for name, band in zip(curves, (0, 2), strict=True)
-    ]
+
+
+def _add_folds(page: Page, found: Searched, labels: Labels, grid: Grid) -> None:
+    deposits = grid.to_map(labels.sites.positions)
+    bands = {"Selected": found.held_out[0], "All layers": found.held_out[2]}
+    hidden = [Picture(name, _by_fold(scores, labels), grid) for name, scores in bands.items()]
     page.figure(
         maps(hidden, deposits),
         "Selected against all layers. Each fold is drawn as it was predicted while hidden, and ranked within itself.",
@@ -75,9 +99,12 @@ def write_map_report(
         ["Fold", "Deposits", "Chosen without it", "AUC", "With all layers"],
         [
             (h.fold, f"{h.occurrences:.0f}", ", ".join(h.groups), f"{h.auc:.3f}", f"{h.auc_all:.3f}")
-            for h in selection.holdouts
+            for h in found.selection.holdouts
         ],
     )
+
+
+def _add_search(page: Page, selection: Selection) -> None:
     page.heading("The search")
     page.figure(
         _search(selection),
@@ -91,19 +118,11 @@ def write_map_report(
             for each in selection.subsets[:MOST_SUBSETS]
         ],
     )
-    derived = {
-        "Patch and buffer": f"{labels.rule.patch[0]:,.0f} m and {labels.rule.buffer:,.0f} m",
-        "Search": f"{selection.strategy}, with the {selection.recipe} recipe, seed {selection.seed} and "
-        f"{selection.fits:,} networks",
-        "Blend": ", ".join(f"{part} {share:.0%}" for part, share in selection.shares.items()),
-    }
-    page.write(path, provenance, derived)
 
 
-def _verdict(selection: Selection, curves: Curves) -> tuple[str, list[str]]:
-    auc = selection.auc
+def _verdict(selection: Selection, auc: Estimate, curves: Curves) -> tuple[str, list[str]]:
     count = sum(each.occurrences for each in selection.holdouts)
-    forest = selection.rivals["forest"]
+    rival = selection.rivals[selection.best_rival]
     tone = "bad" if auc.low <= 0.5 else "doubtful" if auc.low < 0.7 else "good"
     held = curves.against_all.captured(0.1)
     headline = f"On ground that it never saw, the best 10% of the map held {held:.0%} of the deposits."
@@ -114,7 +133,8 @@ def _verdict(selection: Selection, curves: Curves) -> tuple[str, list[str]]:
         f", and leaves out {_listed(dropped)}." if dropped else ": all the evidence."
     )
     words = {BETTER: "did better than", WORSE: "did worse than", UNDECIDED: "could not be told apart from"}
-    against = f"It {words[forest.verdict]} a random forest ({forest.score.value:.2f})"
+    title = rival_title(selection.best_rival)
+    against = f"It {words[rival.verdict]} the best of the usual methods, {title} ({rival.score.value:.2f})"
     against += f", and {words[selection.verdict]} keeping every layer ({selection.holdout_auc_all:.2f})."
     sure = f"Its AUC there was {auc.value:.2f}, where a guess gets 0.5. With {count:.0f} deposits to test on, "
     sure += f"the true figure is likely between {auc.low:.2f} and {auc.high:.2f}."

@@ -9,10 +9,10 @@ MOST_ROWS = 40
 def add_survey_value(page: Page, selection: Selection) -> None:
     page.heading("What each survey is worth")
     if selection.value is None:
-        page.text("This needs the fast recipe, whose networks can be taken away one at a time.")
+        page.text("This needs several camps, and a recipe that can afford a map without each survey: not the paper's.")
         return
     page.text(
-        "AUC of the networks on unseen ground, with 95 % intervals. A survey earns its place if it does well alone, "
+        "AUC of the blended map on unseen ground, with 95 % intervals. A survey earns its place if it does well alone, "
         "and is needed if the map suffers without it. A negative loss means that the map was better without."
     )
     page.table(

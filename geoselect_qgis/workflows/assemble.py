@@ -23,6 +23,7 @@ from ..files.staging import FilePath, staged
 from .settings import Assembly
 
 MOST_CODES = 2000
+MOST_UNCOMPRESSED = 250_000_000  # values, which is a gigabyte
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,12 @@ class _Band:
 
 
 def assemble_stack(
-    inputs: Sequence[RasterLike], output: FilePath, settings: Assembly = Assembly(), progress: Progress = SILENT
+    inputs: Sequence[RasterLike],
+    output: FilePath,
+    settings: Assembly = Assembly(),
+    progress: Progress = SILENT,
+    *,
+    temporary: bool = False,
 ) -> tuple[Layer, ...]:
     """Bring rasters of any CRS, extent and cell size onto one grid, as named layers in groups.
 
@@ -60,6 +66,8 @@ def assemble_stack(
         The groups, the rasters of class codes, and the grid.
     progress : Progress
         Takes the log and the share done, and can cancel.
+    temporary : bool
+        Whether to leave a stack of under a gigabyte uncompressed, which is quicker to write and to read.
 
     Returns
     -------
@@ -88,7 +96,7 @@ def assemble_stack(
     bands = _name_bands(rasters, settings.groups, categorical, progress)
     protected = [raster.source.path for raster in [*rasters, reference] if raster]
     with staged(output, inputs=protected) as (path,), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        layers = _write(bands, target, reference, path, Path(scratch), progress)
+        layers = _write(bands, target, reference, path, Path(scratch), temporary, progress)
     for group, members in group_members(layers).items():
         progress.info(f"Group '{group}' has {len(members)} layer{'s' * (len(members) > 1)}.")
     return layers
@@ -162,7 +170,13 @@ def _name_bands(
 
 
 def _write(
-    bands: Sequence[_Band], grid: Grid, reference: Raster | None, path: Path, scratch: Path, progress: Progress
+    bands: Sequence[_Band],
+    grid: Grid,
+    reference: Raster | None,
+    path: Path,
+    scratch: Path,
+    temporary: bool,
+    progress: Progress,
 ) -> tuple[Layer, ...]:
     stage = progress.stages(align=4, write=6)
     by_raster = [list(group) for _, group in groupby(bands, lambda band: band.raster)]
@@ -180,7 +194,8 @@ def _write(
     layers = [layer for band in planned for layer in band.layers()]
     layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]
     filled = set()
-    with RasterWriter(path, grid, layers) as writer:
+    compressed = not temporary or len(layers) * grid.shape[0] * grid.shape[1] > MOST_UNCOMPRESSED
+    with RasterWriter(path, grid, layers, compressed=compressed) as writer:
         for tile, part in stage["write"].each(tiles):
             outside = reference.outside_study_area(tile) if reference else False
             position = 0

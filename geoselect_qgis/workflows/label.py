@@ -8,8 +8,17 @@ from scipy.spatial import KDTree
 from ..engine.arrays import Ints, Mask, bounding_window, cell_centres, windows
 from ..engine.errors import InputError
 from ..engine.evidence.layers import group_coverage
-from ..engine.maps.labelling.folds import LEAST_OCCURRENCES, LEAST_PER_FOLD, assign_folds
-from ..engine.maps.labelling.labels import INTERIM, NEGATIVE, POSITIVE, UNLABELLED, LabelRule, Labels, Sites
+from ..engine.maps.labelling.folds import assign_folds, camp_folds, no_folds
+from ..engine.maps.labelling.labels import (
+    INTERIM,
+    LEAST_TO_SELECT,
+    NEGATIVE,
+    POSITIVE,
+    UNLABELLED,
+    LabelRule,
+    Labels,
+    Sites,
+)
 from ..engine.maps.patches import MOST_VALUES, PATCH_CELLS, SMALLEST_PATCH, default_patches
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import scale_of, write_labels
@@ -24,6 +33,7 @@ from .lengths import ground_metres
 from .settings import Labelling
 
 LEAST_NEGATIVE_SHARE = 0.25
+LEAST_SPREAD = 1 / 3  # of the ground's width: occurrences that span less are one camp, and not a crowded region
 
 
 def label_occurrences(
@@ -36,8 +46,8 @@ def label_occurrences(
 ) -> Labels:
     """Write labels and spatial folds on a stack's grid.
 
-    Cells are positive within a quarter patch of an occurrence, interim in the buffer, and negative beyond. The folds
-    need at least eight occurrences, in two camps or more.
+    Cells are positive within a quarter patch of an occurrence, interim in the buffer, and negative beyond. With too
+    few camps to hold any out there are no folds, and a map from these labels is untested.
 
     Parameters
     ----------
@@ -66,7 +76,7 @@ def label_occurrences(
     >>> len(labels.fold_numbers) >= 2
     True
     """
-    stage = progress.stages(place=5, coverage=45, classify=35, folds=5, write=10)
+    stage = progress.stages(place=5, coverage=45, divide=40, write=10)
     require_geotiff(output)
     opened = Stack(stack)
     deposits = as_features(occurrences)
@@ -87,12 +97,22 @@ def label_occurrences(
         if left_out := len(deposits.shapes) - len(np.unique(owners[usable])):
             progress.warn(f"'{deposits.name}': {left_out} of {len(deposits.shapes)} features lie outside {place}.")
         sites = _weighted(sites.where(usable), owners[usable], deposits, settings.weight_field, progress)
-        rule, classes = _apply_rule(opened, sites, ground, patch, interim, stage["classify"])
-        with_barren = _add_barren(sites, settings.barren, opened, classes, stage["folds"].still)
-        scale = scale_of(rule.patch, opened)
-        folds = assign_folds(classes, validation, with_barren, rule, scale, seed, stage["folds"])
-        if folds is None:
-            raise InputError(_why_no_folds(deposits.name, sites.merged(), classes, validation, rule))
+        with_barren = _add_barren(sites, settings.barren, opened, ground, stage["divide"].still)
+        rules = [
+            LabelRule(size, size[0] / 4 if interim is None else interim) for size in _patches(opened, ground, patch)
+        ]
+        rule, classes, folds = _divide(opened, with_barren, ground, validation, rules, seed, stage["divide"])
+        if not (classes == NEGATIVE).any():
+            raise InputError(
+                f"The buffers around '{deposits.name}' leave no negative ground, so choose a smaller buffer or patch."
+            )
+        if validation is not None and not folds[validation & ground].any():
+            inside = sites.count(validation)
+            outside = sites.count() - inside
+            raise InputError(
+                f"'{deposits.name}' has {inside:.0f} occurrences in the validation area and {outside:.0f} outside it. "
+                "It needs one inside, and one that is over a patch away from it."
+            )
         labels = write_labels(path, opened, classes, folds, with_barren, rule, stage["write"])
     _describe(labels, progress)
     return labels
@@ -114,17 +134,15 @@ def _weighted(sites: Sites, owners: Ints, deposits: Features, field: str, progre
     return Sites(sites.positions, sites.shares, weights).where(weights > 0)
 
 
-def _add_barren(sites: Sites, barren: FeaturesLike | None, stack: Stack, classes: Ints, progress: Progress) -> Sites:
-    """Add the holes, with no weight, and make their cells negative unless an occurrence is there too."""
+def _add_barren(sites: Sites, barren: FeaturesLike | None, stack: Stack, ground: Mask, progress: Progress) -> Sites:
+    """A hole is a site with no weight."""
     if barren is None:
         return sites
     layer = as_features(barren)
     holes = sites_on(layer, stack.grid, progress)[0]
-    holes = holes.where(classes[holes.cells] != UNLABELLED)
+    holes = holes.where(ground[holes.cells])
     if not len(holes.shares):
         raise InputError(f"'{layer.name}' has no barren holes on the labelled ground.")
-    classes[holes.cells] = NEGATIVE
-    classes[sites.cells] = POSITIVE
     progress.info(f"{holes.count():.0f} barren holes are true negatives.")
     weights = np.r_[sites.weights, np.zeros(len(holes.shares))]
     return Sites(np.vstack([sites.positions, holes.positions]), np.r_[sites.shares, holes.shares], weights)
@@ -154,38 +172,63 @@ def _usable_ground(stack: Stack, settings: Labelling, progress: Progress) -> tup
     return ground, validation, "the surveyed ground" + (f" of {' and '.join(names)}" if training is not None else "")
 
 
-def _apply_rule(
+def _patches(stack: Stack, ground: Mask, given: tuple[float, float] | None) -> list[tuple[float, float]]:
+    """In metres: the user's, or else the defaults that fit in memory, the best first and then ever smaller."""
+    cell = stack.geodesy.cell_metres()
+    values = ground[bounding_window(ground)].size * len(stack.layers)
+    if given:
+        _check_patch(stack, given, values)
+        return [given]
+    # Working cells snap to whole stack cells, and the rule follows them.
+    scales = [scale_of((size, size), stack) for size in default_patches(cell, int(ground.sum()), values)]
+    best, *smaller = [(PATCH_CELLS * rows * cell[0], PATCH_CELLS * columns * cell[1]) for rows, columns in scales]
+    return [best, *(size for size in smaller if _working_values(stack, size, values) <= MOST_VALUES)]
+
+
+def _divide(
     stack: Stack,
     sites: Sites,
     ground: Mask,
-    patch: tuple[float, float] | None,
-    buffer: float | None,
+    validation: Mask | None,
+    rules: list[LabelRule],
+    seed: int,
     progress: Progress,
-) -> tuple[LabelRule, Ints]:
-    """Without a patch size, take the best default that leaves enough negative ground."""
-    cell = stack.geodesy.cell_metres()
-    cells = int(ground.sum())
-    values = ground[bounding_window(ground)].size * len(stack.layers)
-    if patch is None:
-        defaults = [(size, size) for size in default_patches(cell, cells, values)]
-        # Working cells snap to whole stack cells, and the rule follows them.
-        scales = [scale_of(size, stack) for size in defaults]
-        patches = [(PATCH_CELLS * rows * cell[0], PATCH_CELLS * columns * cell[1]) for rows, columns in scales]
-    else:
-        _check_patch(stack, patch, values)
-        patches = [patch]
-    tree = KDTree(stack.geodesy.of_points(stack.grid.to_map(sites.positions)))
-    for size in patches:
-        rule = LabelRule(size, size[0] / 4 if buffer is None else buffer)
-        classes = np.full(ground.shape, UNLABELLED, np.uint8)
-        for window, _ in progress.each(windows(ground.shape, 512, 512)):
-            places = stack.geodesy.of_cells(*cell_centres(window))[ground[window]]
-            distances = tree.query(places, distance_upper_bound=1.01 * (rule.radius + rule.buffer))[0]
-            classes[window][ground[window]] = rule.classify(distances)
-        enough = np.count_nonzero(classes == NEGATIVE) >= LEAST_NEGATIVE_SHARE * cells
-        if enough or _working_values(stack, size, values) * 4 > MOST_VALUES:
+) -> tuple[LabelRule, Ints, Ints]:
+    """The first rule that leaves enough negative ground and gives folds, with its classes and folds.
+
+    A smaller patch has narrower gaps, so it may part a crowded region. It must not part one camp, whose halves would
+    give each other away.
+    """
+    deposits = sites.where(sites.weights > 0).merged()
+    spread = np.ptp(deposits.positions, axis=0).max() >= LEAST_SPREAD * np.sqrt(np.count_nonzero(ground))
+    untested = []
+    for rule, part in progress.each(rules):
+        classes = _classified(stack, sites, ground, rule, part)
+        if rule != rules[-1] and np.mean(classes[ground] == NEGATIVE) < LEAST_NEGATIVE_SHARE:
+            continue
+        scale = scale_of(rule.patch, stack)
+        folds = assign_folds(classes, validation, sites, rule, scale, seed, part.part(1, 1))
+        folds = camp_folds(classes, validation, sites, rule, scale) if folds is None else folds
+        if folds is not None:
+            return rule, classes, folds
+        untested.append((rule, classes, no_folds(classes)))
+        if not spread or deposits.count() < LEAST_TO_SELECT:
             break
-    return rule, classes
+    return untested[0]
+
+
+def _classified(stack: Stack, sites: Sites, ground: Mask, rule: LabelRule, progress: Progress) -> Ints:
+    """A barren hole's cell is negative, unless an occurrence is there too."""
+    deposits = sites.where(sites.weights > 0)
+    tree = KDTree(stack.geodesy.of_points(stack.grid.to_map(deposits.positions)))
+    classes = np.full(ground.shape, UNLABELLED, np.uint8)
+    for window, _ in progress.each(windows(ground.shape, 512, 512)):
+        places = stack.geodesy.of_cells(*cell_centres(window))[ground[window]]
+        distances = tree.query(places, distance_upper_bound=1.01 * (rule.radius + rule.buffer))[0]
+        classes[window][ground[window]] = rule.classify(distances)
+    classes[sites.where(sites.weights == 0).cells] = NEGATIVE
+    classes[deposits.cells] = POSITIVE
+    return classes
 
 
 def _working_values(stack: Stack, patch: tuple[float, float], values: int) -> float:
@@ -204,23 +247,6 @@ def _check_patch(stack: Stack, patch: tuple[float, float], values: int) -> None:
         raise InputError(f"{size} is too small to train on all of '{stack.name}' in memory, so use {least:,.0f} m.")
 
 
-def _why_no_folds(name: str, sites: Sites, classes: Ints, validation: Mask | None, rule: LabelRule) -> str:
-    scored = "usable cells" if validation is None else "the validation area"
-    counts = [(sites.count(validation), LEAST_OCCURRENCES, scored)]
-    if validation is not None:
-        counts.append((sites.count(~validation), LEAST_PER_FOLD, "the training area"))
-    for count, needed, place in counts:
-        if count < needed:
-            return f"'{name}' has too few occurrences to validate on: {count:.0f} in {place}, and {needed} are needed."
-    if not (classes == NEGATIVE).any():
-        return f"The buffers around '{name}' leave no negative ground, so choose a smaller buffer or patch."
-    gap = rule.gap * rule.patch[0] / PATCH_CELLS
-    return (
-        f"'{name}' has too few occurrences apart from each other to validate on: "
-        f"they do not form separate folds of {LEAST_PER_FOLD} or more with gaps of {gap:,.0f} m."
-    )
-
-
 def _describe(labels: Labels, progress: Progress) -> None:
     rule = labels.rule
     progress.info(
@@ -234,4 +260,7 @@ def _describe(labels: Labels, progress: Progress) -> None:
         f"and {shares[INTERIM]:.1%} interim."
     )
     counts = ", ".join(f"{labels.sites.count(labels.scored_ground(fold)):.0f}" for fold in labels.fold_numbers)
-    progress.info(f"The {len(labels.fold_numbers)} folds hold {counts} occurrences.")
+    if counts:
+        progress.info(f"The {len(labels.fold_numbers)} folds hold {counts} occurrences.")
+    else:
+        progress.warn("There are too few separate camps to hold any out, so a map from these labels is untested.")

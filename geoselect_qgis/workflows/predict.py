@@ -10,10 +10,10 @@ import numpy as np
 from ..engine.arrays import Mask, Window
 from ..engine.errors import InputError
 from ..engine.evidence.layers import Layer, group_members
-from ..engine.evidence.resampling import Resampler, scaled_shape
+from ..engine.evidence.resampling import Resampler, Scale, scaled_shape
 from ..engine.maps.jobs import mapper
 from ..engine.maps.model import Model
-from ..engine.maps.patches import mirrored
+from ..engine.maps.tiles import Tile, mirrored
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import scale_of
 from ..files.formats.model import read_model
@@ -86,17 +86,21 @@ def write_maps(
         for window, part in progress.each(stack.windows(int(len(bands) / min(1, scale[0] * scale[1])))):
             stage = part.stages(read=4, predict=15, blank=1)
             to_stack = Resampler.onto(window, (1 / scale[0], 1 / scale[1]), shape)
-            rows, columns = (
-                mirrored(span, size, model.reach) for span, size in zip(to_stack.source, shape, strict=True)
-            )
-            needed = (slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1))
-            values = stack.read_working(model.layers, needed, scale, stage["read"])
-            if values.shape[1:] != (len(rows), len(columns)):
-                values = values[:, (rows - rows.min())[:, None], columns - columns.min()]
-            maps = to_stack(maps_of(values, stage["predict"]))
+            maps = to_stack(maps_of(_tile(stack, model, to_stack.source, scale, stage["read"]), stage["predict"]))
             maps[:, _unsurveyed(stack, bands, window, stage["blank"])] = np.nan
             for (writer, band), each in zip(targets, maps, strict=True):
                 writer.write(band, window, each)
+
+
+def _tile(stack: Stack, model: Model, window: Window, scale: Scale, progress: Progress) -> Tile:
+    """A window of the working grid, with the model's halo."""
+    shape = scaled_shape(stack.grid.shape, scale)
+    (rows, rows_on), (columns, columns_on) = (mirrored(window[n], shape[n], model.reach) for n in range(2))
+    needed = (slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1))
+    values = stack.read_working(model.layers, needed, scale, progress)
+    if values.shape[1:] != (len(rows), len(columns)):
+        values = values[:, (rows - rows.min())[:, None], columns - columns.min()]
+    return Tile(values, np.outer(rows_on, columns_on), model.reach)
 
 
 def _unsurveyed(stack: Stack, first: list[int], window: Window, progress: Progress) -> Mask:

@@ -93,14 +93,14 @@ def map_prospectivity(
             source = RasterSource.of(inputs[0])
         else:
             source = RasterSource(str(Path(scratch, "stack.tif")), "the evidence")
-            assemble_stack(inputs, source.path, assembly, stage["assemble"])
+            assemble_stack(inputs, source.path, assembly, stage["assemble"], temporary=True)
         labels = Path(scratch, "labels.tif")
         label_occurrences(source, deposits, labels, labelling, seed, stage["label"])
         stack = Stack(source)
         found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"])
         with discarding(found.journal):
             trained = cast(Model, found.model)
-            metadata = {HOLDOUT_ITEM: str(found.selection.auc)}
+            metadata = {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
             write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
             if model:
                 write_model(paths[model], trained)

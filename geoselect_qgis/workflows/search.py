@@ -5,7 +5,7 @@ from ..engine.execution.journal import discarding
 from ..engine.maps.jobs import Searched, search_and_train
 from ..engine.maps.labelling.labels import Labels
 from ..engine.maps.labelling.validation_cells import METRICS
-from ..engine.maps.selection.findings import Selection
+from ..engine.maps.selection.findings import UNTESTED, Selection
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import working_grid
 from ..files.formats.selection import write_selection
@@ -85,7 +85,7 @@ def searched(
     data = training_data(stack, labels, candidates.layers, training, seed, stage["read"])
     found = search_and_train(data, candidates.space, searching, with_model, stage["search"])
     for line in found.selection.in_words():
-        progress.info(line)
+        (progress.warn if line == UNTESTED else progress.info)(line)
     for point in found.selection.front if searching.strategy.weighs_cost else ():
         progress.info(f"On the Pareto front: {point.mean:.3f} at a cost of {point.cost:g}, {', '.join(point.groups)}.")
     return found, data.labels

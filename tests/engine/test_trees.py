@@ -22,11 +22,11 @@ def test_it_predicts_what_scikit_learn_does(inputs, samples):
     table = random.normal(size=(samples, inputs))
 
     regressor = RandomForestRegressor(19, random_state=0).fit(known, targets)
-    forest = Forest.of(regressor, lambda values: values[:, :, 0])
+    forest = Forest.of(regressor.estimators_, lambda values: values[:, :, 0])
     assert forest(table) == pytest.approx(regressor.predict(table), abs=1e-5)
 
     classifier = RandomForestClassifier(19, random_state=0).fit(known, targets[:, 0] > 0)
-    forest = Forest.of(classifier, lambda votes: votes[:, 0] / votes[:, 0].sum(1, keepdims=True))
+    forest = Forest.of(classifier.estimators_, lambda votes: votes[:, 0] / votes[:, 0].sum(1, keepdims=True))
     assert forest(table) == pytest.approx(classifier.predict_proba(table), abs=1e-5)
 
 

@@ -39,13 +39,10 @@ def job(refused, region):
 
 
 def test_deposits(job, region):
-    inside, camp = centres_of(region.cells), centres_of(np.argwhere(np.ones((4, 4))) + 60)
+    inside = centres_of(region.cells)
     assert "'mines' has no occurrences inside the rasters" in job(OCCURRENCES=points(inside + 1e5, name="mines"))
     assert "'mines' has no occurrences inside the rasters" in job(OCCURRENCES=points([], name="mines"))
     assert "because it has no CRS" in job(OCCURRENCES=points([(-124.4, 54.9)], crs=None))
-    assert "'deposits' has too few occurrences to validate on: 3 " in job(OCCURRENCES=points(inside[:3]))
-    assert "too few occurrences to validate on: 1 " in job(OCCURRENCES=points(inside[[0] * 30]))
-    assert "'deposits' has too few occurrences apart" in job(OCCURRENCES=points(camp))
 
 
 def test_rasters(job, region, tmp_path):

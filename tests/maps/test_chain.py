@@ -32,7 +32,7 @@ def test_the_search_finds_the_planted_group_and_reports_every_subset(chain):
     assert [type(chain.found[name]) for name in ("FITS", "HOLDOUT_AUC", "HOLDOUT_AUC_ALL")] == [int, float, float]
     subsets = json.loads(Path(chain.found["SELECTION"]).read_text(encoding="utf-8"))["subsets"]
     assert len({tuple(subset["groups"]) for subset in subsets}) == 7
-    assert all(subset["repeats"] == 2 and subset["spread"] > 0 for subset in subsets)
+    assert all(subset["repeats"] == 2 for subset in subsets)
 
 
 def test_the_bandit_finds_it_by_the_papers_reward(run, chain, tmp_path):

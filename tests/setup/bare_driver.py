@@ -1,5 +1,6 @@
 """Runs in a QGIS from which the outside packages are hidden: before, and after naming a Python that has them."""
 
+import json
 import sys
 
 for hidden in ("torch", "sklearn", "pymoo", "pywt", "discretize", "simpeg", "geoh5py", "harmonica", "distributed"):
@@ -9,7 +10,7 @@ from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingFeedbac
 
 from geoselect_qgis import classFactory  # noqa: E402
 
-stack, model, folder = sys.argv[1:]
+stack, deposits, model, folder = sys.argv[1:]
 application = QgsApplication([], False)
 application.initQgis()
 plugin = classFactory(None)
@@ -20,10 +21,22 @@ provider = application.processingRegistry().providerById("geoselect")
 def run(name, **parameters):
     feedback = QgsProcessingFeedback()
     results, succeeded = provider.algorithm(name).run(parameters, QgsProcessingContext(), feedback)
-    return results if succeeded else feedback.textLog().strip().splitlines()[-1]
+    return {"succeeded": succeeded, "log": feedback.textLog(), **results}
 
 
-given = {"STACK": stack, "MODEL": model, "PROSPECTIVITY": f"{folder}/p.tif", "UNCERTAINTY": f"{folder}/u.tif"}
-print(len(provider.algorithms()), run("checkenvironment")["MISSING"], run("predict", **given), sep="\n")
-print(run("setupenvironment", PYTHON=sys.executable)["READY"] and "PROSPECTIVITY" in run("predict", **given))
+def maps(name):
+    return {"PROSPECTIVITY": f"{folder}/{name}.tif", "UNCERTAINTY": f"{folder}/{name}-spread.tif"}
+
+
+extras = {"REPORT": f"{folder}/r.html", "MODEL": f"{folder}/m.gsmodel", "ATTRIBUTION": f"{folder}/a.tif"}
+answers = {
+    "algorithms": len(provider.algorithms()),
+    "check": run("checkenvironment"),
+    "main job": run("mapprospectivity", INPUTS=[stack], OCCURRENCES=deposits, **maps("job"), **extras),
+    "its model": run("predict", STACK=stack, MODEL=extras["MODEL"], **maps("again")),
+    "networks": run("predict", STACK=stack, MODEL=model, **maps("networks")),
+    "set up": run("setupenvironment", PYTHON=sys.executable),
+    "networks, set up": run("predict", STACK=stack, MODEL=model, **maps("networks")),
+}
+print(json.dumps(answers))
 plugin.unload()

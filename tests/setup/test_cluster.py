@@ -99,6 +99,15 @@ def test_a_worker_that_joins_late_is_sent_the_data_and_finishes_the_search(run, 
     assert found["HOLDOUT_AUC"] == pytest.approx(chain.found["HOLDOUT_AUC"], abs=0.002)
 
 
+def test_the_instant_recipe_scores_its_subsets_on_the_workers_as_it_does_here(run, chain, cluster, tmp_path):
+    log, given = Log(), {"STACK": chain.stack, "LABELS": chain.labels, "RECIPE": 2}
+    there = run("searchexhaustive", log, **given, **cluster.given, SELECTION=tmp_path / "there.json")
+    here = run("searchexhaustive", **given, SELECTION=tmp_path / "here.json")
+    assert "MB of data to 2 workers" in log
+    scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (there, here)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+
+
 def test_the_papers_recipe_sends_its_subsets_out_in_batches(run, chain, cluster, tmp_path):
     given = {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, "RECIPE": 1, "REPEATS": 1, "FORCE_OUT": "soil"}
     there = run("searchexhaustive", **given, **cluster.given, SELECTION=tmp_path / "s.json", REPORT=tmp_path / "r.html")

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import threading
 import time
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -185,18 +184,3 @@ def test_a_failed_set_up_goes_through_the_proxy_and_keeps_the_earlier_choice(run
     assert read_choice(home()) == earlier
     assert not list(home().glob("env-*"))
     assert not [each for each in psutil.Process().children() if "env-" in " ".join(each.cmdline())]
-
-
-def test_without_the_packages_the_plugin_loads_and_says_what_to_click(chain, tmp_path):
-    driver = Path(__file__).with_name("bare_driver.py")
-    command, variables = (
-        [sys.executable, driver, chain.stack, chain.model, tmp_path],
-        os.environ | {"QGIS_CUSTOM_CONFIG_PATH": str(tmp_path)},
-    )
-    answer = subprocess.run(command, env=variables, capture_output=True, text=True, check=True)
-    count, missing, message, after = answer.stdout.splitlines()
-    assert int(count) == 26
-    assert {"torch", "scikit-learn", "simpeg"} < set(missing.split(","))
-    assert "needs the package torch. In the Processing Toolbox, run GeoSelect → Set-up → Set up environment" in message
-    assert after == "True"
-    assert Read(tmp_path / "p.tif").values == pytest.approx(Read(chain.maps["PROSPECTIVITY"]).values, abs=1e-5)

@@ -53,10 +53,14 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     def execute(self, run: Run) -> Results:
         raise NotImplementedError
 
+    def wants(self, run: Run) -> Sequence[str]:
+        """Further modules, which this run will use if they are there."""
+        return ()
+
     def host_and_execute(self, run: Run) -> Results:
         """Execute, with the engine in an interpreter that has its packages."""
         needs = (*self.needs, "distributed") if run.given("SCHEDULER") else self.needs
-        with hosted(needs, run.progress):
+        with hosted(needs, lambda: self.wants(run), run.progress):
             if run.given("REPORT"):
                 import_module("matplotlib.figure")  # now, and not after all the work
             return self.execute(run)

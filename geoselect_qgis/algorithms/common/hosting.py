@@ -1,6 +1,6 @@
 """Where this QGIS runs the engine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -20,14 +20,18 @@ def home() -> Path:
 
 
 @contextmanager
-def hosted(needs: Sequence[str], progress: Progress) -> Iterator[None]:
-    """In QGIS's own Python if it has the packages and they load, and otherwise in the one that was set up."""
+def hosted(needs: Sequence[str], wants: Callable[[], Sequence[str]], progress: Progress) -> Iterator[None]:
+    """In QGIS's own Python if it has the packages and they load, and otherwise in the one that was set up.
+
+    `wants` gives further packages, which it does without if there is no Python that has them.
+    """
     from ...hosting.home import lend_what_qgis_lacks, read_choice
     from ...hosting.interpreter import engine_in
     from ...hosting.packages import missing
 
     choice = read_choice(home())
     lend_what_qgis_lacks(choice)
+    needs = [*needs, *(module for module in wants() if choice.python or not missing([module]))]
     lacking = missing(needs)
     if lacking and not choice.python:
         raise ModuleNotFoundError(name=lacking[0])

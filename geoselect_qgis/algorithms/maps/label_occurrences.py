@@ -44,7 +44,8 @@ class LabelOccurrences(GeoSelectAlgorithm):
         "Ground is positive within a quarter patch of an occurrence, interim in a buffer around that, and negative "
         "beyond. Interim ground is not trained on. Distances are on the ground, whatever the CRS.",
         "The ground is cut into up to five folds with like numbers of occurrences. While a fold is held out, "
-        "nothing within a patch of it is trained on. That needs at least eight occurrences, in two camps or more.",
+        "nothing within a patch of it is trained on. With few occurrences, each camp is a fold. With too few camps "
+        "there are no folds, and the map is untested.",
         "With a validation area, networks train outside it and are scored inside it, as in the paper's split of "
         "south and north.",
     )

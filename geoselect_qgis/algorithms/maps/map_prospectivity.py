@@ -1,21 +1,19 @@
-from ...engine.execution.portable import LEARNING
-from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
+from ..common import Parameter, Results, Run, parameters, workflows
 from .assemble_stack import assembly, assembly_parameters, inputs
 from .label_occurrences import labelling, labelling_parameters
 from .predict import MAPS_HELP, STYLES, styled_maps
 from .search import HOLDOUT_HELP, search_outputs, search_values, searching, searching_parameters
-from .train_model import training, training_parameters
+from .train_model import LearningAlgorithm, training, training_parameters
 
 
-class MapProspectivity(GeoSelectAlgorithm):
+class MapProspectivity(LearningAlgorithm):
     id_name = "mapprospectivity"
     title = "Map prospectivity"
     section = "maps"
-    needs = LEARNING
     keywords = "cnn,deposits,targets,feature selection,uncertainty"
     help_paragraphs = (
         "Makes prospectivity and uncertainty maps from survey rasters and known deposits. It aligns the rasters, finds "
-        "which of them help, trains convolutional networks on those, and maps the whole area.",
+        "which of them help, learns from those what the deposits have in common, and maps the whole area.",
         "Only the rasters and the deposits are required. Mark any raster of class codes, such as geology, so that its "
         "numbers are not read as amounts.",
         MAPS_HELP,

@@ -1,4 +1,3 @@
-from ...engine.execution.portable import LEARNING
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 MAPS_HELP = (
@@ -23,7 +22,6 @@ def styled_maps(run: Run, maps: dict[str, str]) -> Results:
 class Predict(GeoSelectAlgorithm):
     id_name = "predict"
     title = "Predict"
-    needs = LEARNING
     keywords = "map,apply,uncertainty"
     help_paragraphs = (
         "Maps a stack of any size with a trained model. Bands are matched by name, in any order.",
@@ -33,6 +31,11 @@ class Predict(GeoSelectAlgorithm):
     def declare(self) -> list[Parameter]:
         model = parameters.input_file("MODEL", "Model", "From 'Train model'.", parameters.MODEL_FILTER)
         return [parameters.stack(), model, *parameters.maps()]
+
+    def wants(self, run: Run) -> tuple[str, ...]:
+        from ...files.formats.model import read_model
+
+        return ("torch",) if read_model(run.input_file("MODEL")).needs_torch else ()
 
     def execute(self, run: Run) -> Results:
         maps = run.output_rasters(*STYLES)

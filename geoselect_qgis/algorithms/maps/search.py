@@ -7,23 +7,25 @@ from qgis.core import (
     QgsProcessingParameterMatrix,
 )
 
-from ...engine.execution.portable import LEARNING
-from ..common import GeoSelectAlgorithm, Parameter, Results, Run, execution, parameters, workflows
-from .train_model import training, training_parameters
+from ..common import Parameter, Results, Run, execution, parameters, workflows
+from .train_model import LearningAlgorithm, training, training_parameters
 
 HOLDOUT_HELP = (
     "HOLDOUT_AUC is the score to believe. Each fold is hidden in turn, the whole search is repeated without it, and "
     "the result is scored there. HOLDOUT_AUC_ALL is the same with every group, so the difference is what selection "
-    "bought, and VERDICT says whether that is more than luck. An AUC of 0.5 is chance, and 1 is perfect. A run that "
-    "was cancelled resumes where it stopped."
+    "bought, and VERDICT says whether that is more than luck. An AUC of 0.5 is chance, and 1 is perfect. With too "
+    "few camps to hide any, there is no HOLDOUT_AUC and the map is untested. A cancelled run keeps the networks that "
+    "it has trained, and resumes."
 )
 METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
 # By the rival's name in a selection: its output, and that output's title.
 RIVALS = {
     "all": ("HOLDOUT_AUC_ALL", "AUC on unseen ground, without selection"),
     "networks": ("HOLDOUT_AUC_NETWORK", "AUC of the networks alone, on all layers"),
-    "forest": ("HOLDOUT_AUC_FOREST", "AUC of a random forest, on all layers"),
+    "forest": ("HOLDOUT_AUC_FOREST", "AUC of a balanced random forest, on all layers"),
     "logistic": ("HOLDOUT_AUC_LOGISTIC", "AUC of a logistic model, on all layers"),
+    "weights": ("HOLDOUT_AUC_WEIGHTS", "AUC of weights of evidence"),
+    "layer": ("HOLDOUT_AUC_LAYER", "AUC of the best single layer"),
 }
 
 
@@ -85,19 +87,17 @@ def _rival_output(rival: str) -> str:
 
 def search_values(selection: "workflows.Selection") -> Results:
     """Plain Python values, since a numpy scalar would reach the user as an empty string."""
-    return {
-        "SELECTED_GROUPS": ",".join(selection.groups),
-        "FITS": int(selection.fits),
-        "HOLDOUT_AUC": float(selection.holdout_auc),
-        "HOLDOUT_AUC_LOW": float(selection.auc.low),
-        "HOLDOUT_AUC_HIGH": float(selection.auc.high),
-        **{_rival_output(name): float(rival.score.value) for name, rival in selection.rivals.items()},
-        "VERDICT": selection.verdict,
-    }
+    values = {"SELECTED_GROUPS": ",".join(selection.groups), "FITS": int(selection.fits), "VERDICT": selection.verdict}
+    if auc := selection.auc:
+        values |= {
+            "HOLDOUT_AUC": float(auc.value),
+            "HOLDOUT_AUC_LOW": float(auc.low),
+            "HOLDOUT_AUC_HIGH": float(auc.high),
+        }
+    return values | {_rival_output(name): float(rival.score.value) for name, rival in selection.rivals.items()}
 
 
-class SearchAlgorithm(GeoSelectAlgorithm):
-    needs = LEARNING
+class SearchAlgorithm(LearningAlgorithm):
     keywords = "feature selection,evidence,subset"
 
     def strategy_parameters(self) -> list[Parameter]:

@@ -1,4 +1,3 @@
-from ...engine.execution.portable import LEARNING
 from ..common import Parameter, Run, parameters, workflows
 from .search import HOLDOUT_HELP, SearchAlgorithm
 
@@ -6,7 +5,7 @@ from .search import HOLDOUT_HELP, SearchAlgorithm
 class SearchGenetic(SearchAlgorithm):
     id_name = "searchgenetic"
     title = "Search evidence (genetic, against cost)"
-    needs = (*LEARNING, "pymoo")
+    needs = ("pymoo",)
     help_paragraphs = (
         "Trades the score against the number of layers, or against what the surveys cost, with NSGA-II.",
         "The log and the selection file list the Pareto front: the subsets that nothing cheaper beats. The one "

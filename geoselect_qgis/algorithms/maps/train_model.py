@@ -1,14 +1,15 @@
 from ...engine.execution.portable import LEARNING
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
-RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)"}
+RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)", "instant": "Instant (no networks)"}
 
 
 def training_parameters(advanced: bool) -> list[Parameter]:
+    recipe = "Fast adds networks to the instant recipe, if torch is installed. They gain where the signal is a shape."
     members = "The map is their mean, the uncertainty their spread."
     epochs = "Of 1,950 patches. By default 4, or 100 for the paper's recipe."
     return [
-        parameters.choice("RECIPE", "Recipe", RECIPES, "The network and the way that it is trained.", advanced),
+        parameters.choice("RECIPE", "Recipe", RECIPES, recipe, advanced),
         parameters.whole_number("MEMBERS", "Ensemble members", 5, 2, 50, members),
         parameters.whole_number("EPOCHS", "Epochs", None, 1, 1000, epochs),
         parameters.seed(),
@@ -19,18 +20,24 @@ def training(run: Run) -> "workflows.Training":
     return workflows.Training(run.choice("RECIPE", RECIPES), run.integer("MEMBERS"), run.optional_integer("EPOCHS"))
 
 
-class TrainModel(GeoSelectAlgorithm):
+class LearningAlgorithm(GeoSelectAlgorithm):
+    """One that has a RECIPE."""
+
+    def wants(self, run: Run) -> tuple[str, ...]:
+        return ("sklearn",) if run.choice("RECIPE", RECIPES) == "instant" else LEARNING
+
+
+class TrainModel(LearningAlgorithm):
     id_name = "trainmodel"
     title = "Train model"
-    needs = LEARNING
     keywords = "cnn,neural network,ensemble"
     help_paragraphs = (
-        "Trains an ensemble of convolutional networks on the selected groups, or on every layer without a selection.",
+        "Trains an ensemble on the selected groups, or on every layer without a selection.",
         "It learns from all labelled ground outside any validation area, so a score of its map against the same "
         "deposits would flatter it. Quote the search's HOLDOUT_AUC instead.",
-        "The fast recipe gives each group a small network of its own, and blends them with a forest and a logistic "
-        "model in shares that are learnt on the folds. The paper's is one larger network, trained for 100 epochs. "
-        "Both use CUDA where it is present, and the log says so.",
+        "The instant recipe blends linear and kernel models of each layer's surroundings, in shares that are learnt on "
+        "the folds. The fast one adds a small network for each group. The paper's is one larger network, trained for "
+        "100 epochs. Networks use CUDA where it is present, and the log says so.",
     )
 
     def declare(self) -> list[Parameter]:

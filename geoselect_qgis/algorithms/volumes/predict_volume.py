@@ -10,7 +10,6 @@ class PredictVolume(GeoSelectAlgorithm):
     title = "Predict volume"
     section = "volumes"
     keywords = "3d,grade,rock type,block model,uncertainty"
-    needs = ("sklearn",)
     help_paragraphs = (
         "Predicts a grade or rock type in every cell of a volume, with a model from 'Search spectral features'.",
         "A grade's uncertainty is its expected error, as a standard deviation in the grade's units. A rock type's is "

@@ -19,6 +19,10 @@ class Budget:
     def limited(self) -> bool:
         return self.fits is not None or self.minutes is not None
 
+    @property
+    def out_of_time(self) -> bool:
+        return self.minutes is not None and time.monotonic() - self.start > 60 * self.minutes
+
     def allows(self, done: int, trained: int, more: int) -> bool:
         """Whether `more` fits can follow `done`. The `trained` of those that were not resumed set the pace."""
         if self.fits is not None and done + more > self.fits:

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from ..arrays import Floats, generator
+from ..arrays import generator
 from ..evidence.layers import Subset
 from ..progress import Progress
+from ..search.estimates import clustered_error
 from ..search.vote import voted_shares
 from .labelling.sampling import camps
+from .labelling.validation_cells import Logits, Validation
 from .learners.learner import Learner
 from .training.trainer import Trainer
 
-REPEATS = 2
+REPEATS = 2  # of a learner whose fits vary
 LEAST_SPREAD = 0.05  # of a logit: a learner that found nothing is not blown up to match the rest
-# Of the networks, the forest and the logistic model. The networks always keep the largest share.
-MIXES = [(1.0, 0.0, 0.0)] + [
-    (networks, (1 - networks) * forest, (1 - networks) * (1 - forest))
-    for networks, forest in [(0.4, 0.4), (0.4, 0.65), (0.5, 0.65), (0.5, 1), (0.65, 0.5), (0.65, 1), (0.8, 0.65)]
-]
+STEPS = 4  # a learner's share is tried in quarters, and half-way from each mix to the prior
+PRIOR_PULL = 30.0  # a mix's AUC is docked this, times the square of its distance from the prior over the camps
 
 
 @dataclass(frozen=True)
@@ -33,32 +33,46 @@ class Blend:
         return ", ".join(f"{name} {share:.0%}" for name, share in self.shares.items())
 
 
+def prior_blend(learners: Sequence[type[Learner]]) -> Blend:
+    shares = np.array([learner.share or 0 for learner in learners]) if len(learners) > 1 else np.ones(1)
+    named = {learner.name: float(share / shares.sum()) for learner, share in zip(learners, shares, strict=True)}
+    return Blend(named, named)
+
+
 def learn_blend(
     trainer: Trainer, learners: Sequence[type[Learner]], subset: Subset, holdout: int | None, progress: Progress
 ) -> Blend:
+    """By a vote of the folds beside the holdout. The fewer their camps, the nearer it stays to the prior."""
     if len(learners) == 1 or not trainer.labels.nests:
-        prior = {
-            learner.name: (learner.share or 1) / (sum(each.share for each in learners) or 1) for learner in learners
-        }
-        return Blend(prior, prior)
+        return prior_blend(learners)
+    return trainer.once(
+        ("blend", *learners, subset, holdout), lambda: _voted(trainer, learners, subset, holdout, progress)
+    )
+
+
+def background_spread(logits: Logits, folds: Validation) -> float:
+    """Of one learner's mean logit. Each is divided by its own, so that a share is a share of the map's contrast."""
+    spreads = [logits[fold].mean(0)[roles.background].std() for fold, roles in folds.roles.items()]
+    return max(LEAST_SPREAD, float(np.mean(spreads)))
+
+
+def _voted(
+    trainer: Trainer, learners: Sequence[type[Learner]], subset: Subset, holdout: int | None, progress: Progress
+) -> Blend:
     folds = trainer.validation(holdout)
     each = [learner.validate(trainer, subset, folds, REPEATS, part) for learner, part in progress.each(learners)]
-    logits = {fold: np.array([own[fold] for own in each]) for fold in folds.withheld}
-    spreads = np.mean([logits[fold][:, roles.background].std(1) for fold, roles in folds.roles.items()], 0)
-    spreads = spreads.clip(min=LEAST_SPREAD)
-    mixes = _mixes(learners)
-    ranks = [folds.ranks({fold: (logits[fold] * (mix / spreads)[:, None]).sum(0) for fold in logits}) for mix in mixes]
+    spreads = np.array([background_spread(logits, folds) for logits in each])
+    logits = {fold: np.array([own[fold].mean(0) for own in each]) / spreads[:, None] for fold in folds.withheld}
+    prior = np.array(list(prior_blend(learners).shares.values()))
+    grid = np.array([mix for mix in product(range(STEPS + 1), repeat=len(prior)) if sum(mix) == STEPS]) / STEPS
+    mixes = np.vstack([prior, (prior + grid) / 2, grid])
+    camp = camps(folds.sites)
+    ranks = [folds.ranks({fold: np.einsum("l,lc->c", mix, logits[fold]) for fold in logits}) for mix in mixes]
+    # A lead over the prior counts only beyond its standard error. A few camps cannot even tell that, hence the pull.
+    errors = np.array([clustered_error(each - ranks[0], folds.sites.shares, camp) for each in ranks])
+    docked = errors + PRIOR_PULL * np.square((mixes - prior) / (camp.max() + 1)).sum(1)
     rng = generator(trainer.seed, "blend", holdout)
-    shares = voted_shares(mixes, ranks, folds.sites.shares, camps(folds.sites), rng)
+    shares = voted_shares(mixes, list(ranks - docked[:, None]), folds.sites.shares, camp, rng)
     weights = shares / spreads * (shares * spreads).sum()
     names = [learner.name for learner in learners]
     return Blend(dict(zip(names, shares.tolist(), strict=True)), dict(zip(names, weights.tolist(), strict=True)))
-
-
-def _mixes(learners: Sequence[type[Learner]]) -> Floats:
-    """(mix, learner). Each further learner is tried beside every mix so far, with its own share and without."""
-    mixes = np.array(MIXES)
-    for learner in learners[mixes.shape[1] :]:
-        with_it = np.pad(mixes * (1 - learner.share), [(0, 0), (0, 1)], constant_values=learner.share)
-        mixes = np.vstack([np.pad(mixes, [(0, 0), (0, 1)]), with_it])
-    return mixes

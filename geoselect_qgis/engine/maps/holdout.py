@@ -1,10 +1,11 @@
 """The search for evidence inside a nested holdout, so that its score is of ground that it never saw."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from ..arrays import Floats, bounding_window, generator
+from ..arrays import Floats, Mask, bounding_window, generator
 from ..evidence.layers import Subset
 from ..progress import Progress
 from ..search.holdout import nested_holdout
@@ -14,13 +15,14 @@ from .judge import AucJudge
 from .labelling.labels import Sites
 from .metrics import percentiles
 from .model import Predictor, fit_model
-from .patches import with_halo
 from .recipes.recipe import Recipe
 from .selection.findings import Holdout, Selection, SubsetScore, SurveyValue
 from .selection.recommendation import cheapest_as_good
-from .selection.survey_value import Valuer
 from .settings import Searching
+from .tiles import Tile
 from .training.trainer import Trainer
+
+RIVAL_CELLS = 20_000  # of a fold: against so many, a rank is good to 0.003
 
 
 @dataclass(frozen=True)
@@ -52,28 +54,39 @@ class NestedSearch:
 
     def run(self, progress: Progress) -> Selection:
         trainer = self.trainer
-        cheap = self.recipe.cheap_subsets
-        stage = progress.stages(shared_fits=69 * cheap, holdouts=29, blend=2)
-        if not trainer.labels.nests:
+        labels = trainer.labels
+        relearns = self.recipe.relearns
+        stage = progress.stages(networks=50 * relearns * bool(trainer.epochs), holdouts=45, survey_value=5)
+        if not labels.fold_numbers:
+            return self._summary(Chosen(trainer.evidence.groups, Trials(), {}), [], None, progress)
+        if not labels.nests:
             progress.warn("The occurrences form too few separate camps to test a selection on, so everything is kept.")
-        folds = self.recipe.holdouts(trainer, self.searching, self.members, stage["shared_fits"])
-        final, scored = nested_holdout(folds, self.choose, self.score, cheap, 0.2 if cheap else 0.7, stage["holdouts"])
-        blend = learn_blend(trainer, self.recipe.learners(), final.groups, None, stage["blend"])
-        value = self._survey_value(final, len(scored), progress.part(1, 1)) if cheap else None
-        return self._summary(final, scored, blend.shares, value)
+        folds = self.recipe.holdouts(trainer, self.searching, self.members, stage["networks"])
+        final, scored = nested_holdout(folds, self.choose, self.score, relearns, 0.7, stage["holdouts"])
+        value = None
+        if final.values:
+            value = self.recipe.survey_value(
+                trainer, self.space, self.searching, final.values, folds, stage["survey_value"]
+            )
+        return self._summary(final, scored, value, progress.part(1, 1))
 
     def choose(self, holdout: int | None, progress: Progress) -> Chosen:
         """With too few camps for a search beside a holdout, the subsets are scored on all folds, and none is chosen."""
         trainer = self.trainer
+        if trainer.labels.nests:
+            return self._search(holdout, progress)
+        if not trainer.labels.search_folds(None):
+            return Chosen(trainer.evidence.groups, Trials(), {})
+        return trainer.once("unnested search", lambda: self._search(None, progress))
+
+    def _search(self, holdout: int | None, progress: Progress) -> Chosen:
+        trainer = self.trainer
         strategy = self.searching.strategy
-        holdout = holdout if trainer.labels.nests else None
-        objective = self.recipe.objective(trainer, holdout, self.searching)
+        stage = progress.stages(blend=1, search=2)
+        objective = self.recipe.objective(trainer, holdout, self.searching, stage["blend"])
         rng = generator(trainer.seed, "search", holdout)
-
-        def spent() -> bool:
-            return self.recipe.spent(trainer, self.members)
-
-        trials = run_search(strategy, self.space, objective, rng, progress, spent, objective.prepare)
+        spent = partial(self.recipe.spent, trainer, self.members)
+        trials = run_search(strategy, self.space, objective, rng, stage["search"], spent, objective.prepare)
         values = strategy.values(trials, self.space.candidates)
         if not trainer.labels.nests:
             return Chosen(trainer.evidence.groups, trials, values)
@@ -86,18 +99,26 @@ class NestedSearch:
         everything = self.trainer.evidence.groups
         ground = labels.scored_ground(fold)
         sites = labels.sites.where(ground[labels.sites.cells])
+        places = np.searchsorted(np.flatnonzero(ground), np.ravel_multi_index(sites.cells, ground.shape))
+        count = int(ground.sum())
+        drawn = generator(self.trainer.seed, "rivals", fold).choice(count, min(count, RIVAL_CELLS), replace=False)
+        sample = np.zeros(ground.shape, bool)
+        sample.flat[np.flatnonzero(ground)[np.r_[places, drawn]]] = True
         subsets = dict.fromkeys([chosen.groups, everything])
-        maps = {subset: self.hidden_maps(fold, subset, part) for subset, part in progress.each(subsets)}
+        maps = {subset: self.hidden_maps(fold, subset, sample, part) for subset, part in progress.each(subsets)}
         selected = maps[chosen.groups]
         self.held_out[:, ground] = [selected["score"], selected["spread"], maps[everything]["score"]]
-        methods = {"selected": selected["score"], "all": maps[everything]["score"]}
-        methods |= {rival: maps[everything][learner] for rival, learner in self.recipe.rivals().items()}
-        places = np.searchsorted(np.flatnonzero(ground), np.ravel_multi_index(sites.cells, ground.shape))
-        ranks = {name: percentiles(scores[places], scores) for name, scores in methods.items()}
+        blends = {"selected": selected["score"], "all": maps[everything]["score"]}
+        ranks = {name: percentiles(scores[places], scores) for name, scores in blends.items()}
+        for rival, learner in self.recipe.rivals().items():
+            ranks[rival] = percentiles(maps[everything][learner][places], maps[everything][learner][drawn])
         return ScoredFold(fold, chosen.groups, sites, ranks)
 
-    def hidden_maps(self, fold: int, subset: Subset, progress: Progress) -> dict[str, Floats]:
-        """On the fold's cells: the score, its spread, and each learner's logit. With every group, the rivals' too."""
+    def hidden_maps(self, fold: int, subset: Subset, sample: Mask, progress: Progress) -> dict[str, Floats]:
+        """On the fold's cells: the score, its spread, and each learner's logit.
+
+        The rivals are made with every group, and mapped only on the sample.
+        """
         trainer = self.trainer
         stage = progress.stages(blend=3, fit=2, predict=5)
         blend = learn_blend(trainer, self.recipe.learners(), subset, fold, stage["blend"])
@@ -105,25 +126,23 @@ class NestedSearch:
         model = fit_model(trainer, subset, trainer.labels.withheld(fold), self.members, blend, stage["fit"], rivals)
         ground = trainer.labels.scored_ground(fold)
         window = bounding_window(ground)
-        values = with_halo(trainer.evidence.values, trainer.evidence.indices(subset), window, model.reach)
-        maps = Predictor(model, trainer.device)(values, stage["predict"])[:, ground[window]]
+        tile = Tile.cut(trainer.evidence.values, trainer.evidence.indices(subset), window, model.reach)
+        predictor = Predictor(model, trainer.device if model.needs_torch else "cpu")
+        maps = predictor(tile, stage["predict"], sample[window])[:, ground[window]]
         return dict(zip(["score", "spread", *model.learners], maps, strict=True))
 
-    def _survey_value(self, final: Chosen, holdouts: int, progress: Progress) -> SurveyValue:
-        labels = self.trainer.labels
-        by_auc = replace(self.searching, metric="auc")
-        valuer = Valuer(lambda holdout: self.recipe.objective(self.trainer, holdout, by_auc), progress)
-        # A best set for a budget needs the fits for a search beside every fold.
-        priced = self.searching.costs and labels.nests and holdouts == len(labels.fold_numbers)
-        return SurveyValue(valuer.groups(), valuer.budgets(self.space, final.values) if priced else ())
-
     def _summary(
-        self, final: Chosen, scored: list[ScoredFold], shares: dict[str, float], value: SurveyValue | None
+        self, final: Chosen, scored: list[ScoredFold], value: SurveyValue | None, progress: Progress
     ) -> Selection:
         everything = self.trainer.evidence.groups
-        judge = AucJudge([each.sites for each in scored])
-        ranks = {name: np.concatenate([each.ranks[name] for each in scored]) for name in scored[0].ranks}
-        delivered = ranks.pop("selected")
+        auc = None
+        rivals = {}
+        if scored:
+            judge = AucJudge([each.sites for each in scored])
+            ranks = {name: np.concatenate([each.ranks[name] for each in scored]) for name in scored[0].ranks}
+            delivered = ranks.pop("selected")
+            auc = judge.estimate(delivered)
+            rivals = {name: judge.compare(delivered, rival) for name, rival in ranks.items()}
 
         def described(choice: Choice) -> SubsetScore:
             scores = final.trials.scores[choice]
@@ -140,10 +159,12 @@ class NestedSearch:
             groups=final.groups,
             candidates=everything,
             single_layers=self.searching.single_layers,
-            auc=judge.estimate(delivered),
-            rivals={name: judge.compare(delivered, rival) for name, rival in ranks.items()},
-            chosen_share={name: sum(name in each.groups for each in scored) / len(scored) for name in everything},
-            shares=shares,
+            auc=auc,
+            rivals=rivals,
+            chosen_share={
+                name: sum(name in each.groups for each in scored) / len(scored) for name in everything if scored
+            },
+            shares=learn_blend(self.trainer, self.recipe.learners(), final.groups, None, progress).shares,
             strategy=self.searching.strategy.name,
             metric=self.searching.metric,
             recipe=self.recipe.name,

@@ -18,11 +18,11 @@ from .blend import learn_blend
 from .holdout import NestedSearch
 from .labelling.labels import Labels
 from .model import Model, Predictor, fit_model
-from .patches import trimmed
 from .recipes.recipe import Recipe
 from .recipes.registry import recipe_named
 from .selection.findings import Selection
 from .settings import Searching, Training
+from .tiles import Tile
 from .training.fits import fingerprint
 from .training.trainer import Trainer
 
@@ -52,7 +52,7 @@ def search_and_train(
     stage = progress.stages(journal=1, search=91, model=8 * with_model)
     trainer, recipe = _start(data, progress)
     journal = None
-    if searching.journal:
+    if searching.journal and trainer.epochs:
         settings = (recipe.name, trainer.epochs, data.seed, trainer.device)
         journal = Journal(str(searching.journal), fingerprint(data.evidence, data.labels, settings, stage["journal"]))
         trainer.resume(journal)
@@ -78,12 +78,10 @@ def train_on_everything(data: TrainingData, progress: Progress) -> Model:
 
 
 def _start(data: TrainingData, progress: Progress) -> tuple[Trainer, Recipe]:
-    from .training.device import describe_device
-
-    recipe = recipe_named(data.training.recipe)
-    trainer = Trainer(data.evidence, data.labels, data.training.epochs or recipe.epochs, data.seed)
-    device = describe_device(trainer.device)
-    progress.info(f"Training with the {recipe.name} recipe, for {trainer.epochs} epochs, on {device}.")
+    recipe = recipe_named(data.training.recipe, progress)
+    trainer = Trainer(data.evidence, data.labels, recipe.epochs and (data.training.epochs or recipe.epochs), data.seed)
+    networks = f", for {trainer.epochs} epochs, on {_described(trainer.device)}" if trainer.epochs else ""
+    progress.info(f"Training with the {recipe.name} recipe{networks}.")
     return trainer, recipe
 
 
@@ -106,26 +104,32 @@ def _final_model(trainer: Trainer, recipe: Recipe, subset: Subset, members: int,
 @portable(*LEARNING)
 def mapper(
     model: Model, applicability: bool, attribution: bool, progress: Progress
-) -> Callable[[Floats, Progress], Floats]:
-    """A function from (layer, row, column) with the model's halo, to maps without.
+) -> Callable[[Tile, Progress], Floats]:
+    """A function from a tile to its maps: the score, its spread, any applicability, and each group's attribution."""
+    device = "cpu"
+    if model.needs_torch:
+        from .training.device import choose_device
 
-    They are the score, its spread, any applicability, and any attribution of each group.
-    """
-    from .training.device import choose_device, describe_device
+        device = choose_device()
+        progress.info(f"Predicting on {_described(device)}.")
+    predictor = Predictor(model, device)
 
-    progress.info(f"Predicting on {describe_device(choose_device())}.")
-    predictor = Predictor(model, choose_device())
-
-    def maps_of(values: Floats, progress: Progress) -> Floats:
+    def maps_of(tile: Tile, progress: Progress) -> Floats:
         stage = progress.stages(scores=4, attribution=6 * attribution)
-        maps = [predictor(values, stage["scores"])[:2]]
+        maps = [predictor(tile, stage["scores"])]
         if applicability and model.applicability:
-            cells = trimmed(values, model.reach).reshape(len(values), -1)
+            cells = tile.centre.reshape(len(tile.values), -1)
             blocks = np.array_split(cells, cells.shape[1] // CELLS_AT_ONCE + 1, axis=1)
             familiar = [model.applicability(block, model.layers) for block, _ in progress.still.each(blocks)]
             maps.append(np.concatenate(familiar).reshape(maps[0][:1].shape))
         if attribution:
-            maps.append(predictor.attribution(values, stage["attribution"]))
+            maps.append(predictor.attribution(tile, stage["attribution"]))
         return np.concatenate(maps, dtype=np.float32)
 
     return maps_of
+
+
+def _described(device: str) -> str:
+    from .training.device import describe_device
+
+    return describe_device(device)

@@ -13,6 +13,7 @@ from .labelling.labels import Sites
 from .labelling.sampling import camps
 from .patches import PATCH_CELLS
 
+FEW_CAMPS = 10
 DISTRICT = 4 * PATCH_CELLS  # a chain of deposits is cut at this length, or a crowded belt would be a single camp
 
 
@@ -46,7 +47,11 @@ class AucJudge(Judge):
         if self._folds[-1] >= 2:
             # All of a fold's sites also share one model's luck.
             margin = max(margin, 2 * clustered_error(results, self._shares, self._folds))
-        return Estimate(mean, float(max(lowest, mean - margin)), float(min(1, mean + margin)))
+        low = mean - margin
+        if effective < FEW_CAMPS and lowest == 0:
+            # A few camps can agree by luck. So many of the unseen ones could be no better than chance, and none seen.
+            low = min(low, mean - (mean - self.chance) * (1 - 0.025 ** (1 / effective)))
+        return Estimate(mean, float(max(lowest, low)), float(min(1, mean + margin)))
 
     def lead(self, results: Floats, others: Floats) -> Estimate:
         return self.estimate(results - others, lowest=-1)

@@ -1,24 +1,23 @@
 """A trained blend, as plain data, and its dense prediction."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
 
 from ..arrays import Floats, Mask, windows
-from ..evidence.layers import Layer, Subset, group_members
+from ..evidence.layers import Layer, Subset
 from ..progress import SILENT, Progress
 from .applicability import Applicability
 from .blend import Blend
 from .labelling.labels import Folds
-from .learners.learner import Learner
 from .learners.registry import LEARNERS
-from .patches import trimmed
+from .tiles import Tile
 from .training.fits import Arrays
 from .training.trainer import Trainer
 
-TILE = {"cpu": (64, 256), "cuda": (512, 512)}  # on the CPU, what fits the cache
+CHUNK = (512, 1024)  # cells whose logits are held at once
 NO_EVIDENCE_SPREAD = 0.5  # the most that scores between 0 and 1 can differ by
 
 
@@ -35,6 +34,10 @@ class Model:
     def reach(self) -> int:
         """The halo that its tiles need, in working cells."""
         return max(LEARNERS[name].reach for name in self.learners)
+
+    @property
+    def needs_torch(self) -> bool:
+        return any("torch" in LEARNERS[name].needs for name in self.learners)
 
 
 def fit_model(
@@ -56,45 +59,59 @@ def fit_model(
 
 
 class Predictor:
-    """Its methods take (layer, row, column) with the model's halo, and give maps without."""
+    """Its methods take a tile with the model's halo, and give maps without."""
 
     def __init__(self, model: Model, device: str = "cpu") -> None:
         self._model = model
-        self._tile = TILE[device]
         self._learners = {name: LEARNERS[name](arrays, model.layers) for name, arrays in model.learners.items()}
         for learner in self._learners.values():
-            learner.device = device
+            learner.device = device if "torch" in learner.needs else "cpu"
 
-    def __call__(self, values: Floats, progress: Progress = SILENT) -> Floats:
-        """The members' mean score, their spread, and then each learner's own mean logit."""
+    def __call__(self, tile: Tile, progress: Progress = SILENT, sample: Mask | None = None) -> Floats:
+        """The members' mean score and their spread.
 
-        def maps(tile: Floats, known: Mask) -> Floats:
-            logits = {name: each.predict(self._cut(tile, each), known) * known for name, each in self._learners.items()}
+        With a `sample`, each learner's own mean logit follows, and those outside the blend are worked out only there.
+        """
+        maps = np.empty((2 + len(self._learners) * (sample is not None), *tile.centre.shape[1:]), np.float32)
+        for window, part in progress.each(windows(maps.shape[1:], *CHUNK)):
+            chunk = tile.part(window, tile.halo)
+            known = _known(chunk)
+            logits = self._each("predict", chunk, known, known if sample is None else known & sample[window], part)
             scores = special.expit(self._blended(logits))
-            spread = np.where(known, scores.std(0), NO_EVIDENCE_SPREAD)
-            return np.array([scores.mean(0), spread, *(each.mean(0) for each in logits.values())])
+            maps[0][window] = scores.mean(0)
+            maps[1][window] = np.where(known, scores.std(0), NO_EVIDENCE_SPREAD)
+            for own, each in zip(maps[2:], logits.values(), strict=False):
+                own[window] = each.mean(0)
+        return maps
 
-        return self._tiled(maps, 2 + len(self._learners), values, progress)
-
-    def attribution(self, values: Floats, progress: Progress) -> Floats:
+    def attribution(self, tile: Tile, progress: Progress) -> Floats:
         """For each group, how far the members' mean logit falls when its layers are taken away."""
-
-        def maps(tile: Floats, known: Mask) -> Floats:
-            falls = {name: each.attribute(self._cut(tile, each), known) for name, each in self._learners.items()}
-            return self._blended(falls) * known
-
-        return self._tiled(maps, len(group_members(self._model.layers)), values, progress)
-
-    def _cut(self, tile: Floats, learner: Learner) -> Floats:
-        return trimmed(tile, self._model.reach - learner.reach)
+        known = _known(tile)
+        return self._blended(self._each("attribute", tile, known, known, progress))
 
     def _blended(self, logits: dict[str, Floats]) -> Floats:
-        return np.sum([self._model.blend.weights.get(name, 0) * each for name, each in logits.items()], 0)
+        weights = self._model.blend.weights
+        return np.sum([weights[name] * each for name, each in logits.items() if weights.get(name)], 0)
 
-    def _tiled(self, maps: Callable[[Floats, Mask], Floats], count: int, values: Floats, progress: Progress) -> Floats:
-        halo = 2 * self._model.reach
-        whole = np.empty((count, values.shape[1] - halo, values.shape[2] - halo), np.float32)
-        for (rows, columns), _ in progress.each(windows(whole.shape[1:], *self._tile)):
-            tile = values[:, rows.start : rows.stop + halo, columns.start : columns.stop + halo]
-            whole[:, rows, columns] = maps(tile, np.asarray(~np.isnan(trimmed(tile, halo // 2)).all(0)))
-        return whole
+    def _each(self, method: str, tile: Tile, known: Mask, sample: Mask, progress: Progress) -> dict[str, Floats]:
+        """Learners of one reach take the pieces together, and share their work on each.
+
+        One reach ends before the next begins, or numpy's threads and torch's would spin against each other.
+        """
+        maps = {}
+        for reach, part in progress.each(sorted({learner.reach for learner in self._learners.values()})):
+            learners = [learner for learner in self._learners.values() if learner.reach == reach]
+            wanted = known if any(self._model.blend.weights.get(each.name) for each in learners) else sample
+            for learner in learners:
+                count = learner.members if method == "predict" else len(learner.groups)
+                maps[learner.name] = np.zeros((count, *known.shape), np.float32)
+            for window, _ in part.each(windows(known.shape, *learners[0].tile_shape())):
+                piece = tile.part(window, reach)
+                for learner in learners if wanted[window].any() else ():
+                    maps[learner.name][:, *window] = getattr(learner, method)(piece, wanted[window]) * known[window]
+        return {name: maps[name] for name in self._learners}
+
+
+def _known(tile: Tile) -> Mask:
+    """Where any layer has a value."""
+    return np.asarray(~np.isnan(tile.centre).all(0))

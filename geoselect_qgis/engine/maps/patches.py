@@ -1,15 +1,12 @@
 """The patch: how much ground a network sees, and how it maps onto a stack's cells."""
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
-
-from ..arrays import Floats, Ints, Window
 from ..evidence.resampling import Scale
 
 PATCH_CELLS = 16  # working cells across a patch
 REACH = PATCH_CELLS // 2  # no network reads further than this from the cell that it scores
+CONTEXT_REACH = PATCH_CELLS  # nor any context feature, so that none spans the gap between folds
 MOST_DEFAULT_CELLS = 640_000  # a little over the paper's grid
 MOST_VALUES = 400_000_000  # working cells times layers; training holds two copies of them
 SMALLEST_PATCH = 4  # stack cells
@@ -40,19 +37,3 @@ def default_patches(cell_metres: tuple[float, float], cells: int, values: int) -
         sizes.append(max(SMALLEST_PATCH, 2 ** math.floor(math.log2(sizes[-1] / 2))))
     fitting = [size for size in sizes if size * LEAST_PATCHES_ACROSS <= math.sqrt(cells * aspect)]
     return [size * cell for size in fitting or sizes[-1:]]
-
-
-def mirrored(part: slice, size: int, reach: int = REACH) -> Ints:
-    """The indices of `part` and of `reach` around it. Beyond the grid they mirror, so that its edge is no anomaly."""
-    return np.pad(np.arange(size), reach, "reflect")[part.start : part.stop + 2 * reach]
-
-
-def with_halo(values: Floats, layers: Sequence[int], window: Window, reach: int = REACH) -> Floats:
-    """A tile: some layers of (layer, row, column), over a window and `reach` cells all round it."""
-    rows, columns = (mirrored(part, size, reach) for part, size in zip(window, values.shape[1:], strict=True))
-    return values[np.array(layers)[:, None], rows][:, :, columns]
-
-
-def trimmed(tile: Floats, cells: int) -> Floats:
-    """Without so many cells of its halo."""
-    return tile[..., cells : tile.shape[-2] - cells, cells : tile.shape[-1] - cells]

@@ -16,7 +16,8 @@ class Training:
     Parameters
     ----------
     recipe : str
-        "fast", or "paper", which is about 100 times slower.
+        "fast" blends the context learners with networks, "instant" has no networks and needs no torch, and "paper"
+        is about 100 times slower. Without torch, "fast" means "instant".
     members : int
         Of the ensemble, two or more. The map is their mean, and the uncertainty their spread.
     epochs : int, optional

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
 from ..arrays import Floats, Ints, Mask, generator
 from ..evidence.layers import Evidence, Layer
@@ -69,6 +69,13 @@ def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
         if signal:
             target += plan.strength * _stamps(SIGNALS[signal], deposits, plan.shape, rng)
     return SyntheticRegion(Evidence(values, tuple(layers)), deposits)
+
+
+def paired_region(plan: Plan, seed: int) -> SyntheticRegion:
+    """Deposits lie where the first two layers rank alike, high or low, so that neither tells anything alone."""
+    evidence = synthetic_region(plan, seed).evidence
+    together = np.argwhere(np.ptp(special.ndtr(evidence.values[:2]), axis=0) < 0.05)
+    return SyntheticRegion(evidence, generator(seed, "pair").choice(together, plan.deposits))
 
 
 def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | None = None) -> Labels:

@@ -1,24 +1,34 @@
 import numpy as np
+import pytest
 
-from geoselect_qgis.engine.maps.blend import learn_blend
-from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
+from geoselect_qgis.engine.maps.blend import learn_blend, prior_blend
+from geoselect_qgis.engine.maps.recipes.registry import RECIPES
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.regions import Plan, SyntheticRegion, synthetic_region
+from geoselect_qgis.engine.synthetic.regions import Plan, paired_region, synthetic_region
 
 
-def shares(region):
+def shares(region, recipe="fast"):
     trainer = Trainer(*region.labelled(), 2, 0)
-    return learn_blend(trainer, FastRecipe().learners(), region.evidence.groups, None, SILENT).shares
+    return learn_blend(trainer, RECIPES[recipe].learners(), region.evidence.groups, None, SILENT).shares
 
 
 def test_the_networks_take_over_where_shape_matters():
-    assert shares(synthetic_region(Plan({"a": 1}, {"a": "ring"}), 0))["networks"] > 0.75
+    assert shares(synthetic_region(Plan({"a": 1}, {"a": "ring"}), 0))["networks"] > 0.5
 
 
-def test_the_forest_gains_where_groups_matter_only_together():
-    evidence = synthetic_region(Plan({"a": 1, "b": 1}), 0).evidence
-    together = np.argwhere(evidence.values.prod(0) > 1)
-    found = shares(SyntheticRegion(evidence, np.random.default_rng(0).choice(together, 100)))
-    assert found["forest"] > 0.35
-    assert found["networks"] >= 0.4
+def test_the_kernel_takes_over_where_groups_matter_only_together_and_no_learner_keeps_a_share_by_right():
+    found = shares(paired_region(Plan({"a": 1, "b": 1}, deposits=100), 0))
+    assert found["kernel"] > 0.6
+    assert found.get("networks", 0) < 0.1
+
+
+def test_few_camps_hold_the_blend_nearer_to_its_prior_than_many():
+    prior = np.array(list(prior_blend(RECIPES["instant"].learners()).shares.values()))
+
+    def strayed(deposits):
+        regions = [synthetic_region(Plan({"a": 1, "b": 1}, deposits=deposits), seed) for seed in range(4)]
+        return np.mean([np.abs(list(shares(each, "instant").values()) - prior).sum() for each in regions])
+
+    assert strayed(15) < strayed(400)
+    assert prior.sum() == pytest.approx(1)

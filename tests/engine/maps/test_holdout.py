@@ -13,7 +13,7 @@ from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.search.strategies.exhaustive import Exhaustive
 from geoselect_qgis.engine.search.strategy import Space
-from geoselect_qgis.engine.synthetic.regions import Plan, SyntheticRegion, synthetic_region
+from geoselect_qgis.engine.synthetic.regions import Plan, SyntheticRegion, paired_region, synthetic_region
 
 PLAN = Plan({"decoy": 1, "planted": 1}, {"planted": "blob"}, (150, 150), deposits=18, strength=1.5)
 
@@ -21,7 +21,11 @@ PLAN = Plan({"decoy": 1, "planted": 1}, {"planted": "blob"}, (150, 150), deposit
 def nested(evidence, labels, recipe="fast", metric="auc", members=2):
     searching = Searching(Exhaustive(1), metric)
     return NestedSearch(
-        Trainer(evidence, labels, 1, 0), RECIPES[recipe], Space(len(evidence.groups)), searching, members
+        Trainer(evidence, labels, min(1, RECIPES[recipe].epochs), 0),
+        RECIPES[recipe],
+        Space(len(evidence.groups)),
+        searching,
+        members,
     )
 
 
@@ -64,6 +68,19 @@ def test_a_search_is_blind_to_its_holdouts_evidence(recipe):
         scores.append(search.choose(2, SILENT).values)
     assert scores[0] == scores[1]
     assert scores[0][1,] > 0.8
+
+
+@pytest.mark.parametrize("recipe", ["fast", "instant"])
+def test_two_groups_that_help_only_together_are_kept_and_valued(recipe):
+    region = paired_region(Plan({"a": 1, "b": 1, "decoy": 1}, deposits=100), 0)
+    selection = nested(*region.labelled(), recipe).run(SILENT)
+    assert selection.groups == ("a", "b")
+    assert selection.holdout_auc > 0.75
+    values = {each.group: each for each in selection.value.groups}
+    for group in "ab":
+        assert values[group].lost.low > 0.1
+        assert values[group].alone.value < 0.6
+    assert values["decoy"].lost.value < 0.01
 
 
 def test_two_camps_are_scored_but_no_selection_is_claimed():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from geoselect_qgis.engine.maps import model as model_module
 from geoselect_qgis.engine.maps.blend import Blend
+from geoselect_qgis.engine.maps.learners.learner import TILE
 from geoselect_qgis.engine.maps.learners.networks.cube import Cube
 from geoselect_qgis.engine.maps.learners.networks.paper import PaperArchitecture
 from geoselect_qgis.engine.maps.learners.networks.ring_training import RingArchitecture
@@ -13,7 +13,7 @@ from geoselect_qgis.engine.maps.learners.registry import LEARNERS
 from geoselect_qgis.engine.maps.learners.ring_networks import RingNetworks
 from geoselect_qgis.engine.maps.metrics import auc
 from geoselect_qgis.engine.maps.model import Predictor, fit_model
-from geoselect_qgis.engine.maps.patches import with_halo
+from geoselect_qgis.engine.maps.tiles import Tile
 from geoselect_qgis.engine.maps.training.fits import Draw
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
@@ -38,12 +38,12 @@ def trainer_on(device, region=None, epochs=1):
 def mapped(trainer, name, evidence):
     model = fit_model(trainer, evidence.groups, (), 2, Blend({name: 1}, {name: 1}), SILENT)
     whole = tuple(slice(0, size) for size in evidence.values.shape[1:])
-    return Predictor(model, trainer.device)(with_halo(evidence.values, range(len(evidence.layers)), whole))
+    return Predictor(model, trainer.device)(Tile.cut(evidence.values, range(len(evidence.layers)), whole, model.reach))
 
 
 @pytest.mark.parametrize(("name", "architecture"), [("networks", RingArchitecture()), ("paper", PaperArchitecture())])
 def test_dense_prediction_equals_patch_by_patch_across_tile_edges(name, architecture, device, monkeypatch):
-    monkeypatch.setitem(model_module.TILE, device, (37, 37))
+    monkeypatch.setitem(TILE, device, (37, 37))
     trainer = trainer_on(device)
     evidence = trainer.evidence
     edges = np.array([0, 1, 7, 8, 36, 37, 38, 73, 74, 100, 111, 118, 119])

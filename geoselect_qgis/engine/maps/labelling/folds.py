@@ -1,18 +1,23 @@
-"""Spatial folds: rectangles with like numbers of occurrences, cut between camps where possible."""
+"""Spatial folds: rectangles with like numbers of occurrences, cut between camps, or else a fold for each camp."""
 
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from scipy import ndimage
+from scipy.cluster import hierarchy
+from scipy.spatial import KDTree
 
 from ...arrays import Ints, Mask, Window, bounding_window, generator
 from ...evidence.resampling import Scale
 from ...progress import SILENT, Progress
-from .labels import TRAINING_ONLY, UNLABELLED, LabelRule, Labels, Sites
+from .labels import LEAST_TO_SELECT, TRAINING_ONLY, UNLABELLED, LabelRule, Labels, Sites
 
 LEAST_PER_FOLD = 3
-LEAST_OCCURRENCES = 8
+LEAST_CAMPS = 3  # to leave one out at a time: a score from two would be an anecdote
+MOST_CAMP_FOLDS = 7
+MOST_LINKED = 4000  # cells of occurrences: linking compares every pair
+LEAST_SHARE = 0.5  # of an occurrence, since a line or polygon may lie partly in a gap
 AMPLE_PER_FOLD = 5
 MOST_FOLDS, MOST_VALIDATION_FOLDS = 5, 3
 AREA_WEIGHT = 0.3  # in a cut's cost: like areas matter less than like numbers of occurrences
@@ -36,27 +41,54 @@ def assign_folds(
     labelled = classes != UNLABELLED
     divided = labelled if validation is None else labelled & validation
     inside = sites.where(divided[sites.cells] & (sites.weights > 0))
-    if inside.merged().count() < LEAST_OCCURRENCES:
+    if inside.merged().count() < LEAST_TO_SELECT:
         return None
     most = min(MOST_FOLDS if validation is None else MOST_VALIDATION_FOLDS, max(3, inside.count() // AMPLE_PER_FOLD))
     gap = (rule.gap * scale[0], rule.gap * scale[1])
     for (count, jitter), _ in progress.each(list(product(range(int(most), 1, -1), JITTERS))):
-        folds = np.full(classes.shape, UNLABELLED, np.uint8)
-        folds[labelled] = TRAINING_ONLY
+        folds = no_folds(classes)
         cutter = _Cutter(divided, gap, jitter, generator(seed, "folds", count, jitter))
         blocks = cutter.divide(bounding_window(divided), inside, count)
         for fold, block in enumerate(blocks, 1):
             folds[block][divided[block]] = fold
         labels = Labels.from_stack_cells(classes, folds, sites, rule, scale)
         # Two folds can still score a map honestly, though not a search.
-        if len(labels.fold_numbers) == count and _can_hold_out(labels) and (labels.nests or count == 2):
+        if len(labels.fold_numbers) == count and _can_hold_out(labels, LEAST_PER_FOLD) and (labels.nests or count == 2):
             return folds
     return None
 
 
-def _can_hold_out(labels: Labels) -> bool:
+def camp_folds(classes: Ints, validation: Mask | None, sites: Sites, rule: LabelRule, scale: Scale) -> Ints | None:
+    """For too few occurrences to cut rectangles around: each camp is a fold, with the ground that is nearest to it.
+
+    A validation area is one fold.
+    """
+    folds = no_folds(classes)
+    cells = np.argwhere(classes != UNLABELLED if validation is None else (classes != UNLABELLED) & validation)
+    places = np.unique(np.floor(sites.positions[sites.weights > 0] / scale), axis=0)
+    if validation is None:
+        if not LEAST_CAMPS <= len(places) <= MOST_LINKED:
+            return None
+        tree = hierarchy.linkage(places, "single", "chebyshev")
+        camp = hierarchy.fcluster(tree, rule.gap, "distance")
+        if camp.max() < LEAST_CAMPS:
+            return None
+        camp = camp if camp.max() <= MOST_CAMP_FOLDS else hierarchy.fcluster(tree, MOST_CAMP_FOLDS, "maxclust")
+        folds[tuple(cells.T)] = camp[KDTree(places + 0.5).query((cells + 0.5) / scale)[1]]
+    else:
+        folds[tuple(cells.T)] = 1
+    labels = Labels.from_stack_cells(classes, folds, sites, rule, scale)
+    return folds if labels.fold_numbers and _can_hold_out(labels, LEAST_SHARE) else None
+
+
+def no_folds(classes: Ints) -> Ints:
+    """All the labelled ground is trained on, and nothing can be tested."""
+    return np.where(classes == UNLABELLED, UNLABELLED, TRAINING_ONLY).astype(np.uint8)
+
+
+def _can_hold_out(labels: Labels, least_occurrences: float) -> bool:
     return all(
-        labels.holds_both_classes(ground, LEAST_PER_FOLD)
+        labels.holds_both_classes(ground, least_occurrences)
         for fold in labels.fold_numbers
         for ground in (labels.scored_ground(fold), labels.training_ground(labels.withheld(fold)))
     )

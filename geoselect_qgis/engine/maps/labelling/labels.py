@@ -9,11 +9,13 @@ from scipy import ndimage
 
 from ...arrays import Floats, Ints, Mask, Window, bounding_window
 from ...evidence.resampling import Scale, scaled_shape
-from ..patches import PATCH_CELLS, REACH
+from ..patches import CONTEXT_REACH, PATCH_CELLS
 
 NEGATIVE, POSITIVE, INTERIM = 0, 1, 2
 UNLABELLED = 255  # in classes and in folds
 TRAINING_ONLY = 0  # in folds, which count from 1
+
+LEAST_TO_SELECT = 8  # occurrences: with fewer, any choice that hidden folds made would be luck
 
 Folds = tuple[int, ...]
 
@@ -94,7 +96,7 @@ class Labels:
         working_classes[moved.where(~barren).cells] = POSITIVE
         holes = barren & (working_classes[moved.cells] == NEGATIVE)
         rows, columns = (
-            slice(max(0, part.start - REACH), min(size, part.stop + REACH))
+            slice(max(0, part.start - CONTEXT_REACH), min(size, part.stop + CONTEXT_REACH))
             for part, size in zip(bounding_window(working_folds != UNLABELLED), shape, strict=True)
         )
         moved = Sites(moved.positions - (rows.start, columns.start), sites.shares, sites.weights)
@@ -107,7 +109,7 @@ class Labels:
 
     @cached_property
     def fixed_split(self) -> bool:
-        """Whether the folds divide a validation area, and so are never trained on."""
+        """Whether the folds divide a validation area, and so are never trained on, or there are none at all."""
         return bool((self.folds == TRAINING_ONLY).any())
 
     @cached_property
@@ -146,7 +148,8 @@ class Labels:
     @cached_property
     def nests(self) -> bool:
         """Whether a search can be run beside every holdout, which is what it takes to score a selection."""
-        return all(self.search_folds(fold) for fold in self.fold_numbers)
+        scored = self.sites.count(self.folds != TRAINING_ONLY)
+        return scored >= LEAST_TO_SELECT and all(self.search_folds(fold) for fold in self.fold_numbers)
 
     def search_folds(self, holdout: int | None) -> Folds:
         """The folds that a search can validate on without seeing the holdout."""

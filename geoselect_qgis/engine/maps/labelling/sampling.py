@@ -30,11 +30,20 @@ class Sampler:
         return self.labels.sites.where(self.ground[self.labels.sites.cells])
 
     @cached_property
-    def _site_weights(self) -> Floats:
+    def _crowding(self) -> Floats:
         """A crowded camp counts for more than a lone showing, but not in proportion."""
         sites = self.sites
         nearby = KDTree(sites.positions).query_ball_point(sites.positions, REACH, return_length=True)
-        return sites.weights * sites.shares / np.sqrt(np.maximum(1, nearby * sites.shares))
+        return np.sqrt(np.maximum(1, nearby * sites.shares))
+
+    @cached_property
+    def site_weights(self) -> Floats:
+        return self.sites.weights * self.sites.shares / self._crowding
+
+    @cached_property
+    def separate_sites(self) -> float:
+        """How many lone showings the sites are worth."""
+        return max(1.0, float((self.sites.shares / self._crowding).sum()))
 
     @cached_property
     def _cells(self) -> dict[int, Ints]:
@@ -51,12 +60,19 @@ class Sampler:
         return rng.choice(cells, count, p=weights / weights.sum())
 
     def negatives(self, count: int, rng: np.random.Generator) -> Ints:
-        """Ground with no known deposit, and up to a third from barren holes, each drawn as often as a deposit."""
-        cells = cells_at(rng.choice(self._cells[NEGATIVE], count), self.ground.shape)
+        """Ground with no known deposit near it."""
+        return self._with_barren(cells_at(rng.choice(self._cells[NEGATIVE], count), self.ground.shape), rng)
+
+    def background(self, count: int, rng: np.random.Generator) -> Ints:
+        """Ordinary ground, beside the deposits too, in no order."""
+        return self._with_barren(rng.permutation(self.anywhere(count, rng)), rng)
+
+    def _with_barren(self, cells: Ints, rng: np.random.Generator) -> Ints:
+        """Up to a third become barren holes, each drawn as often as a deposit."""
         barren = self.labels.barren
         holes = np.column_stack(barren.where(self.ground[barren.cells]).cells)
         if len(holes):
-            drilled = rng.random(count) < min(1 / 3, len(holes) / self.sites.count())
+            drilled = rng.random(len(cells)) < min(1 / 3, len(holes) / self.sites.count())
             cells[drilled] = rng.choice(holes, drilled.sum())
         return cells
 
@@ -65,7 +81,7 @@ class Sampler:
 
         Reweighing is a Bayesian bootstrap, so that an ensemble's spread shows what hangs on a few camps.
         """
-        weights = self._site_weights
+        weights = self.site_weights
         if reweigh_camps:
             camp = camps(self.sites)
             weights = weights * rng.exponential(size=camp.max() + 1)[camp]

@@ -12,7 +12,7 @@ from .labels import NEGATIVE, POSITIVE, Folds, Labels, Sites
 CELLS = {"background": 900, "positives": 200, "negatives": 100}  # drawn from each fold
 METRICS = ("auc", "reward")
 
-Logits = Mapping[int, Floats]  # for each fold, on its validation cells
+Logits = Mapping[int, Floats]  # for each fold, on its validation cells, which lie along the last axis
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,11 @@ class ValidationCells:
 class Validation:
     """The folds on which choices are scored without any sight of a holdout, and what each must be learnt without."""
 
-    def __init__(self, cells: Mapping[int, ValidationCells], withheld: dict[int, Folds], holdout: int | None) -> None:
+    def __init__(
+        self, cells: Mapping[int, ValidationCells], withheld: dict[int, Folds], holdout: int | None, hidden: Folds
+    ) -> None:
         self.withheld = withheld
+        self.hidden = hidden  # the folds that all of them are learnt without
         self.roles = {fold: cells[fold].apart_from(holdout) for fold in withheld}
         shares = np.concatenate([roles.shares for roles in self.roles.values()])
         places = np.concatenate([cells[fold].cells[roles.sites] for fold, roles in self.roles.items()])

@@ -17,7 +17,8 @@ from ...execution.workers import HERE
 from ...progress import SILENT, Progress
 from ..labelling.labels import Folds
 from ..labelling.validation_cells import Logits, Validation
-from ..patches import REACH, trimmed
+from ..patches import REACH
+from ..tiles import Tile
 from ..training.fits import Arrays, Draw, Fit, FitKey, shaped
 from ..training.scaling import Scaling
 from ..training.trainer import Trainer
@@ -33,6 +34,7 @@ class ConvolutionalLearner(Learner):
     """A subset's logit is the mean of its networks'. Each one's weights are stored under its number, by member."""
 
     architecture: ClassVar[str]  # its module in `networks` and its class there
+    needs = ("torch",)
     reach = REACH
     draws_travel_together = True  # to a worker, where those that withhold the same folds share their scaled layers
 
@@ -80,7 +82,7 @@ class ConvolutionalLearner(Learner):
         cls.train(trainer, subset, [draw for own in draws.values() for draw in own], progress)
         networks = cls.networks_of(subset)
         return {
-            fold: np.mean([trainer.fits[draw, groups].logits[fold] for draw in own for groups in networks], 0)
+            fold: np.mean([[trainer.fits[draw, groups].logits[fold] for groups in networks] for draw in own], 1)
             for fold, own in draws.items()
         }
 
@@ -89,9 +91,12 @@ class ConvolutionalLearner(Learner):
         """Train whichever of the subset's networks these draws still lack."""
         networks = cls.networks_of(subset)
         blocks = [networks[start : start + NETWORKS_AT_ONCE] for start in range(0, len(networks), NETWORKS_AT_ONCE)]
-        done = {key for key, fit in trainer.fits.items() if fit.weights}
+
+        def lacks(draw: Draw, groups: Subset) -> bool:
+            return (draw, groups) not in trainer.fits or not trainer.fits[draw, groups].weights
+
         work = [
-            (block, [draw for draw in sorted(set(draws)) if any((draw, groups) not in done for groups in block)])
+            (block, [draw for draw in sorted(set(draws)) if any(lacks(draw, groups) for groups in block)])
             for block in blocks
         ]
         cls.run(trainer, [(block, lacking) for block, lacking in work if lacking], True, progress)
@@ -128,14 +133,14 @@ class ConvolutionalLearner(Learner):
         pairs = zip(self._weights, self.spans, strict=True)
         return [on_tiles(self._architecture(), weights, self.scaling.of(span), self.device) for weights, span in pairs]
 
-    def network_logits(self, tile: Floats) -> Iterable[Floats]:
+    def network_logits(self, tile: Tile) -> Iterable[Floats]:
         """Each network's (member, row, column). It abstains where none of its own layers has a value."""
         for span, networks in zip(self.spans, self._networks, strict=True):
-            own = tile[span.start : span.stop]
-            known = ~np.isnan(trimmed(own, REACH)).all(0)
+            own = tile.values[span.start : span.stop]
+            known = ~np.isnan(tile.centre[span.start : span.stop]).all(0)
             yield networks(own) * known if known.any() else np.zeros((self.members, *known.shape), np.float32)
 
-    def predict(self, tile: Floats, wanted: Mask) -> Floats:
+    def predict(self, tile: Tile, wanted: Mask) -> Floats:
         return sum(self.network_logits(tile), np.zeros((), np.float32)) / len(self.spans)
 
 

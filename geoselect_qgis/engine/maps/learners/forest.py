@@ -1,25 +1,25 @@
-"""A random forest, which adds sharp thresholds and what layers show only together."""
+"""A balanced random forest: each tree gets the deposits' own cells, and as many fresh ones of the background."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
-from ...arrays import Floats, Mask
+from ...arrays import Floats
 from ...evidence.layers import Layer
 from ...trees import Forest
 from ..training.fits import Arrays
-from .per_cell import PerCellLearner
+from .per_cell import Examples, PerCellLearner
 
-TREES = 24  # for each member
-LEAF = 8  # cells
+TREES = 50  # for each member
+MOST_DEPOSITS = 600  # for one tree
 SUREST = 0.98  # a unanimous vote, whose logit would otherwise be infinite
 
 
 class RandomForest(PerCellLearner):
     name = "forest"
-    title = "a random forest on all layers"
-    share = 0.39
+    title = "a balanced random forest"
+    needs = ("sklearn",)
 
     def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
         super().__init__(arrays, layers)
@@ -28,11 +28,18 @@ class RandomForest(PerCellLearner):
             forest.check(1)
 
     @staticmethod
-    def fit_table(table: Floats, positive: Mask, rng: np.random.Generator) -> Arrays:
-        from sklearn.ensemble import RandomForestClassifier
+    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays:
+        from sklearn.tree import DecisionTreeClassifier
 
-        fitted = RandomForestClassifier(TREES, min_samples_leaf=LEAF, random_state=int(rng.integers(2**31)))
-        forest = Forest.of(fitted.fit(table, positive), lambda votes: votes[:, 0, 1] / votes[:, 0].sum(1))
+        count = min(MOST_DEPOSITS, len(examples.deposits))
+        trees = []
+        for seed in rng.integers(2**31, size=TREES).tolist():
+            deposits = rng.choice(examples.deposits, count, p=examples.weights)
+            table = np.r_[deposits, rng.choice(examples.background, count)]
+            trees.append(
+                DecisionTreeClassifier(max_features="sqrt", random_state=seed).fit(table, np.arange(2 * count) < count)
+            )
+        forest = Forest.of(trees, lambda votes: votes[:, 0, 1] / votes[:, 0].sum(1))
         return {"nodes": forest.nodes, "sizes": forest.sizes}
 
     def predict_table(self, standardised: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,14 +10,24 @@ from ...arrays import Floats, Mask, generator
 from ...evidence.layers import Layer, Subset
 from ...progress import Progress
 from ..labelling.labels import Folds
-from ..labelling.sampling import SAMPLES
-from ..training.fits import Arrays, Draw
+from ..tiles import Tile
+from ..training.fits import Arrays
 from ..training.scaling import Scaling
 from ..training.trainer import Trainer
 from .learner import Learner
 
-SITE_SPREAD = 2.0  # cells
-ORDINARY = 6000  # cells, whose values fill the gaps
+BACKGROUND_CELLS = 2000  # fresh ones for each member
+MOST_SITES = 2000
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Standardised, and without gaps."""
+
+    deposits: Floats  # (site, layer), at the deposits' own cells
+    weights: Floats  # of those, adding up to one: a crowded camp's sites count for less
+    background: Floats  # (cell, layer)
+    separate_sites: float  # how many the deposits are worth
 
 
 class PerCellLearner(Learner):
@@ -27,11 +37,12 @@ class PerCellLearner(Learner):
         super().__init__(arrays, layers)
         self.scaling = Scaling.stored(arrays, len(layers))
         self.members = len({name.partition(".")[0] for name in arrays if "." in name})
+        if not self.members:
+            raise ValueError("members")
 
     @staticmethod
     @abstractmethod
-    def fit_table(table: Floats, positive: Mask, rng: np.random.Generator) -> Arrays:
-        """One member, from standardised (cell, layer)."""
+    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays: ...
 
     @abstractmethod
     def predict_table(self, standardised: Floats) -> Floats:
@@ -39,31 +50,30 @@ class PerCellLearner(Learner):
 
     @classmethod
     def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
-        arrays = trainer.scaling(withheld).of(trainer.evidence.indices(subset)).arrays()
+        layers = trainer.evidence.indices(subset)
+        scaling = trainer.scaling(withheld).of(layers)
+        sampler = trainer.sampler(withheld)
+        arrays = scaling.arrays()
         for member, _ in progress.each(range(members)):
-            draw = Draw(withheld, member)
-            own = trainer.once((cls.name, subset, draw), partial(cls._fit_member, trainer, subset, draw))
+            rng = generator(trainer.seed, "examples", withheld, member)
+            sites = rng.permutation(len(sampler.site_weights))[:MOST_SITES]
+            rows, columns = np.r_[
+                np.column_stack(sampler.sites.cells)[sites], sampler.background(BACKGROUND_CELLS, rng)
+            ].T
+            table = scaling.standardised(trainer.evidence.values[np.array(layers)[:, None], rows, columns])
+            for layer in table:
+                # Gaps take values from the background, or a learner would learn where a survey was flown.
+                known = layer[len(sites) :][~np.isnan(layer[len(sites) :])]
+                layer[np.isnan(layer)] = rng.choice(known, np.isnan(layer).sum()) if len(known) else 0
+                layer *= bool(len(known))
+            deposits, background = np.split(table.T, [len(sites)])
+            weights = sampler.site_weights[sites] / sampler.site_weights[sites].sum()
+            own = cls.fit_member(Examples(deposits, weights, background, sampler.separate_sites), rng)
             arrays |= {f"{member}.{name}": array.astype(np.float32) for name, array in own.items()}
         return arrays
 
-    @classmethod
-    def _fit_member(cls, trainer: Trainer, subset: Subset, draw: Draw) -> Arrays:
-        indices = trainer.evidence.indices(subset)
-        sampler = trainer.sampler(draw.withheld)
-        rng = generator(trainer.seed, "cell models", tuple(draw))
-        positives = sampler.near_sites(SAMPLES // 2, SITE_SPREAD, rng, reweigh_camps=True)
-        rows, columns = np.r_[positives, sampler.negatives(SAMPLES // 2, rng), sampler.anywhere(ORDINARY, rng)].T
-        values = trainer.evidence.values[np.array(indices)[:, None], rows, columns]
-        samples, others = np.split(trainer.scaling(draw.withheld).of(indices).standardised(values), [SAMPLES], 1)
-        for layer, ordinary in zip(samples, others, strict=True):
-            # Gaps take values from ordinary ground, or a learner would learn where a survey was flown.
-            known = ordinary[~np.isnan(ordinary)]
-            layer[np.isnan(layer)] = rng.choice(known, np.isnan(layer).sum()) if len(known) else 0
-            layer *= bool(len(known))
-        return cls.fit_table(np.ascontiguousarray(samples.T), np.arange(SAMPLES) < SAMPLES // 2, rng)
-
-    def predict(self, tile: Floats, wanted: Mask) -> Floats:
-        table = self.scaling.standardised(tile[:, wanted])
+    def predict(self, tile: Tile, wanted: Mask) -> Floats:
+        table = self.scaling.standardised(tile.values[:, wanted])
         table[np.isnan(table)] = 0
         logits = np.zeros((self.members, *wanted.shape), np.float32)
         logits[:, wanted] = self.predict_table(table)

@@ -1,64 +1,33 @@
-"""The default recipe: a network for each group, blended with the other learners. Every fold is held out in turn."""
+"""The default recipe: the instant one's learners, and a network for each group where hidden folds vote for it."""
 
-import numpy as np
-
-from ...arrays import Floats, generator
 from ...progress import Progress
-from ...search.strategy import Choice
-from ..blend import REPEATS
 from ..learners.learner import Learner
-from ..learners.registry import LEARNERS
+from ..learners.registry import installed
 from ..learners.ring_networks import RingNetworks
-from ..selection.objective import MapObjective
-from ..selection.recommendation import all_that_may_help
 from ..settings import Searching
 from ..training.fits import Draw
 from ..training.trainer import Trainer
+from .instant import InstantRecipe, repeats_of
 from .recipe import Recipe
 
 
-class SharedFitsObjective(MapObjective):
-    """From `repeats` networks of each group, trained beforehand. Further scores of a subset mix those at random."""
-
-    def __init__(self, trainer: Trainer, holdout: int | None, metric: str, repeats: int) -> None:
-        super().__init__(trainer, holdout, metric)
-        self._repeats = repeats
-        self._random = generator(trainer.seed, "objective", holdout)
-        self._logits = {}  # for each fold, (repeat, group, cell)
-        for fold, withheld in self.folds.withheld.items():
-            draws = [Draw(withheld, repeat) for repeat in range(repeats)]
-            fits = [[trainer.fits[draw, (group,)] for group in trainer.evidence.groups] for draw in draws]
-            self._logits[fold] = np.array([[fit.logits[fold] for fit in own] for own in fits])
-
-    def __call__(self, choice: Choice, repeat: int, progress: Progress) -> float:
-        repeats = repeat if repeat < self._repeats else self._random.integers(self._repeats, size=len(choice))
-        return self.folds.score({fold: own[repeats, choice].mean(0) for fold, own in self._logits.items()}, self.metric)
-
-    def site_ranks(self, choice: Choice) -> Floats:
-        each = [{fold: own[n, choice].mean(0) for fold, own in self._logits.items()} for n in range(self._repeats)]
-        return np.mean([self.folds.ranks(logits) for logits in each], 0)
-
-
-class FastRecipe(Recipe):
+class FastRecipe(InstantRecipe):
     name = "fast"
     epochs = 4
-    cheap_subsets = True
-    recommend = staticmethod(all_that_may_help)
+    rivals = Recipe.rivals
+    spent = Recipe.spent  # the budget is of the networks' training, which is over before any search
 
     def learners(self) -> list[type[Learner]]:
-        return [learner for learner in LEARNERS.values() if learner.share]
-
-    def objective(self, trainer: Trainer, holdout: int | None, searching: Searching) -> MapObjective:
-        return SharedFitsObjective(trainer, holdout, searching.metric, max(REPEATS, searching.strategy.repeats))
+        return [learner for learner in installed() if learner.share is not None]
 
     def holdouts(self, trainer: Trainer, searching: Searching, members: int, progress: Progress) -> list[int]:
         """Trains every group's networks. One that lacks two folds serves the searches beside both."""
         labels = trainer.labels
         groups = trainer.evidence.groups
-        repeats = range(max(REPEATS, searching.strategy.repeats))
+        repeats = range(repeats_of(searching))
 
         def draws(folds: list[int]) -> set[Draw]:
-            searches = [None, *folds] if labels.nests else [None]
+            searches = [each for each in ([None, *folds] if labels.nests else [None]) if labels.search_folds(each)]
             grounds = {withheld for each in searches for withheld in trainer.validation(each).withheld.values()}
             ensembles = {Draw(labels.withheld(fold), member) for fold in folds for member in range(members)}
             return ensembles | {Draw(withheld, repeat) for withheld in grounds for repeat in repeats}

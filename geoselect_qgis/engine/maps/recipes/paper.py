@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...arrays import Floats
 from ...execution.workers import HERE
-from ...progress import Progress
+from ...progress import SILENT, Progress
 from ...search.strategy import Choice, Space, best_first
 from ..labelling.validation_cells import Validation
 from ..learners.learner import Learner
@@ -24,7 +24,7 @@ class FitForEachObjective(MapObjective):
         super().__init__(trainer, holdout, metric)
         self._withheld = next(iter(self.folds.withheld.values()))
         sharing = {fold: withheld for fold, withheld in self.folds.withheld.items() if withheld == self._withheld}
-        self.folds = Validation(trainer.cells, sharing, holdout)
+        self.folds = Validation(trainer.cells, sharing, holdout, self.folds.hidden)
         self._trained = Counter[Choice]()
         # A budget is checked before each fit, which a whole batch at once would overrun.
         if trainer.workers is not HERE and not trainer.budget.limited:
@@ -47,14 +47,13 @@ class FitForEachObjective(MapObjective):
             self.trainer.fits[Draw(self._withheld, repeat), self.subset(choice)].logits, self.metric
         )
 
-    def site_ranks(self, choice: Choice) -> Floats:
+    def site_ranks(self, choice: Choice, progress: Progress = SILENT) -> Floats:
         return self.folds.ranks(self.trainer.fits[Draw(self._withheld, 0), self.subset(choice)].logits)
 
 
 class PaperRecipe(Recipe):
     name = "paper"
     epochs = 100
-    cheap_subsets = False
 
     def learners(self) -> list[type[Learner]]:
         return [PaperNetwork]
@@ -66,7 +65,9 @@ class PaperRecipe(Recipe):
         trainer.require(2 * members + 1)  # one score, and ensembles with and without selection
         return trainer.labels.richest_first()[:1]
 
-    def objective(self, trainer: Trainer, holdout: int | None, searching: Searching) -> MapObjective:
+    def objective(
+        self, trainer: Trainer, holdout: int | None, searching: Searching, progress: Progress
+    ) -> MapObjective:
         return FitForEachObjective(trainer, holdout, searching.metric)
 
     def spent(self, trainer: Trainer, members: int) -> bool:

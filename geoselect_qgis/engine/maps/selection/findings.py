@@ -7,6 +7,11 @@ from ...search.estimates import Estimate
 from ...search.verdict import BETTER, UNDECIDED, Comparison
 from ..learners.registry import LEARNERS
 
+UNTESTED = (
+    "This map is untested: there are too few separate camps to hide any, so it has no HOLDOUT_AUC. It shows ground "
+    "that resembles the known deposits, and nothing here says whether that finds others."
+)
+
 
 def rival_title(name: str) -> str:
     """For a key of `Selection.rivals`."""
@@ -60,7 +65,7 @@ class Selection:
     groups: Subset
     candidates: Subset
     single_layers: bool  # whether groups and candidates name layers
-    auc: Estimate
+    auc: Estimate | None  # None where there were too few camps to hold any out
     rivals: dict[str, Comparison]  # "all", and then learners by name
     chosen_share: dict[str, float]  # of the holdouts' searches that chose each candidate
     shares: dict[str, float]  # of each learner in the map
@@ -74,21 +79,29 @@ class Selection:
     front: tuple[SubsetScore, ...]  # those that nothing cheaper beats, the cheapest first
     subsets: tuple[SubsetScore, ...]  # best first; these scores chose the winner, so they flatter it
     history: tuple[float, ...]  # every score, in order
-    value: SurveyValue | None = None  # with the fast recipe
+    value: SurveyValue | None = None  # except with the paper's recipe
 
     @property
-    def holdout_auc(self) -> float:
-        return self.auc.value
+    def holdout_auc(self) -> float | None:
+        return self.auc.value if self.auc else None
 
     @property
-    def holdout_auc_all(self) -> float:
-        return self.rivals["all"].score.value
+    def holdout_auc_all(self) -> float | None:
+        return self.rivals["all"].score.value if self.auc else None
 
     @property
     def verdict(self) -> str:
-        return self.rivals["all"].verdict
+        return self.rivals["all"].verdict if self.auc else "untested"
+
+    @property
+    def best_rival(self) -> str:
+        """Of the methods that a user might run instead."""
+        others = [name for name in self.rivals if name not in ("all", "networks")]
+        return max(others, key=lambda name: self.rivals[name].score.value)
 
     def in_words(self) -> list[str]:
+        if self.auc is None:
+            return [f"Selected: {', '.join(self.groups)}, which is everything.", UNTESTED]
         folds = len(self.holdouts)
         count = sum(holdout.occurrences for holdout in self.holdouts)
         chosen = [f"{name} in {share * folds:.0f}" for name, share in self.chosen_share.items() if share]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ...arrays import Floats
 from ...evidence.layers import Subset
-from ...progress import Progress
+from ...progress import SILENT, Progress
 from ...search.strategy import Choice
 from ..training.trainer import Trainer
 
@@ -28,5 +28,5 @@ class MapObjective(ABC):
     def __call__(self, choice: Choice, repeat: int, progress: Progress) -> float: ...
 
     @abstractmethod
-    def site_ranks(self, choice: Choice) -> Floats:
+    def site_ranks(self, choice: Choice, progress: Progress = SILENT) -> Floats:
         """The share of its fold that each of the validation's sites outranks. Their weighted mean is the AUC."""

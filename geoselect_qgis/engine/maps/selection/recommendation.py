@@ -13,7 +13,8 @@ CONTENDERS = 256
 STABLE_SHARE = 0.25
 CLEAR_SKILL = 2.5  # standard errors above chance
 COMPARABLE_SKILL = 1 / 3  # of the best group's
-DOUBTFUL_SKILL = 1 / 2  # of the core's, which a group might reach but for one standard error
+DOUBTFUL_SKILL = 1 / 2  # of the core's
+DOUBT = 1.5  # standard errors, within which a group might reach that
 
 
 def all_that_may_help(values: dict[Choice, float], objective: MapObjective, space: Space) -> Choice:
@@ -26,10 +27,22 @@ def all_that_may_help(values: dict[Choice, float], objective: MapObjective, spac
     errors = np.array([clustered_error(ranks, sites.shares, camps(sites)) for ranks in alone])
     clear = skills >= CLEAR_SKILL * errors
     best = skills[list(stable)].max()
-    core = tuple(group for group in stable if clear[group] or skills[group] >= min(best, COMPARABLE_SKILL * best))
-    together = np.average(objective.site_ranks(core), weights=sites.shares) - 0.5
-    doubtful = skills + errors >= DOUBTFUL_SKILL * together
+    comparable = skills >= min(best, COMPARABLE_SKILL * best)
+    core = tuple(group for group in stable if clear[group] or comparable[group] or _missed(group, stable, objective))
+    # The core won partly by luck, so its skill is marked down by a standard error.
+    ranks = objective.site_ranks(core)
+    together = np.average(ranks, weights=sites.shares) - 0.5 - clustered_error(ranks, sites.shares, camps(sites))
+    doubtful = skills + DOUBT * errors >= DOUBTFUL_SKILL * together
     return tuple(sorted({*core, *space.forced, *np.flatnonzero(clear | doubtful).tolist()}))
+
+
+def _missed(group: int, among: Choice, objective: MapObjective) -> bool:
+    """Whether the others clearly do worse without it, as where two groups help only together."""
+    sites = objective.folds.sites
+    losses = objective.site_ranks(among) - objective.site_ranks(tuple(each for each in among if each != group))
+    return bool(
+        np.average(losses, weights=sites.shares) > CLEAR_SKILL * clustered_error(losses, sites.shares, camps(sites))
+    )
 
 
 def _stable_groups(contenders: list[Choice], objective: MapObjective) -> Choice:

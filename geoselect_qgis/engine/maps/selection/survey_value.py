@@ -1,6 +1,6 @@
 """What each group is worth on unseen ground. No figure is flattered: its subset was fixed before its fold was seen."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from itertools import combinations
 
@@ -22,12 +22,11 @@ ENUMERABLE = 8
 
 
 class Valuer:
-    """`objective_without` gives the objective of a search that must not see a fold, or that may see them all."""
+    """From an objective that sees every fold."""
 
-    def __init__(self, objective_without: Callable[[int | None], MapObjective], progress: Progress) -> None:
-        self._objective_without = objective_without
+    def __init__(self, objective: MapObjective, progress: Progress) -> None:
+        self._objective = objective
         self._progress = progress
-        self._objective = objective_without(None)
         folds = self._objective.folds
         self._fold_of_site = np.repeat(list(folds.roles), [len(roles.shares) for roles in folds.roles.values()])
         self._judge = AucJudge([folds.sites.where(self._fold_of_site == fold) for fold in folds.roles])
@@ -35,7 +34,11 @@ class Valuer:
 
     def _site_ranks(self, choice: Choice) -> Floats:
         self._progress.update(0)
-        return self._objective.site_ranks(choice) if choice else np.full(len(self._fold_of_site), 0.5)
+        return (
+            self._objective.site_ranks(choice, self._progress.still)
+            if choice
+            else np.full(len(self._fold_of_site), 0.5)
+        )
 
     def groups(self) -> tuple[GroupValue, ...]:
         """The most valuable first."""
@@ -60,19 +63,24 @@ class Valuer:
         values.sort(key=lambda each: (each.alone.low <= 0.5, -each.lost_with_stand_ins.value, -each.alone.value))
         return tuple(values)
 
-    def budgets(self, space: Space, tried: Iterable[Choice]) -> tuple[BestForBudget, ...]:
-        """The cheapest first. Each fold is scored with the set that the other folds would have bought."""
+    def budgets(
+        self, space: Space, tried: Iterable[Choice], buyers: dict[int, MapObjective]
+    ) -> tuple[BestForBudget, ...]:
+        """The cheapest first. Each fold is scored with the set that the other folds would have bought.
+
+        `buyers` has the objective of the search beside each fold.
+        """
         free = space.free().candidates
         pool = sorted({*tried, *(map(space.whole, all_choices(free)) if free <= ENUMERABLE else ())})
 
         def front(objective: MapObjective) -> list[Choice]:
-            ranks = {choice: objective.site_ranks(choice) for choice, _ in self._progress.each(pool)}
+            ranks = {choice: objective.site_ranks(choice, part) for choice, part in self._progress.each(pool)}
             shares = objective.folds.sites.shares
             return pareto_front(
                 {choice: float(np.average(ranks[choice], weights=shares)) for choice in pool}, space.cost
             )
 
-        fronts = {fold: front(self._objective_without(fold)) for fold in self._objective.folds.roles}
+        fronts = {fold: front(buyers[fold]) for fold in self._objective.folds.roles}
         budgets = []
         for choice in front(self._objective):
             cost = space.cost(choice)

@@ -20,8 +20,19 @@ from .scaling import Scaling
 Made = TypeVar("Made")
 
 
+class Keeper:
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """Whatever was made under this key before, or else a new one."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+
 @dataclass(eq=False)
-class Trainer:
+class Trainer(Keeper):
     """Only its fields travel to a cluster's workers, and each of those then keeps its own work."""
 
     evidence: Evidence
@@ -30,13 +41,14 @@ class Trainer:
     seed: int
 
     def __post_init__(self) -> None:
+        super().__init__()
         self.fits: dict[FitKey, Fit] = {}  # the networks'
         self.count = self.resumed = 0
         self.workers: Workers = HERE
         self.budget = Budget()
         self.jobs_at_once: int | None = None  # by default, what suits the device
+        self.latest: tuple[Folds | None, Any] = (None, None)  # a context table, and the folds that it is without
         self._journal: Journal | None = None
-        self._kept: dict[Hashable, Any] = {}
 
     @cached_property
     def device(self) -> str:
@@ -44,12 +56,6 @@ class Trainer:
         from .device import choose_device
 
         return choose_device()
-
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
-        """Whatever was made under this key before, or else a new one."""
-        if key not in self._kept:
-            self._kept[key] = make()
-        return self._kept[key]
 
     def sampler(self, withheld: Folds) -> Sampler:
         return self.once(("sampler", withheld), lambda: Sampler(self.labels, self.labels.training_ground(withheld)))
@@ -66,8 +72,12 @@ class Trainer:
 
     def validation(self, holdout: int | None) -> Validation:
         hidden = () if holdout is None else (holdout,)
-        withheld = {fold: self.labels.withheld(fold, *hidden) for fold in self.labels.search_folds(holdout)}
-        return Validation(self.cells, withheld, holdout)
+
+        def made() -> Validation:
+            withheld = {fold: self.labels.withheld(fold, *hidden) for fold in self.labels.search_folds(holdout)}
+            return Validation(self.cells, withheld, holdout, self.labels.withheld(*hidden))
+
+        return self.once(("validation", holdout), made)
 
     def resume(self, journal: Journal) -> None:
         self._journal = journal

@@ -9,7 +9,8 @@ import torch
 from ....arrays import Floats, Ints, Mask, windows
 from ....evidence.layers import Evidence, Subset, group_coverage
 from ....progress import Progress
-from ...patches import REACH, mirrored
+from ...patches import REACH
+from ...tiles import mirrored
 from ...training.scaling import Scaling
 
 SIDE = 2 * REACH + 1
@@ -57,7 +58,7 @@ class Cube:
             strip = squashed(raw, scaling.of(indices), device)
             values[REACH + rows.start : REACH + rows.stop, REACH:-REACH] = strip.permute(1, 2, 0)
         for view, size in ((values, height), (values.transpose(0, 1), width)):
-            source = torch.from_numpy(mirrored(slice(0, size), size) + REACH).to(device)
+            source = torch.from_numpy(mirrored(slice(0, size), size, REACH)[0] + REACH).to(device)
             view[:REACH] = view[source[:REACH]]
             view[-REACH:] = view[source[-REACH:]]
         return cls(values, known, {group: len(evidence.members[group]) for group in groups})

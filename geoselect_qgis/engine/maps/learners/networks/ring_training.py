@@ -21,7 +21,7 @@ from .shapes import ring_shapes
 BATCH = 78
 PEAK_RATE = 0.02
 WARM_UP = 0.2  # of the steps
-SITE_SPREAD = 1.0  # cells
+SITE_SPREAD = 0.4  # cells: enough for a site that is a little misplaced, and too little to smear a ring
 LEVEL_NOISE = 0.5  # of a layer's spread: shifting whole patches stops a network knowing a camp by its exact values
 RIDGE, LASSO = 0.1, 0.2  # against few camps these bite harder, and the lasso silences whole layers
 

@@ -29,7 +29,7 @@ class RandomForest:
         seed = int(rng.integers(2**31))
         forest = RandomForestRegressor(trees, min_samples_leaf=leaf, max_features=0.7, random_state=seed)
         forest.fit(inputs, targets if targets.shape[1] > 1 else targets[:, 0])
-        return cls(Forest.of(forest, lambda values: values[:, :, 0]))
+        return cls(Forest.of(forest.estimators_, lambda values: values[:, :, 0]))
 
     def predict(self, inputs: Floats) -> Floats:
         """The whole forest is one member."""

@@ -1,0 +1,123 @@
+"""What the context learners share. They need only numpy and scipy, and fit a subset in milliseconds."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from ...arrays import Floats, Ints, Mask
+from ...evidence.layers import Layer, Subset
+from ...progress import Progress
+from ..labelling.labels import Folds
+from ..labelling.validation_cells import Logits, Validation
+from ..patches import CONTEXT_REACH
+from ..tiles import Tile
+from ..training.context_features import ContextScaling
+from ..training.context_table import ContextTable
+from ..training.fits import Arrays, shaped
+from ..training.trainer import Trainer
+from .learner import Learner
+
+TILE_ROWS = 128
+TILE_VALUES = 4_000_000  # cells times layers, each of which has eight features
+EVEN_ODDS = 1.0  # standard deviations above ordinary ground, at which a score is one half
+USUAL_SITES = 20  # ridges are stated for so many separate sites, and grow as there are fewer
+
+
+class ContextLearner(Learner):
+    """A member's logit is `loads` times some `design` of the features, plus an `offset`."""
+
+    reach = CONTEXT_REACH
+
+    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
+        super().__init__(arrays, layers)
+        self._scaling = ContextScaling.stored(arrays, len(layers))
+        self.members = len(shaped(arrays, "offset", -1, 1))
+        shaped(arrays, "loads", self.members, self.terms(arrays, len(layers)))
+
+    @staticmethod
+    @abstractmethod
+    def terms(arrays: Arrays, layers: int) -> int:
+        """How many the design has. Raises ValueError if its own arrays are not sound."""
+
+    @staticmethod
+    @abstractmethod
+    def design(arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice) -> Floats:
+        """From some layers of (layer, feature, cell) and (layer, cell), to (term, cell)."""
+
+    @classmethod
+    @abstractmethod
+    def learn(
+        cls, table: ContextTable, layers: list[int], groups: Ints, grounds: list[Folds], members: int
+    ) -> list[Arrays]:
+        """A fit without each set of folds in `grounds`. `groups` numbers each layer's group."""
+
+    @classmethod
+    def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
+        table = ContextTable.of(trainer, withheld, progress)
+        layers = trainer.evidence.indices(subset)
+        (arrays,) = cls.learn(table, layers, _group_numbers(trainer, subset), [withheld], members)
+        return {name: array.astype(np.float32) for name, array in (arrays | table.scaling.arrays(layers)).items()}
+
+    @classmethod
+    def validate(cls, trainer: Trainer, subset: Subset, folds: Validation, members: int, progress: Progress) -> Logits:
+        """The members' mean needs no members. All the folds share a scaling, which reads evidence and no label."""
+        table = ContextTable.of(trainer, folds.hidden, progress)
+        layers = trainer.evidence.indices(subset)
+        fits = cls.learn(table, layers, _group_numbers(trainer, subset), list(folds.withheld.values()), 1)
+        return {
+            fold: cls._logits(arrays, *table.validation[fold], layers)
+            for fold, arrays in zip(folds.withheld, fits, strict=True)
+        }
+
+    @classmethod
+    def _logits(cls, arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice = slice(None)) -> Floats:
+        return arrays["loads"] @ cls.design(arrays, features, known, layers) + arrays["offset"]
+
+    def _features(self, tile: Tile, wanted: Mask) -> tuple[Floats, Mask]:
+        """A model's context learners have one scaling, so the first does this for them all."""
+        if "context" not in tile.shared:
+            tile.shared["context"] = self._scaling(tile, wanted)
+        return tile.shared["context"]
+
+    def tile_shape(self) -> tuple[int, int]:
+        return TILE_ROWS, int(np.clip(TILE_VALUES // TILE_ROWS // len(self._scaling.knots), 32, 512))
+
+    def predict(self, tile: Tile, wanted: Mask) -> Floats:
+        logits = np.zeros((self.members, *wanted.shape), np.float32)
+        logits.reshape(self.members, -1)[:, np.flatnonzero(wanted)] = self._logits(
+            self.arrays, *self._features(tile, wanted)
+        )
+        return logits
+
+    def attribute(self, tile: Tile, wanted: Mask) -> Floats:
+        features, known = copy.deepcopy(self._features(tile, wanted))
+        whole = self._logits(self.arrays, features, known).mean(0)
+        falls = np.zeros((len(self.groups), *wanted.shape), np.float32)
+        for fall, layers in zip(falls, self.groups, strict=True):
+            taken = features[layers], known[layers]
+            features[layers] = known[layers] = 0
+            fall[wanted] = whole - self._logits(self.arrays, features, known).mean(0)
+            features[layers], known[layers] = taken
+        return falls
+
+
+def _group_numbers(trainer: Trainer, subset: Subset) -> Ints:
+    return np.repeat(np.arange(len(subset)), [len(trainer.evidence.members[group]) for group in subset])
+
+
+def ridge_solve(covariance: Floats, ridge: Floats | float, contrast: Floats) -> Floats:
+    """Fisher's discriminant, with shrinkage: (covariance + diagonal ridge)⁻¹ × contrast."""
+    normal = covariance.copy()
+    normal.flat[:: len(normal) + 1] += ridge
+    factor = linalg.cho_factor(normal.T, overwrite_a=True, check_finite=False)
+    return linalg.cho_solve(factor, contrast, check_finite=False)
+
+
+def calibrated(loads: Floats, means: Floats, covariance: Floats) -> Arrays:
+    """From (term, member) and the background's moments, to logits that count its standard deviations."""
+    plain = loads.mean(1)
+    scaled = loads.T / np.sqrt(max(plain @ covariance @ plain, 1e-12), dtype=np.float32)
+    return {"loads": scaled, "offset": -(scaled @ means)[:, None] - np.float32(EVEN_ODDS)}

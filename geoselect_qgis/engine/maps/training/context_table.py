@@ -1,0 +1,119 @@
+"""The context features of a few thousand cells, from which any subset can be fitted without the rasters."""
+
+import numpy as np
+
+from ...arrays import Floats, Ints, Mask, generator, windows
+from ...progress import Progress
+from ..labelling.labels import Folds
+from ..patches import CONTEXT_REACH, REACH
+from ..tiles import Tile
+from .context_features import FEATURES, ContextScaling, context_features, rank_knots
+from .trainer import Keeper, Trainer
+
+RANKED_CELLS = 20_000
+SCALED_CELLS = 10_000  # so many, that a small survey's centre is sure: an error in it would show its outline
+BACKGROUND_CELLS = 2400
+MOST_SITES = 4000
+TILE = (128, 512)
+# For each feature, so that a rare class or a perfectly smooth layer is not blown up.
+LEAST_SPREADS = np.array([0.25 if "rough" in name else 0.1 for name in FEATURES], np.float32)
+
+
+class ContextTable(Keeper):
+    """Scaled on the ground that `withheld` leaves. Its examples are background cells, and then that ground's sites."""
+
+    def __init__(self, trainer: Trainer, withheld: Folds, progress: Progress) -> None:
+        super().__init__()
+        self._trainer = trainer
+        sampler = trainer.sampler(withheld)
+        rng = generator(trainer.seed, "context", withheld)
+        rows, columns = sampler.anywhere(RANKED_CELLS, rng).T
+        ranks = np.array([rank_knots(layer[rows, columns]) for layer in trainer.evidence.values], np.float32)
+        sites = rng.permutation(np.column_stack(sampler.sites.cells))[:MOST_SITES]
+        self._cells = np.r_[sampler.background(BACKGROUND_CELLS, rng), sites]
+        # A validation area's folds are all withheld, and a search still scores on some of them.
+        scored = [fold for fold in trainer.cells if trainer.labels.fixed_split or fold not in withheld]
+        parts = [self._cells, sampler.anywhere(SCALED_CELLS, rng), *(trainer.cells[fold].cells for fold in scored)]
+        features = _features_at(trainer.evidence.values, ranks[:, 0], ranks[:, 1], np.concatenate(parts), progress)
+        examples, ordinary, *folds = map(np.copy, np.split(features, np.cumsum(list(map(len, parts)))[:-1], 2))
+        self.scaling = _scaling(ranks[:, 0], ranks[:, 1], ordinary)
+        # Each is (layer, feature, cell), with where each layer has a value.
+        self.features, self.known = self._standardised(examples)
+        self.validation = dict(zip(scored, map(self._standardised, folds), strict=True))
+        self.background = self.features[..., :BACKGROUND_CELLS]
+        self.cover = self.known[:, :BACKGROUND_CELLS].mean(1, np.float32).clip(min=1 / BACKGROUND_CELLS)
+        ordinary, known = self._standardised(ordinary)
+        self.variances = np.square(ordinary).sum(2) / known.sum(1, np.float32, keepdims=True).clip(min=1)
+
+    def _standardised(self, features: Floats) -> tuple[Floats, Mask]:
+        known = ~np.isnan(features[:, 0])
+        self.scaling.standardise(features)
+        return features, known
+
+    @classmethod
+    def of(cls, trainer: Trainer, withheld: Folds, progress: Progress) -> "ContextTable":
+        """Only the latest is kept, since holdouts come one after another."""
+        if trainer.latest[0] != withheld:
+            trainer.latest = (None, None)  # frees the last one first
+            trainer.latest = (withheld, cls(trainer, withheld, progress))
+        return trainer.latest[1]
+
+    def contrast(self, withheld: Folds, members: int) -> Floats:
+        """(example, member): weights that give the deposits' mean less the background's, without some further folds.
+
+        Members reweigh the camps, and average to the plain mean. A little of the background joins their deposits too,
+        since one camp cannot show how unlike it the next may be.
+        """
+        return self.once(("contrast", withheld, members), lambda: self._contrast(withheld, members))
+
+    def feature_contrast(self, withheld: Folds, members: int) -> Floats:
+        """(layer, feature, member): those weights, applied to the features."""
+        return self.once(("features", withheld, members), lambda: self.features @ self.contrast(withheld, members))
+
+    def separate_sites(self, withheld: Folds) -> float:
+        return self._trainer.sampler(withheld).separate_sites
+
+    def random(self, *purpose: object) -> np.random.Generator:
+        return generator(self._trainer.seed, *purpose)
+
+    def _contrast(self, withheld: Folds, members: int) -> Floats:
+        sampler = self._trainer.sampler(withheld)
+        rng = self.random("members", withheld)
+        background, sites = (tuple(cells.T) for cells in np.split(self._cells, [BACKGROUND_CELLS]))
+        plain = _at(sampler.sites.cells, sampler.site_weights, sites, sampler.ground.shape)
+        camp = np.unique(np.column_stack(sites) // REACH, axis=0, return_inverse=True)[1].ravel()
+        deposits = plain[:, None] * rng.exponential(size=(camp.max() + 1, members))[camp]
+        unseen = rng.normal(size=(BACKGROUND_CELLS, members)) / np.sqrt(BACKGROUND_CELLS) / (1 + sampler.separate_sites)
+        changes = np.r_[unseen, deposits / deposits.sum(0)]
+        ground = sampler.ground[background] + 1e-6
+        mean = np.r_[-ground / ground.sum(), plain / plain.sum()]
+        return (mean[:, None] + changes - changes.mean(1, keepdims=True)).astype(np.float32)
+
+
+def _scaling(knots: Floats, scores: Floats, ordinary: Floats) -> ContextScaling:
+    known = ~np.isnan(ordinary)
+    counts = known.sum(2, np.float32).clip(min=1)
+    centres = ordinary.sum(2, where=known) / counts
+    spreads = np.sqrt(np.square(ordinary - centres[..., None]).sum(2, where=known) / counts)
+    return ContextScaling(knots, scores, centres, np.maximum(spreads, LEAST_SPREADS))
+
+
+def _at(cells: tuple[Ints, Ints], values: Floats, wanted: tuple[Ints, ...], shape: tuple[int, ...]) -> Floats:
+    """The values of some cells, looked up at others, and zero where there is none."""
+    grid = np.zeros(shape, np.float32)
+    grid[cells] = values
+    return grid[wanted] + 1e-12
+
+
+def _features_at(values: Floats, knots: Floats, scores: Floats, cells: Ints, progress: Progress) -> Floats:
+    distinct, order = np.unique(cells, axis=0, return_inverse=True)
+    features = np.empty((len(values), len(FEATURES), len(distinct)), np.float32)
+    for window, _ in progress.each(windows(values.shape[1:], *TILE)):
+        corner = np.array([part.start for part in window])
+        wanted = np.zeros([part.stop - part.start for part in window], bool)
+        here = ((distinct >= corner) & (distinct < corner + wanted.shape)).all(1)
+        wanted[tuple((distinct[here] - corner).T)] = True
+        if here.any():
+            tile = Tile.cut(values, range(len(values)), window, CONTEXT_REACH)
+            features[..., here] = context_features(tile, knots, scores, wanted)
+    return features.take(order.ravel(), 2)
