@@ -6,8 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from geoselect_qgis.engine.maps.holdout import NestedSearch
 from geoselect_qgis.engine.maps.recipes.registry import RECIPES
@@ -21,6 +25,7 @@ from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("GEOSELECT_SHARED") or ROOT.parent / "shared")
+FIRST_RELEASE = "f215260"
 MEASURE = """
 import pathlib, resource, subprocess, sys
 subprocess.run(sys.argv[2:], check=True)
@@ -43,6 +48,22 @@ def default_search(plan: Plan, seed: int, strategy: Strategy = Adaptive(), recip
     evidence, labels = synthetic_region(plan, seed).labelled(seed)
     trainer = Trainer(evidence, labels, RECIPES[recipe].epochs, seed)
     return NestedSearch(trainer, RECIPES[recipe], Space(len(evidence.groups)), Searching(strategy), 5).run(SILENT)
+
+
+@contextmanager
+def first_release(folder: Path) -> Iterator[None]:
+    """Within this, `qgis_process` runs version 0.2.0, from the clone's history."""
+    profile = folder / "first-release" / "profiles" / "default"
+    plugin = profile / "python" / "plugins" / "geoselect"
+    if not plugin.exists():
+        subprocess.run(["git", "archive", "--output", folder / "release.zip", FIRST_RELEASE], cwd=ROOT, check=True)
+        with zipfile.ZipFile(folder / "release.zip") as archive:
+            archive.extractall(plugin)
+        (profile / "QGIS").mkdir()
+        (profile / "QGIS" / "QGIS3.ini").write_text("[PythonPlugins]\ngeoselect=true\n")
+    paths = os.environ["PYTHONPATH"].replace(str(ROOT), str(plugin))
+    with patch.dict(os.environ, QGIS_CUSTOM_CONFIG_PATH=str(folder / "first-release"), PYTHONPATH=paths):
+        yield
 
 
 def qgis_process(algorithm: str, **inputs: object) -> tuple[dict[str, Any], float, float]:

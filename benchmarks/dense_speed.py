@@ -11,7 +11,8 @@ from geoselect_qgis.engine.maps.learners.networks.paper import PaperArchitecture
 from geoselect_qgis.engine.maps.learners.networks.ring_training import RingArchitecture
 from geoselect_qgis.engine.maps.learners.registry import LEARNERS
 from geoselect_qgis.engine.maps.model import Predictor, fit_model
-from geoselect_qgis.engine.maps.patches import with_halo
+from geoselect_qgis.engine.maps.patches import REACH
+from geoselect_qgis.engine.maps.tiles import Tile
 from geoselect_qgis.engine.maps.training.device import choose_device, describe_device
 from geoselect_qgis.engine.maps.training.fits import Draw
 from geoselect_qgis.engine.maps.training.trainer import Trainer
@@ -23,7 +24,7 @@ SIDE, PATCHES, ROUNDS = 512, 3000, 7
 device = choose_device()
 print(f"On {describe_device(device)}, with five members. Times are medians of {ROUNDS} alternating rounds.")
 evidence, labels = synthetic_region(Plan(PAPER_SIZE.groups, PAPER_SIZE.planted, (SIDE, SIDE)), 0).labelled()
-values = with_halo(evidence.values, range(len(evidence.layers)), (slice(0, SIDE), slice(0, SIDE)))
+tile = Tile.cut(evidence.values, range(len(evidence.layers)), (slice(0, SIDE), slice(0, SIDE)), REACH)
 cells = np.random.default_rng(0).integers(SIDE, size=(PATCHES, 2))
 for name, architecture in (("networks", RingArchitecture()), ("paper", PaperArchitecture())):
     trainer = Trainer(evidence, labels, 1, 0)
@@ -35,7 +36,7 @@ for name, architecture in (("networks", RingArchitecture()), ("paper", PaperArch
     times = []
     for _ in range(ROUNDS):
         start = time.perf_counter()
-        dense = predictor(values)[0]
+        dense = predictor(tile)[0]
         middle = time.perf_counter()
         batches = map(cube.patches, cube.corners(cells).split(78))
         scores = [torch.stack([each.on_patches(batch).mean(0) for each in members]) for batch in batches]

@@ -17,17 +17,18 @@ from geoselect_qgis.engine.synthetic.regions import Plan
 PLAN = Plan({"a": 1, "b": 1, "c": 2, "d": 4, "e": 8, "f": 3}, {}, (300, 300), deposits=80, camps=16)
 
 
-def one(seed: int) -> Selection:
-    return default_search(PLAN, seed)
+def one(seed: int, recipe: str) -> Selection:
+    return default_search(PLAN, seed, recipe=recipe)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--recipe", default="fast")
     arguments = parser.parse_args()
     with ProcessPoolExecutor(arguments.workers, get_context("spawn")) as pool:
-        runs = list(pool.map(one, range(arguments.seeds)))
+        runs = list(pool.map(one, range(arguments.seeds), [arguments.recipe] * arguments.seeds))
     aucs = np.array([(run.holdout_auc, run.holdout_auc_all, run.subsets[0].mean) for run in runs])
     for name, column in zip(("HOLDOUT_AUC", "HOLDOUT_AUC_ALL", "the search's own best score"), aucs.T, strict=True):
         print(f"{name}: mean {column.mean():.3f} ± {column.std(ddof=1) / len(column) ** 0.5:.3f} (standard error)")

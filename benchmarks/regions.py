@@ -1,9 +1,11 @@
 """The public regions from their raw files to maps, and each one's score by the outside banded holdout.
 
-`shape` is a synthetic region whose deposits have rings and dipoles, with unremarkable centres.
+`shape` is a synthetic region whose deposits have rings and dipoles, with unremarkable centres. Further options, such as
+`--deposits 3`, `--set RECIPE=2` or `--methods geoselect`, go to the holdout.
 """
 
 import argparse
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +24,7 @@ DEPOSITS = {
     "cloncurry": "IOCG_Deposits.shp",
     "south_australia": "copper_occurrences.csv",
 }
+STACKED = ("flin_flon", "halaban", "lachlan", "murchison")  # these come as stacks
 SHAPE = Plan(
     {"magnetics": 2, "gravity": 1, "soil": 4}, {"magnetics": "ring", "gravity": "dipole"}, (300, 300), 80, None, 0.6
 )
@@ -34,6 +37,10 @@ def prepare(region: str, folder: Path) -> Path:
         synthetic, grid = synthetic_region(SHAPE, 0), synthetic_grid(SHAPE.shape)
         write_stack(folder / "stack.tif", synthetic.evidence, grid)
         return write_points(folder / "deposits.gpkg", grid.to_map(synthetic.deposits + 0.5), grid.crs)
+    if region in STACKED:
+        data = require(f"data/regions/{region}")
+        shutil.copyfile(data / "stack.tif", folder / "stack.tif")
+        return data / "sites.gpkg"
     data = require(f"data/{region}")
     if not (folder / "stack.tif").exists():
         subprocess.run(["bash", ROOT / "examples" / f"{region}.sh", data, folder], check=True, stdout=sys.stderr)
@@ -48,9 +55,11 @@ def prepare(region: str, folder: Path) -> Path:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the stacks and maps")
-    parser.add_argument("regions", nargs="*", default=[*DEPOSITS, "shape"])
-    arguments, yardstick = parser.parse_args(), require("yardstick/banded_holdout.py")
+    parser.add_argument("regions", nargs="*", default=[*DEPOSITS, *STACKED, "shape"])
+    arguments, options = parser.parse_known_args()
+    yardstick = require("yardstick/banded_holdout.py")
     for name in arguments.regions:
         deposits = prepare(name, arguments.folder / name)
         print(name, flush=True)
-        subprocess.run([sys.executable, yardstick, arguments.folder / name / "stack.tif", deposits], check=True)
+        stack = arguments.folder / name / "stack.tif"
+        subprocess.run([sys.executable, "-B", yardstick, stack, deposits, *options], check=True)

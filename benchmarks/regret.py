@@ -10,21 +10,20 @@ from pathlib import Path
 import numpy as np
 from regions import DEPOSITS, prepare
 
-from geoselect_qgis.engine.maps.learners.ring_networks import RingNetworks
-from geoselect_qgis.engine.maps.recipes.fast import FastRecipe, SharedFitsObjective
+from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT, Progress
 from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
 from geoselect_qgis.engine.search.strategies.bandit import Bandit
-from geoselect_qgis.engine.search.strategies.exhaustive import all_choices
+from geoselect_qgis.engine.search.strategies.exhaustive import Exhaustive, all_choices
 from geoselect_qgis.engine.search.strategy import Choice, Space, Strategy, best_first, run_search
 from geoselect_qgis.files.rasters.stack import Stack
 from geoselect_qgis.workflows.assemble import assemble_stack
 from geoselect_qgis.workflows.label import label_occurrences
-from geoselect_qgis.workflows.settings import Assembly, Training
+from geoselect_qgis.workflows.settings import Assembly, Searching, Training
 from geoselect_qgis.workflows.train import training_data
 
-NETWORKS, SCORES = 4, 30  # trained for each group and fold; recorded for each subset, by mixing those
+SCORES = 4  # recorded for each subset: they differ only where the networks have a share
 SURVEYS = {"south_australia": [("SA_TMI*", "magnetics"), ("SA_GRAV*", "gravity"), ("SA_RAD*", "radiometrics")]}
 
 
@@ -37,8 +36,7 @@ def recorded(region: str, folder: Path) -> dict[Choice, list[float]]:
         stack = Stack(grouped)
         data = training_data(stack, labels, stack.layers, Training(), 0, SILENT)
         trainer = Trainer(data.evidence, data.labels, FastRecipe.epochs, 0)
-        RingNetworks.validate(trainer, data.evidence.groups, trainer.validation(None), NETWORKS, SILENT)
-        objective = SharedFitsObjective(trainer, None, "auc", NETWORKS)
+        objective = FastRecipe().objective(trainer, None, Searching(Exhaustive(SCORES)), SILENT)
         choices = all_choices(len(trainer.evidence.groups))
         path.write_text(json.dumps([(each, [objective(each, n, SILENT) for n in range(SCORES)]) for each in choices]))
     return {tuple(choice): scores for choice, scores in json.loads(path.read_text())}
