@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from geoselect_qgis.engine.evidence.layers import Evidence
 from geoselect_qgis.engine.maps.holdout import NestedSearch
+from geoselect_qgis.engine.maps.labelling.labels import Labels
 from geoselect_qgis.engine.maps.recipes.registry import RECIPES
 from geoselect_qgis.engine.maps.selection.findings import Selection
 from geoselect_qgis.engine.maps.settings import Searching
@@ -45,7 +47,12 @@ def require(relative: str) -> Path:
 
 
 def default_search(plan: Plan, seed: int, strategy: Strategy = Adaptive(), recipe: str = "fast") -> Selection:
-    evidence, labels = synthetic_region(plan, seed).labelled(seed)
+    return searched(*synthetic_region(plan, seed).labelled(seed), seed, strategy, recipe)
+
+
+def searched(
+    evidence: Evidence, labels: Labels, seed: int, strategy: Strategy = Adaptive(), recipe: str = "fast"
+) -> Selection:
     trainer = Trainer(evidence, labels, RECIPES[recipe].epochs, seed)
     return NestedSearch(trainer, RECIPES[recipe], Space(len(evidence.groups)), Searching(strategy), 5).run(SILENT)
 

@@ -1,44 +1,80 @@
-"""Whether errors on held-out ground are larger where the uncertainty raster is higher.
+"""Whether the uncertainty is a standard deviation, which covers about 68 % of changes.
 
-A cell's error is how far its score is from its label, with the positive and the negative ground given equal weight.
-The spread is largest at middling scores, where errors are too, so the second figure compares cells of equal score.
+Halves: two maps from separate halves of a region's camps, against their combined uncertainty. Hidden survey: the
+group that does best alone is blanked over a quarter of the ground, and that map is set against the complete one.
 """
 
-import sys
+import argparse
 from pathlib import Path
 
 import numpy as np
-from regions import DEPOSITS, prepare
+from regions import DEPOSITS, STACKED, prepare
 
-from geoselect_qgis.engine.maps.labelling.labels import NEGATIVE, POSITIVE
+from geoselect_qgis import workflows
+from geoselect_qgis.engine.evidence.layers import Evidence
+from geoselect_qgis.engine.maps.judge import linked_camps
 from geoselect_qgis.engine.progress import SILENT
+from geoselect_qgis.files.rasters.raster import Raster
 from geoselect_qgis.files.rasters.stack import Stack
-from geoselect_qgis.workflows.label import label_occurrences
-from geoselect_qgis.workflows.search import searched
-from geoselect_qgis.workflows.settings import Searching, Training
+from geoselect_qgis.files.vectors.layers import read_features
+from geoselect_qgis.files.vectors.occurrences import sites_on
+from geoselect_qgis.workflows.synthetic import write_points, write_stack
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("folder", type=Path, help="for the stacks and maps")
+parser.add_argument("regions", nargs="*", default=[*DEPOSITS, *STACKED])
+parser.add_argument("--recipe", default="fast")
+parser.add_argument("--splits", type=int, default=2, help="of the camps")
+parser.add_argument("--quarters", type=int, default=2, help="hidden in turn, up to four")
+arguments = parser.parse_args()
 
 
-def parts(values: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """Numbers the cells into `count` parts of equal weight, from the lowest values up."""
-    order, numbers = np.argsort(values), np.empty(len(values), int)
-    numbers[order] = np.minimum(count - 1, count * weights[order].cumsum() / weights.sum())
-    return numbers
+def mapped(stack: Path, deposits: Path, name: str) -> tuple[np.ndarray, workflows.Selection]:
+    """The score, the uncertainty and the applicability."""
+    paths = [stack.with_name(f"{name}-{kind}.tif") for kind in ("score", "uncertainty", "applicability")]
+    training = workflows.Training(arguments.recipe)
+    found = workflows.map_prospectivity([stack], deposits, *paths[:2], applicability=paths[2], training=training)
+    return np.array([each.read([0], each.grid.whole)[0] for each in map(Raster, paths)]), found
 
 
-for name in sys.argv[2:] or [*DEPOSITS, "shape"]:
-    folder = Path(sys.argv[1]) / name
-    deposits = prepare(name, folder)
-    label_occurrences(folder / "stack.tif", deposits, folder / "labels.tif")
-    found, labels = searched(
-        Stack(folder / "stack.tif"), folder / "labels.tif", Searching(), Training(), 0, False, SILENT
+def halves(path: Path, deposits: Path, ground: np.ndarray, seed: int) -> float:
+    grid = Stack(path).grid
+    sites = sites_on(read_features(deposits), grid, SILENT)[0].merged()
+    camp = linked_camps(sites)
+    side = np.random.default_rng(seed).permutation(camp.max() + 1)[camp] % 2
+    places = grid.to_map(sites.positions)
+    first, second = (
+        mapped(path, write_points(path.with_name(f"half{half}.gpkg"), places[side == half], grid.crs), "half")[0]
+        for half in range(2)
     )
-    cells = np.isin(labels.classes, (POSITIVE, NEGATIVE)) & ~np.isnan(found.held_out[0])
-    (scores, spreads, _), positive = found.held_out[:, cells], labels.classes[cells] == POSITIVE
-    weights, errors = np.where(positive, 1 / positive.sum(), 1 / (~positive).sum()), np.abs(positive - scores)
-    bands, within = parts(scores, weights, 20), np.empty(len(scores), int)
-    for band in range(20):
-        within[bands == band] = parts(spreads[bands == band], weights[bands == band], 3)
-    print(name)
-    for title, thirds in (("all cells", parts(spreads, weights, 3)), ("at equal score", within)):
-        means = np.bincount(thirds, weights * errors) / np.bincount(thirds, weights)
-        print(f"  Mean error by third of uncertainty, {title}: {means.round(3)}", flush=True)
+    return np.mean((np.abs(first[0] - second[0]) < np.hypot(first[1], second[1]))[ground])
+
+
+def hidden_survey(path: Path, deposits: Path, ground: np.ndarray, whole: np.ndarray, group: str, quarter: int) -> str:
+    stack = Stack(path)
+    values = stack.read(stack.bands(stack.layers), stack.grid.whole)
+    axis = quarter % 2
+    lines = np.indices(ground.shape)[axis] * (1 if quarter < 2 else -1)
+    hidden = lines <= np.quantile(lines[ground], 0.25)
+    for layer, own in zip(stack.layers, values, strict=True):
+        own[hidden & (layer.group == group)] = np.nan
+    blanked = write_stack(path.with_name("blanked.tif"), Evidence(values, stack.layers), stack.grid)
+    (score, spread, applicability), _ = mapped(blanked, deposits, f"quarter{quarter}")
+    there = hidden & ground & ~np.isnan(score)
+    ratio = spread[there].mean() / spread[ground & ~hidden].mean()
+    covered = np.mean((np.abs(score - whole[0]) < spread)[there])
+    return f"uncertainty × {ratio:.2f}, covers {covered:.0%}, applicability {applicability[there].mean():.2f}"
+
+
+for name in arguments.regions:
+    deposits = prepare(name, arguments.folder / name)
+    path = arguments.folder / name / "stack.tif"
+    stack = Stack(path)
+    ground = np.mean(~np.isnan(stack.read(stack.bands(stack.layers), stack.grid.whole)), 0) >= 0.5
+    agreed = ", ".join(f"{halves(path, deposits, ground, seed):.0%}" for seed in range(arguments.splits))
+    print(f"{name}: halves agree in {agreed}", flush=True)
+    if arguments.quarters:
+        whole, found = mapped(path, deposits, "whole")
+        best = max(found.value.groups, key=lambda each: each.alone.value).group
+        for quarter in range(arguments.quarters):
+            print(f"  without {best}: {hidden_survey(path, deposits, ground, whole, best, quarter)}", flush=True)

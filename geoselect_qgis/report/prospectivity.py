@@ -35,7 +35,7 @@ def write_map_report(
     deposits = grid.to_map(labels.sites.positions)
     curves = {}
     if selection.auc:
-        curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[2], labels)}
+        curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[1], labels)}
         page.verdict(*_verdict(selection, selection.auc, curves["Selected"]))
     else:
         uses = "It uses all the evidence. Three camps, each over a patch from the next, would allow a test."
@@ -84,7 +84,7 @@ def _add_scores(page: Page, selection: Selection, auc: Estimate) -> None:
 
 def _add_folds(page: Page, found: Searched, labels: Labels, grid: Grid) -> None:
     deposits = grid.to_map(labels.sites.positions)
-    bands = {"Selected": found.held_out[0], "All layers": found.held_out[2]}
+    bands = {"Selected": found.held_out[0], "All layers": found.held_out[1]}
     hidden = [Picture(name, _by_fold(scores, labels), grid) for name, scores in bands.items()]
     page.figure(
         maps(hidden, deposits),

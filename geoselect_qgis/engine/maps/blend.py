@@ -18,6 +18,7 @@ from .training.trainer import Trainer
 
 REPEATS = 2  # of a learner whose fits vary
 LEAST_SPREAD = 0.05  # of a logit: a learner that found nothing is not blown up to match the rest
+EVEN_ODDS = 1.0  # standard deviations above ordinary ground, at which a score is one half
 STEPS = 4  # a learner's share is tried in quarters, and half-way from each mix to the prior
 PRIOR_PULL = 30.0  # a mix's AUC is docked this, times the square of its distance from the prior over the camps
 
@@ -28,6 +29,7 @@ class Blend:
 
     shares: dict[str, float]  # of the map's contrast
     weights: dict[str, float]  # on its logit, which bring those shares about
+    offset: float = -EVEN_ODDS  # the logit of ordinary ground, or zero where a learner's own logit is the map's
 
     def in_words(self) -> str:
         return ", ".join(f"{name} {share:.0%}" for name, share in self.shares.items())
@@ -36,7 +38,7 @@ class Blend:
 def prior_blend(learners: Sequence[type[Learner]]) -> Blend:
     shares = np.array([learner.share or 0 for learner in learners]) if len(learners) > 1 else np.ones(1)
     named = {learner.name: float(share / shares.sum()) for learner, share in zip(learners, shares, strict=True)}
-    return Blend(named, named)
+    return Blend(named, named, -EVEN_ODDS if len(learners) > 1 else 0)
 
 
 def learn_blend(

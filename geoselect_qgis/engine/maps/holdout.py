@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Floats, Mask, bounding_window, generator
+from ..decisions.success_rate import Standing
 from ..evidence.layers import Subset
 from ..progress import Progress
 from ..search.holdout import nested_holdout
 from ..search.strategy import Choice, Space, Trials, best_first, pareto_front, run_search
 from .blend import learn_blend
+from .hidden_ground import cells_to_beat, standing_on
 from .judge import AucJudge
 from .labelling.labels import Sites
-from .metrics import percentiles
 from .model import Predictor, fit_model
 from .recipes.recipe import Recipe
 from .selection.findings import Holdout, Selection, SubsetScore, SurveyValue
@@ -37,7 +38,7 @@ class ScoredFold:
     fold: int
     groups: Subset
     sites: Sites
-    ranks: dict[str, Floats]  # for "selected" and each rival, the share of the fold that each site outranks
+    standings: dict[str, Standing]  # of its sites, for "selected" and each rival
 
 
 @dataclass
@@ -49,8 +50,9 @@ class NestedSearch:
     members: int
 
     def __post_init__(self) -> None:
-        # While each fold was hidden: the score, its spread, and the score of all layers.
-        self.held_out = np.full((3, *self.trainer.labels.folds.shape), np.nan, np.float32)
+        # While each fold was hidden: the score, and that of all layers.
+        self.held_out = np.full((2, *self.trainer.labels.folds.shape), np.nan, np.float32)
+        self.standings: dict[str, Standing] = {}
 
     def run(self, progress: Progress) -> Selection:
         trainer = self.trainer
@@ -94,28 +96,26 @@ class NestedSearch:
         return Chosen(objective.subset(recommend(values, objective, self.space)), trials, values)
 
     def score(self, fold: int, chosen: Chosen, progress: Progress) -> ScoredFold:
-        """Rank the fold's occurrences against every one of its cells, on maps made just as the delivered one is."""
+        """Rank the fold's occurrences against its cells, on maps made just as the delivered one is."""
         labels = self.trainer.labels
         everything = self.trainer.evidence.groups
         ground = labels.scored_ground(fold)
         sites = labels.sites.where(ground[labels.sites.cells])
-        places = np.searchsorted(np.flatnonzero(ground), np.ravel_multi_index(sites.cells, ground.shape))
-        count = int(ground.sum())
-        drawn = generator(self.trainer.seed, "rivals", fold).choice(count, min(count, RIVAL_CELLS), replace=False)
+        cells = cells_to_beat(labels, ground)
+        drawn = generator(self.trainer.seed, "rivals", fold).choice(cells, min(len(cells), RIVAL_CELLS), replace=False)
         sample = np.zeros(ground.shape, bool)
-        sample.flat[np.flatnonzero(ground)[np.r_[places, drawn]]] = True
+        sample.flat[drawn] = sample[sites.cells] = True
         subsets = dict.fromkeys([chosen.groups, everything])
         maps = {subset: self.hidden_maps(fold, subset, sample, part) for subset, part in progress.each(subsets)}
-        selected = maps[chosen.groups]
-        self.held_out[:, ground] = [selected["score"], selected["spread"], maps[everything]["score"]]
-        blends = {"selected": selected["score"], "all": maps[everything]["score"]}
-        ranks = {name: percentiles(scores[places], scores) for name, scores in blends.items()}
+        blends = {"selected": maps[chosen.groups]["score"], "all": maps[everything]["score"]}
+        self.held_out[:, ground] = [scores[ground] for scores in blends.values()]
+        standings = {name: standing_on(scores, sites, cells) for name, scores in blends.items()}
         for rival, learner in self.recipe.rivals().items():
-            ranks[rival] = percentiles(maps[everything][learner][places], maps[everything][learner][drawn])
-        return ScoredFold(fold, chosen.groups, sites, ranks)
+            standings[rival] = standing_on(maps[everything][learner], sites, drawn)
+        return ScoredFold(fold, chosen.groups, sites, standings)
 
     def hidden_maps(self, fold: int, subset: Subset, sample: Mask, progress: Progress) -> dict[str, Floats]:
-        """On the fold's cells: the score, its spread, and each learner's logit.
+        """The score and each learner's logit, on the labels' grid, of which only the fold is mapped.
 
         The rivals are made with every group, and mapped only on the sample.
         """
@@ -124,11 +124,11 @@ class NestedSearch:
         blend = learn_blend(trainer, self.recipe.learners(), subset, fold, stage["blend"])
         rivals = self.recipe.rivals().values() if subset == trainer.evidence.groups else ()
         model = fit_model(trainer, subset, trainer.labels.withheld(fold), self.members, blend, stage["fit"], rivals)
-        ground = trainer.labels.scored_ground(fold)
-        window = bounding_window(ground)
+        window = bounding_window(trainer.labels.scored_ground(fold))
         tile = Tile.cut(trainer.evidence.values, trainer.evidence.indices(subset), window, model.reach)
         predictor = Predictor(model, trainer.device if model.needs_torch else "cpu")
-        maps = predictor(tile, stage["predict"], sample[window])[:, ground[window]]
+        maps = np.zeros((2 + len(model.learners), *sample.shape), np.float32)
+        maps[:, *window] = predictor(tile, stage["predict"], sample[window])
         return dict(zip(["score", "spread", *model.learners], maps, strict=True))
 
     def _summary(
@@ -137,9 +137,13 @@ class NestedSearch:
         everything = self.trainer.evidence.groups
         auc = None
         rivals = {}
+        camps = 0
         if scored:
             judge = AucJudge([each.sites for each in scored])
-            ranks = {name: np.concatenate([each.ranks[name] for each in scored]) for name in scored[0].ranks}
+            camps = judge.camps
+            for name in scored[0].standings:
+                self.standings[name] = Standing.joined([each.standings[name] for each in scored])
+            ranks = {name: standing.ranks for name, standing in self.standings.items()}
             delivered = ranks.pop("selected")
             auc = judge.estimate(delivered)
             rivals = {name: judge.compare(delivered, rival) for name, rival in ranks.items()}
@@ -152,7 +156,7 @@ class NestedSearch:
             )
 
         def holdout(each: ScoredFold) -> Holdout:
-            aucs = (float(np.average(each.ranks[name], weights=each.sites.shares)) for name in ("selected", "all"))
+            aucs = (each.standings[name].auc for name in ("selected", "all"))
             return Holdout(each.fold, each.sites.count(), each.groups, *aucs)
 
         return Selection(
@@ -176,4 +180,6 @@ class NestedSearch:
             subsets=tuple(map(described, best_first(final.values))),
             history=tuple(score for _, score in final.trials.order),
             value=value,
+            camps=camps,
+            as_searched=self.trainer.labels.effort is not None,
         )

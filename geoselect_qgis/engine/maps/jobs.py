@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..arrays import Floats, generator
+from ..decisions.success_rate import Standing
 from ..evidence.layers import Evidence, Subset
 from ..execution.budget import Budget, announcing_time_left
 from ..execution.dask_workers import workers_of
@@ -15,6 +16,7 @@ from ..progress import Progress
 from ..search.strategy import Space
 from .applicability import Applicability
 from .blend import learn_blend
+from .calibration import calibrated
 from .holdout import NestedSearch
 from .labelling.labels import Labels
 from .model import Model, Predictor, fit_model
@@ -40,7 +42,8 @@ class TrainingData:
 @dataclass(frozen=True)
 class Searched:
     selection: Selection
-    held_out: Floats  # on the labels' grid, while each fold was hidden: the score, its spread, and all layers' score
+    held_out: Floats  # on the labels' grid, while each fold was hidden: the score, and all layers' score
+    standings: dict[str, Standing]  # of the hidden deposits, for "selected" and each rival
     model: Model | None
     journal: str
 
@@ -67,9 +70,8 @@ def search_and_train(
     with workers_of(searching.cluster) as trainer.workers:
         selection = nested.run(announcing_time_left(stage["search"]))
         model = _final_model(trainer, recipe, selection.groups, nested.members, stage["model"]) if with_model else None
-    return Searched(
-        replace(selection, fits=trainer.count), nested.held_out, model, str(journal.folder) if journal else ""
-    )
+    folder = str(journal.folder) if journal else ""
+    return Searched(replace(selection, fits=trainer.count), nested.held_out, nested.standings, model, folder)
 
 
 @portable(*LEARNING)
@@ -82,18 +84,25 @@ def _start(data: TrainingData, progress: Progress) -> tuple[Trainer, Recipe]:
     trainer = Trainer(data.evidence, data.labels, recipe.epochs and (data.training.epochs or recipe.epochs), data.seed)
     networks = f", for {trainer.epochs} epochs, on {_described(trainer.device)}" if trainer.epochs else ""
     progress.info(f"Training with the {recipe.name} recipe{networks}.")
+    if muted := [data.evidence.layers[index].name for index in np.flatnonzero(trainer.muted(data.labels.withheld()))]:
+        progress.warn(
+            f"These count for nothing: {', '.join(muted)}. Their coverage follows the known deposits, and within it "
+            "their values do not."
+        )
     return trainer, recipe
 
 
 def _final_model(trainer: Trainer, recipe: Recipe, subset: Subset, members: int, progress: Progress) -> Model:
-    stage = progress.stages(blend=1, fit=1)
+    stage = progress.stages(blend=4, fit=4, calibrate=1)
     labels = trainer.labels
     blend = learn_blend(trainer, recipe.learners(), subset, None, stage["blend"])
     progress.info(f"Training {members} members for the map, with the shares: {blend.in_words()}.")
     model = fit_model(trainer, subset, labels.withheld(), members, blend, stage["fit"])
     sites = np.zeros(labels.folds.shape, bool)
     sites[labels.sites.cells] = True
-    values = [trainer.evidence.values[index] for index in trainer.evidence.indices(subset)]
+    layers = trainer.evidence.indices(subset)
+    model = calibrated(model, trainer, layers, stage["calibrate"])
+    values = [trainer.evidence.values[index] for index in layers]
     ground = labels.training_ground(labels.withheld())
     rng = generator(trainer.seed, "familiarity")
     applicability = Applicability.learn(values, model.layers, ground, sites, rng)
@@ -120,7 +129,10 @@ def mapper(
         if applicability and model.applicability:
             cells = tile.centre.reshape(len(tile.values), -1)
             blocks = np.array_split(cells, cells.shape[1] // CELLS_AT_ONCE + 1, axis=1)
-            familiar = [model.applicability(block, model.layers) for block, _ in progress.still.each(blocks)]
+            familiar = [
+                model.applicability(block, model.layers) * model.surveyed_share(block)
+                for block, _ in progress.still.each(blocks)
+            ]
             maps.append(np.concatenate(familiar).reshape(maps[0][:1].shape))
         if attribution:
             maps.append(predictor.attribution(tile, stage["attribution"]))

@@ -37,6 +37,7 @@ class AucJudge(Judge):
         self._folds = np.repeat(np.arange(len(folds)), [len(sites.shares) for sites in folds])
         positions = np.concatenate([sites.positions for sites in folds])
         self._camps = linked_camps(Sites(positions, self._shares, self._shares))
+        self.camps = int(self._camps.max()) + 1
 
     def estimate(self, results: Floats, lowest: float = 0) -> Estimate:
         mean = float(np.average(results, weights=self._shares))

@@ -1,7 +1,7 @@
 """A trained blend, as plain data, and its dense prediction."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -18,7 +18,7 @@ from .training.fits import Arrays
 from .training.trainer import Trainer
 
 CHUNK = (512, 1024)  # cells whose logits are held at once
-NO_EVIDENCE_SPREAD = 0.5  # the most that scores between 0 and 1 can differ by
+NO_EVIDENCE_SPREAD = 0.5  # for a model that does not know its reliance: the most that scores can differ by
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Model:
     learners: dict[str, Arrays]
     blend: Blend
     patch_metres: tuple[float, float]
-    applicability: Applicability | None = None  # only a delivered model has these two
+    muted: tuple[int, ...] = ()  # layers that count for nothing, since only their outlines could tell
+    # Only a delivered model has the rest.
+    applicability: Applicability | None = None
+    reliance: Floats | None = None  # (layer, layer): the mean products of their parts in the logit
     provenance: dict[str, object] = field(default_factory=dict)
 
     @property
@@ -38,6 +41,23 @@ class Model:
     @property
     def needs_torch(self) -> bool:
         return any("torch" in LEARNERS[name].needs for name in self.learners)
+
+    def missing_spread(self, values: Floats) -> Floats:
+        """From (layer, cell): the standard deviation by which the logit would move, had the gaps been surveyed."""
+        spreads = np.zeros(values.shape[1], np.float32)
+        gaps = np.isnan(values)
+        layers = np.flatnonzero(gaps.any(1))
+        if self.reliance is not None and len(layers):
+            cells = np.flatnonzero(gaps.any(0))
+            missing = gaps[layers].take(cells, 1).astype(np.float32)
+            variances = np.einsum("lc,lc->c", self.reliance[np.ix_(layers, layers)] @ missing, missing)
+            spreads[cells] = np.sqrt(variances.clip(min=0))
+        return spreads
+
+    def surveyed_share(self, values: Floats) -> Floats:
+        """From (layer, cell): 1 where all that it leans on has a value, and 0 where none has."""
+        whole = self.missing_spread(np.full((len(self.layers), 1), np.nan))
+        return (1 - self.missing_spread(values) / whole.clip(min=1e-9)).clip(min=0)
 
 
 def fit_model(
@@ -54,8 +74,10 @@ def fit_model(
     learners = {
         name: LEARNERS[name].fit(trainer, subset, withheld, members, part) for name, part in progress.each(names)
     }
-    layers = tuple(trainer.evidence.layers[index] for index in trainer.evidence.indices(subset))
-    return Model(layers, learners, blend, trainer.labels.rule.patch)
+    indices = trainer.evidence.indices(subset)
+    layers = tuple(trainer.evidence.layers[index] for index in indices)
+    muted = tuple(np.flatnonzero(trainer.muted(withheld)[indices]).tolist())
+    return Model(layers, learners, blend, trainer.labels.rule.patch, muted)
 
 
 class Predictor:
@@ -68,26 +90,45 @@ class Predictor:
             learner.device = device if "torch" in learner.needs else "cpu"
 
     def __call__(self, tile: Tile, progress: Progress = SILENT, sample: Mask | None = None) -> Floats:
-        """The members' mean score and their spread.
+        """The members' mean score, and its standard deviation.
 
         With a `sample`, each learner's own mean logit follows, and those outside the blend are worked out only there.
         """
         maps = np.empty((2 + len(self._learners) * (sample is not None), *tile.centre.shape[1:]), np.float32)
         for window, part in progress.each(windows(maps.shape[1:], *CHUNK)):
-            chunk = tile.part(window, tile.halo)
+            chunk = self._without_muted(tile.part(window, tile.halo))
             known = _known(chunk)
             logits = self._each("predict", chunk, known, known if sample is None else known & sample[window], part)
-            scores = special.expit(self._blended(logits))
+            blended = self._blended(logits) + np.float32(self._model.blend.offset)
+            scores = special.expit(blended)
             maps[0][window] = scores.mean(0)
-            maps[1][window] = np.where(known, scores.std(0), NO_EVIDENCE_SPREAD)
+            maps[1][window] = np.hypot(scores.std(0), self._spread_from_gaps(chunk, known, blended))
             for own, each in zip(maps[2:], logits.values(), strict=False):
                 own[window] = each.mean(0)
         return maps
 
     def attribution(self, tile: Tile, progress: Progress) -> Floats:
         """For each group, how far the members' mean logit falls when its layers are taken away."""
+        tile = self._without_muted(tile)
         known = _known(tile)
         return self._blended(self._each("attribute", tile, known, known, progress))
+
+    def _without_muted(self, tile: Tile) -> Tile:
+        if not self._model.muted:
+            return tile
+        values = tile.values.copy()
+        values[list(self._model.muted)] = np.nan
+        return replace(tile, values=values)
+
+    def _spread_from_gaps(self, tile: Tile, known: Mask, logits: Floats) -> Floats:
+        """In the score's units: half of the way from one standard deviation below the logit to one above."""
+        if self._model.reliance is None:
+            return np.where(known, 0, NO_EVIDENCE_SPREAD)
+        spread = self._model.missing_spread(tile.centre.reshape(len(tile.values), -1)).reshape(known.shape)
+        if not spread.any():
+            return spread
+        mean = logits.mean(0)
+        return (special.expit(mean + spread) - special.expit(mean - spread)) / 2
 
     def _blended(self, logits: dict[str, Floats]) -> Floats:
         weights = self._model.blend.weights

@@ -21,6 +21,7 @@ class Tile:
     values: Floats  # (layer, row, column), halo included, in the layers' own units and with NaN for gaps
     on_grid: Mask  # (row, column): elsewhere the values are mirror images
     halo: int  # cells on each side
+    separate: bool = False  # whether it is patches side by side, of which only the centres mean anything
 
     @classmethod
     def cut(cls, values: Floats, layers: Sequence[int], window: Window, halo: int) -> "Tile":
@@ -40,13 +41,18 @@ class Tile:
         rows = axes[0][0][down.T, None]
         patches = values[np.array(layers)[:, None, None, None], rows, axes[1][0][across]]
         on_grid = axes[0][1][down.T, None] & axes[1][1][across]
-        return cls(patches.reshape(len(layers), len(rows), -1), on_grid.reshape(len(rows), -1), halo)
+        return cls(patches.reshape(len(layers), len(rows), -1), on_grid.reshape(len(rows), -1), halo, True)
 
     @property
     def centre(self) -> Floats:
         """The values without the halo."""
         _, height, width = self.values.shape
         return self.values[:, self.halo : height - self.halo, self.halo : width - self.halo]
+
+    @property
+    def patch_centres(self) -> Mask:
+        """Of separate patches, on the centre's one row."""
+        return np.arange(self.centre.shape[2])[None] % (2 * self.halo + 1) == 0
 
     def part(self, window: Window, halo: int) -> "Tile":
         """A window of the centre, with a halo no wider than this one's."""

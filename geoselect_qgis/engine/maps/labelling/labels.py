@@ -81,6 +81,8 @@ class Labels:
     rule: LabelRule
     window: Window
     barren: Sites
+    records: float = 0  # the occurrences before those in one cell were merged
+    effort: Floats | None = None  # how closely each cell was searched, above zero
 
     @classmethod
     def from_stack_cells(cls, classes: Ints, folds: Ints, sites: Sites, rule: LabelRule, scale: Scale) -> "Labels":
@@ -101,7 +103,15 @@ class Labels:
         )
         moved = Sites(moved.positions - (rows.start, columns.start), sites.shares, sites.weights)
         cropped = working_classes[rows, columns], working_folds[rows, columns]
-        return cls(*cropped, moved.where(~barren).merged(), rule, (rows, columns), moved.where(holes).merged())
+        deposits = moved.where(~barren)
+        return cls(*cropped, deposits.merged(), rule, (rows, columns), moved.where(holes).merged(), deposits.count())
+
+    def drawn_as_searched(self, cells: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """From some flat indices, with repeats: evenly, or by the effort where there is one."""
+        if self.effort is None:
+            return rng.choice(cells, count)
+        weights = self.effort.take(cells).astype(float)
+        return rng.choice(cells, count, p=weights / weights.sum())
 
     @cached_property
     def fold_numbers(self) -> Folds:

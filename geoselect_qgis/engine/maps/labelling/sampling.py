@@ -61,11 +61,13 @@ class Sampler:
 
     def negatives(self, count: int, rng: np.random.Generator) -> Ints:
         """Ground with no known deposit near it."""
-        return self._with_barren(cells_at(rng.choice(self._cells[NEGATIVE], count), self.ground.shape), rng)
+        cells = self.labels.drawn_as_searched(self._cells[NEGATIVE], count, rng)
+        return self._with_barren(cells_at(cells, self.ground.shape), rng)
 
     def background(self, count: int, rng: np.random.Generator) -> Ints:
-        """Ordinary ground, beside the deposits too, in no order."""
-        return self._with_barren(rng.permutation(self.anywhere(count, rng)), rng)
+        """Ordinary ground as it was searched, beside the deposits too, in no order."""
+        cells = self.labels.drawn_as_searched(np.flatnonzero(self.ground), count, rng)
+        return self._with_barren(cells_at(cells, self.ground.shape), rng)
 
     def _with_barren(self, cells: Ints, rng: np.random.Generator) -> Ints:
         """Up to a third become barren holes, each drawn as often as a deposit."""

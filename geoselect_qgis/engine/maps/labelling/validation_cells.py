@@ -43,7 +43,10 @@ class ValidationCells:
 
         def draw(mask: Mask, count: int) -> Ints:
             cells = np.flatnonzero(mask)
-            drawn = rng.choice(cells, min(count, len(cells)), replace=False)
+            if labels.effort is None or not len(cells):
+                drawn = rng.choice(cells, min(count, len(cells)), replace=False)
+            else:
+                drawn = labels.drawn_as_searched(cells, count, rng)
             return cells_at(np.sort(drawn), mask.shape)
 
         # These negatives keep both classes in view, however much of the fold a holdout's gap takes.

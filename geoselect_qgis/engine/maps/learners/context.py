@@ -1,6 +1,5 @@
 """What the context learners share. They need only numpy and scipy, and fit a subset in milliseconds."""
 
-import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 
@@ -9,7 +8,7 @@ from scipy import linalg
 
 from ...arrays import Floats, Ints, Mask
 from ...evidence.layers import Layer, Subset
-from ...progress import Progress
+from ...progress import SILENT, Progress
 from ..labelling.labels import Folds
 from ..labelling.validation_cells import Logits, Validation
 from ..patches import CONTEXT_REACH
@@ -22,7 +21,6 @@ from .learner import Learner
 
 TILE_ROWS = 128
 TILE_VALUES = 4_000_000  # cells times layers, each of which has eight features
-EVEN_ODDS = 1.0  # standard deviations above ordinary ground, at which a score is one half
 USUAL_SITES = 20  # ridges are stated for so many separate sites, and grow as there are fewer
 
 
@@ -93,15 +91,30 @@ class ContextLearner(Learner):
         return logits
 
     def attribute(self, tile: Tile, wanted: Mask) -> Floats:
-        features, known = copy.deepcopy(self._features(tile, wanted))
-        whole = self._logits(self.arrays, features, known).mean(0)
         falls = np.zeros((len(self.groups), *wanted.shape), np.float32)
-        for fall, layers in zip(falls, self.groups, strict=True):
+        falls[:, wanted] = self._falls(*self._features(tile, wanted), self.groups)
+        return falls
+
+    def on_ordinary_ground(self, trainer: Trainer, withheld: Folds, layers: list[int]) -> tuple[Floats, Floats]:
+        every_feature, every_known = ContextTable.of(trainer, withheld, SILENT).ordinary
+        features = every_feature[layers]
+        known = every_known[layers]
+        each_alone = [[layer] for layer in range(len(layers))]
+        return self._logits(self.arrays, features, known).mean(0), self._falls(features, known, each_alone)
+
+    def _falls(self, features: Floats, known: Mask, removals: list[list[int]]) -> Floats:
+        """(removal, cell): how far the members' mean logit falls without each list of layers."""
+        features = features.copy()
+        known = known.copy()
+        mean = self.arrays | {name: self.arrays[name].mean(0) for name in ("loads", "offset")}
+        whole = self._logits(mean, features, known)
+        falls = []
+        for layers in removals:
             taken = features[layers], known[layers]
             features[layers] = known[layers] = 0
-            fall[wanted] = whole - self._logits(self.arrays, features, known).mean(0)
+            falls.append(whole - self._logits(mean, features, known))
             features[layers], known[layers] = taken
-        return falls
+        return np.array(falls)
 
 
 def _group_numbers(trainer: Trainer, subset: Subset) -> Ints:
@@ -120,4 +133,4 @@ def calibrated(loads: Floats, means: Floats, covariance: Floats) -> Arrays:
     """From (term, member) and the background's moments, to logits that count its standard deviations."""
     plain = loads.mean(1)
     scaled = loads.T / np.sqrt(max(plain @ covariance @ plain, 1e-12), dtype=np.float32)
-    return {"loads": scaled, "offset": -(scaled @ means)[:, None] - np.float32(EVEN_ODDS)}
+    return {"loads": scaled, "offset": -(scaled @ means)[:, None]}

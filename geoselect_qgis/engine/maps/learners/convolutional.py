@@ -23,6 +23,7 @@ from ..training.fits import Arrays, Draw, Fit, FitKey, shaped
 from ..training.scaling import Scaling
 from ..training.trainer import Trainer
 from .learner import Learner
+from .networks.coverage import network_scaling, patch_cover
 from .networks.shapes import Shapes
 
 NETWORKS_AT_ONCE = 8  # side by side, each also multiplies the others' layers by zero
@@ -57,6 +58,7 @@ class ConvolutionalLearner(Learner):
         members = group_members(layers)
         self.spans = [range(members[own[0]][0], members[own[-1]][-1] + 1) for own in self.networks_of(tuple(members))]
         self.members = len(arrays["0.output"])
+        self._whole_patches = bool(shaped(arrays, "whole_patches", 1)[0])
         self._weights = [
             {
                 name: shaped(arrays, f"{n}.{name}", self.members, *shape)
@@ -69,7 +71,9 @@ class ConvolutionalLearner(Learner):
     def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
         draws = [Draw(withheld, member) for member in range(members)]
         cls.train(trainer, subset, draws, progress)
-        arrays = trainer.scaling(withheld).of(trainer.evidence.indices(subset)).arrays()
+        whole_patches = cls._architecture().whole_patches
+        arrays = network_scaling(trainer, withheld, whole_patches).of(trainer.evidence.indices(subset)).arrays()
+        arrays["whole_patches"] = np.array([whole_patches], np.float32)
         for number, groups in enumerate(cls.networks_of(subset)):
             weights = [trainer.fits[draw, groups].weights for draw in draws]
             arrays |= {f"{number}.{name}": np.stack([each[name] for each in weights]) for name in weights[0]}
@@ -127,18 +131,24 @@ class ConvolutionalLearner(Learner):
             yield {key: fit if keep_weights else replace(fit, weights={}) for key, fit in fits.items()}
 
     @cached_property
-    def _networks(self) -> list[Callable[[Floats], Floats]]:
+    def _networks(self) -> list[Callable[[Floats, bool], Floats]]:
         from .networks.tiles import on_tiles
 
         pairs = zip(self._weights, self.spans, strict=True)
         return [on_tiles(self._architecture(), weights, self.scaling.of(span), self.device) for weights, span in pairs]
 
     def network_logits(self, tile: Tile) -> Iterable[Floats]:
-        """Each network's (member, row, column). It abstains where none of its own layers has a value."""
+        """Each network's (member, row, column). It abstains where its own layers leave it no cover."""
         for span, networks in zip(self.spans, self._networks, strict=True):
             own = tile.values[span.start : span.stop]
-            known = ~np.isnan(tile.centre[span.start : span.stop]).all(0)
-            yield networks(own) * known if known.any() else np.zeros((self.members, *known.shape), np.float32)
+            if self._whole_patches:
+                cover = patch_cover(np.isnan(own)[self.scaling.gains[span.start : span.stop] != 0].any(0))
+            else:
+                cover = np.any(~np.isnan(tile.centre[span.start : span.stop]), 0).astype(np.float32)
+            if cover.any():
+                yield networks(own, tile.separate) * cover
+            else:
+                yield np.zeros((self.members, *cover.shape), np.float32)
 
     def predict(self, tile: Tile, wanted: Mask) -> Floats:
         return sum(self.network_logits(tile), np.zeros((), np.float32)) / len(self.spans)

@@ -71,5 +71,12 @@ class Learner(ABC):
     def predict_at(self, values: Floats, layers: Sequence[int], cells: Ints) -> Floats:
         """(member, cell), for rows of (row, column)."""
         tile = Tile.of_patches(values, layers, cells, self.reach)
-        centres = np.arange(tile.centre.shape[2])[None] % (2 * self.reach + 1) == 0
-        return self.predict(tile, centres)[:, centres]
+        return self.predict(tile, tile.patch_centres)[:, tile.patch_centres]
+
+    def on_ordinary_ground(self, trainer: Trainer, withheld: Folds, layers: list[int]) -> tuple[Floats, Floats]:
+        """On `trainer.ordinary_cells`: the members' mean logit, and (layer, cell) each layer's part in that."""
+        tile = Tile.of_patches(trainer.evidence.values, layers, trainer.ordinary_cells(withheld), self.reach)
+        centres = tile.patch_centres
+        sizes = np.array([len(group) for group in self.groups])
+        falls = self.attribute(tile, centres)[:, centres]
+        return self.predict(tile, centres)[:, centres].mean(0), np.repeat(falls / sizes[:, None], sizes, 0)

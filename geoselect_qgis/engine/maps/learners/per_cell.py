@@ -33,6 +33,8 @@ class Examples:
 class PerCellLearner(Learner):
     """Each member's arrays are stored under its number."""
 
+    gap = 0.0  # a layer's centre
+
     def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
         super().__init__(arrays, layers)
         self.scaling = Scaling.stored(arrays, len(layers))
@@ -46,7 +48,7 @@ class PerCellLearner(Learner):
 
     @abstractmethod
     def predict_table(self, standardised: Floats) -> Floats:
-        """From (layer, cell) with no gaps to logits (member, cell)."""
+        """From (layer, cell), in which a gap is `gap`, to logits (member, cell)."""
 
     @classmethod
     def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
@@ -74,7 +76,7 @@ class PerCellLearner(Learner):
 
     def predict(self, tile: Tile, wanted: Mask) -> Floats:
         table = self.scaling.standardised(tile.values[:, wanted])
-        table[np.isnan(table)] = 0
+        table[np.isnan(table)] = self.gap
         logits = np.zeros((self.members, *wanted.shape), np.float32)
         logits[:, wanted] = self.predict_table(table)
         return logits

@@ -17,6 +17,7 @@ LEAST_STUDENTISED = 2  # a weaker contrast is left out
 class WeightsOfEvidence(PerCellLearner):
     name = "weights"
     title = "weights of evidence"
+    gap = np.nan  # which is on neither side of a cut, and so has no weight
 
     def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
         super().__init__(arrays, layers)
@@ -38,4 +39,9 @@ class WeightsOfEvidence(PerCellLearner):
         return {"table": choices[:, (contrast * usable).argmax(0), np.arange(cuts.shape[1])]}
 
     def predict_table(self, standardised: Floats) -> Floats:
-        return np.array([np.where(standardised > cuts, above, below).sum(0) for cuts, above, below in self._tables])
+        return np.array(
+            [
+                ((standardised > cuts) * above + (standardised <= cuts) * below).sum(0)
+                for cuts, above, below in self._tables
+            ]
+        )

@@ -9,7 +9,7 @@ from ...evidence.layers import Subset
 from ...execution.workers import HERE
 from ...progress import SILENT, Progress
 from ...search.strategy import Choice
-from ..blend import Blend, background_spread
+from ..blend import EVEN_ODDS, Blend, background_spread
 from ..labelling.validation_cells import Logits
 from ..learners.registry import LEARNERS
 from ..training.trainer import Trainer
@@ -55,7 +55,7 @@ def blended_logits(trainer: Trainer, task: Task, progress: Progress = SILENT) ->
     """For each fold, (repeat, cell). There is one repeat if no learner's fits vary."""
     subset, holdout, shares, repeats = task
     folds = trainer.validation(holdout)
-    totals: dict[int, Floats] = dict.fromkeys(shares, np.zeros((), np.float32))
+    totals: dict[int, Floats] = dict.fromkeys(shares, np.full((), -EVEN_ODDS, np.float32))
     for name in dict.fromkeys(name for own in shares.values() for name, share in own.items() if share):
         logits = LEARNERS[name].validate(trainer, subset, folds, repeats, progress.still)
         spread = background_spread(logits, folds)

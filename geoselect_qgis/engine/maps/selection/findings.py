@@ -1,6 +1,6 @@
 """What a search found, and how the whole procedure did on ground that it never saw."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...evidence.layers import Subset
 from ...search.estimates import Estimate
@@ -32,7 +32,7 @@ class Holdout:
     """One fold, scored by a search and an ensemble that were made without it."""
 
     fold: int
-    occurrences: float
+    occurrences: float  # in separate cells
     groups: Subset
     auc: float
     auc_all: float
@@ -80,6 +80,11 @@ class Selection:
     subsets: tuple[SubsetScore, ...]  # best first; these scores chose the winner, so they flatter it
     history: tuple[float, ...]  # every score, in order
     value: SurveyValue | None = None  # except with the paper's recipe
+    camps: int = 0  # that the hidden deposits form
+    as_searched: bool = False  # whether an effort weighed the ground
+    compared: dict[str, Comparison] = field(default_factory=dict)  # the user's other maps, by name
+    left_out: dict[str, str] = field(default_factory=dict)  # layers made from the deposits, and what each resembles
+    forced_in: dict[str, str] = field(default_factory=dict)  # likewise, those that the user insisted on
 
     @property
     def holdout_auc(self) -> float | None:
@@ -99,19 +104,24 @@ class Selection:
         others = [name for name in self.rivals if name not in ("all", "networks")]
         return max(others, key=lambda name: self.rivals[name].score.value)
 
+    @property
+    def tested_on(self) -> str:
+        cells = round(sum(holdout.occurrences for holdout in self.holdouts))
+        return f"{cells} cell{'s' * (cells != 1)} with deposits, in {self.camps} camp{'s' * (self.camps != 1)}"
+
     def in_words(self) -> list[str]:
         if self.auc is None:
             return [f"Selected: {', '.join(self.groups)}, which is everything.", UNTESTED]
         folds = len(self.holdouts)
-        count = sum(holdout.occurrences for holdout in self.holdouts)
         chosen = [f"{name} in {share * folds:.0f}" for name, share in self.chosen_share.items() if share]
         lines = [
             f"Selected: {', '.join(self.groups)}.",
             f"With {folds} fold{'s' * (folds > 1)} hidden in turn, the search chose {', '.join(chosen)}.",
             "The map's shares: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items()) + ".",
-            f"AUC on unseen ground, from {count:.0f} occurrences, with its 95 % interval: {self.auc}.",
+            f"AUC on unseen ground, from {self.tested_on}, with its 95 % interval: {self.auc}.",
         ]
         lines += [rival.in_words(rival_title(name)) for name, rival in self.rivals.items()]
+        lines += [other.in_words(f"the map '{name}'") for name, other in self.compared.items()]
         if self.auc.low <= 0.5:
             lines.append("Verdict: this map cannot be told from chance on unseen ground, so do not act on it alone.")
         elif self.verdict == UNDECIDED:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from ...arrays import Floats, Mask
+from ...evidence.classes import is_indicator
 from ..patches import CONTEXT_REACH
 from ..tiles import Tile
 from .fits import Arrays, shaped
@@ -72,9 +73,7 @@ def rank_knots(sample: Floats) -> tuple[Floats, Floats]:
     known = np.sort(sample[~np.isnan(sample)])
     if not len(known) or np.ptp(known) <= 1e-6 * np.abs(known).max():
         return np.linspace(0, 1, len(QUANTILES)), np.zeros(len(QUANTILES))
-    at_ends = np.mean((known == known[0]) | (known == known[-1]))
-    # On resampled cells, an indicator has fractions along its contacts.
-    if at_ends == 1 or (at_ends > 0.5 and (known[0], known[-1]) == (0, 1)):
+    if is_indicator(known):
         return np.linspace(known[0], known[-1], len(QUANTILES)), np.linspace(0, 1, len(QUANTILES))
     knots = known[(QUANTILES * (len(known) - 1)).round().astype(int)]
     ranks = (known.searchsorted(knots, "left") + known.searchsorted(knots, "right")) / (2 * len(known))

@@ -29,11 +29,14 @@ class ContextTable(Keeper):
         rng = generator(trainer.seed, "context", withheld)
         rows, columns = sampler.anywhere(RANKED_CELLS, rng).T
         ranks = np.array([rank_knots(layer[rows, columns]) for layer in trainer.evidence.values], np.float32)
+        ranks[trainer.muted(withheld), 1] = 0
         sites = rng.permutation(np.column_stack(sampler.sites.cells))[:MOST_SITES]
         self._cells = np.r_[sampler.background(BACKGROUND_CELLS, rng), sites]
         # A validation area's folds are all withheld, and a search still scores on some of them.
         scored = [fold for fold in trainer.cells if trainer.labels.fixed_split or fold not in withheld]
-        parts = [self._cells, sampler.anywhere(SCALED_CELLS, rng), *(trainer.cells[fold].cells for fold in scored)]
+        shared = trainer.ordinary_cells(withheld)
+        spread = np.r_[shared, sampler.anywhere(SCALED_CELLS - len(shared), rng)]
+        parts = [self._cells, spread, *(trainer.cells[fold].cells for fold in scored)]
         features = _features_at(trainer.evidence.values, ranks[:, 0], ranks[:, 1], np.concatenate(parts), progress)
         examples, ordinary, *folds = map(np.copy, np.split(features, np.cumsum(list(map(len, parts)))[:-1], 2))
         self.scaling = _scaling(ranks[:, 0], ranks[:, 1], ordinary)
@@ -43,6 +46,7 @@ class ContextTable(Keeper):
         self.background = self.features[..., :BACKGROUND_CELLS]
         self.cover = self.known[:, :BACKGROUND_CELLS].mean(1, np.float32).clip(min=1 / BACKGROUND_CELLS)
         ordinary, known = self._standardised(ordinary)
+        self.ordinary = ordinary[..., : len(shared)].copy(), known[:, : len(shared)].copy()
         self.variances = np.square(ordinary).sum(2) / known.sum(1, np.float32, keepdims=True).clip(min=1)
 
     def _standardised(self, features: Floats) -> tuple[Floats, Mask]:

@@ -64,7 +64,7 @@ def fingerprint(evidence: Evidence, labels: Labels, settings: tuple[object, ...]
     """Of everything that a fit depends on."""
     digest = hashlib.sha256(repr((__version__, evidence.layers, labels.rule, settings)).encode())
     arrays = [labels.classes, labels.folds, *astuple(labels.sites), *astuple(labels.barren), *evidence.values]
-    for array, _ in progress.each(arrays):
+    for array, _ in progress.each(arrays if labels.effort is None else [*arrays, labels.effort]):
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import Floats, Mask
+from ...evidence.classes import is_indicator
 from ...evidence.layers import Evidence
 from .fits import Arrays, shaped
 
@@ -25,6 +26,10 @@ class Scaling:
         cells = np.sort(rng.choice(cells, min(len(cells), SAMPLE_CELLS), replace=False))
         centres, gains = np.array([_centre_and_gain(layer.take(cells)) for layer in evidence.values], np.float32).T
         return cls(centres, gains)
+
+    def without(self, layers: Mask) -> "Scaling":
+        """With no gain on some layers, which then count for nothing."""
+        return Scaling(self.centres, np.where(layers, np.float32(0), self.gains))
 
     def of(self, indices: Sequence[int]) -> "Scaling":
         return Scaling(self.centres[list(indices)], self.gains[list(indices)])
@@ -46,8 +51,7 @@ def _centre_and_gain(sample: Floats) -> tuple[float, float]:
     values = sample[~np.isnan(sample)].astype(float)
     if not len(values) or np.ptp(values) <= 1e-6 * np.abs(values).max():
         return 0, 0
-    indicator = values.min() >= 0 and values.max() <= 1 and np.mean(values == values.round()) > 0.5
-    if indicator:
-        return values.mean(), 1
+    if is_indicator(values):
+        return values.mean(), 1 / np.ptp(values)
     low, median, high = np.quantile(values, [0.1, 0.5, 0.9])
     return median, 1 / ((high - low) / 2.56 if high - low > 1e-6 * abs(median) else np.ptp(values) / 2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from ...arrays import generator
+from ...arrays import Ints, Mask, generator
 from ...errors import InputError
 from ...evidence.layers import Evidence
 from ...execution.budget import Budget
@@ -15,7 +15,10 @@ from ..labelling.labels import Folds, Labels
 from ..labelling.sampling import Sampler
 from ..labelling.validation_cells import Validation, ValidationCells
 from .fits import Fit, FitKey, read_fits, record_fits
+from .outlines import muted_layers
 from .scaling import Scaling
+
+ORDINARY_CELLS = 1500
 
 Made = TypeVar("Made")
 
@@ -60,11 +63,21 @@ class Trainer(Keeper):
     def sampler(self, withheld: Folds) -> Sampler:
         return self.once(("sampler", withheld), lambda: Sampler(self.labels, self.labels.training_ground(withheld)))
 
+    def muted(self, withheld: Folds) -> Mask:
+        """For each layer, whether it must count for nothing on this training ground."""
+        rng = generator(self.seed, "outlines", withheld)
+        return self.once(("muted", withheld), lambda: muted_layers(self.evidence.values, self.sampler(withheld), rng))
+
     def scaling(self, withheld: Folds) -> Scaling:
-        rng = generator(self.seed, "scaling", withheld)
-        return self.once(
-            ("scaling", withheld), lambda: Scaling.learn(self.evidence, self.sampler(withheld).ground, rng)
-        )
+        def learnt() -> Scaling:
+            rng = generator(self.seed, "scaling", withheld)
+            return Scaling.learn(self.evidence, self.sampler(withheld).ground, rng).without(self.muted(withheld))
+
+        return self.once(("scaling", withheld), learnt)
+
+    def ordinary_cells(self, withheld: Folds) -> Ints:
+        """An even sample of the training ground, as rows of (row, column)."""
+        return self.sampler(withheld).anywhere(ORDINARY_CELLS, generator(self.seed, "ordinary", withheld))
 
     @cached_property
     def cells(self) -> dict[int, ValidationCells]:

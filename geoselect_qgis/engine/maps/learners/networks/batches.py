@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
 
 from ....arrays import Floats, Ints
@@ -11,6 +10,7 @@ from ....progress import Progress
 from ...labelling.labels import Folds
 from ...training.fits import Draw, Fit, FitKey
 from ...training.trainer import Trainer
+from .coverage import network_scaling
 from .cube import Cube
 from .jobs import Architecture, Job, Networks
 
@@ -32,9 +32,9 @@ def train_in_batches(
         cubes = {withheld: cubes[withheld] for withheld, _ in batch if withheld in cubes}
         try:
             for withheld in {draw.withheld for draw in batch} - set(cubes):
-                scaling = trainer.scaling(withheld)
+                scaling = network_scaling(trainer, withheld, kind.whole_patches)
                 cubes[withheld] = Cube.of(
-                    trainer.evidence, groups, scaling, device, part.still, kind.patch_dtype(device)
+                    trainer.evidence, groups, scaling, device, part.still, kind.patch_dtype(device), kind.whole_patches
                 )
             yield _train(trainer, kind, networks, batch, cubes, part)
             done += len(batch)
@@ -70,8 +70,8 @@ def _train(
 
 
 def _logits(networks: Networks, cube: Cube, cells: Ints, progress: Progress) -> Floats:
-    """(network, cell). A network abstains where none of its groups has a value."""
+    """(network, cell). A network abstains where its groups leave it no cover."""
     batches = cube.corners(cells).split(CELLS_AT_ONCE[cube.values.device.type])
     logits = torch.cat([networks.on_patches(cube.patches(each)) for each, _ in progress.each(batches)], 1)
-    known = cube.known[:, cells[:, 0], cells[:, 1]]
-    return logits.cpu().numpy() * np.any(known.reshape(len(logits), -1, len(cells)), 1)
+    cover = cube.cover[:, cells[:, 0], cells[:, 1]]
+    return logits.cpu().numpy() * cover.reshape(len(logits), -1, len(cells)).max(1)

@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ....arrays import Floats, Ints, Mask, windows
-from ....evidence.layers import Evidence, Subset, group_coverage
+from ....arrays import Floats, Ints, windows
+from ....evidence.layers import Evidence, Subset
 from ....progress import Progress
 from ...patches import REACH
 from ...tiles import mirrored
 from ...training.scaling import Scaling
+from .coverage import SIDE, patch_cover
 
-SIDE = 2 * REACH + 1
 CHUNK_VALUES = 1_000_000
 LIMIT = 10  # spreads from the centre
 
@@ -33,7 +33,7 @@ def squashed(values: Floats, scaling: Scaling, device: torch.device) -> torch.Te
 @dataclass(frozen=True)
 class Cube:
     values: torch.Tensor  # (row, column, layer), with a halo, and the layers ordered by group
-    known: Mask  # (group, row, column)
+    cover: Floats  # (group, row, column): how far a network may speak, from 0 to 1
     sizes: dict[str, int]  # layers in each group
 
     @classmethod
@@ -45,23 +45,27 @@ class Cube:
         device: torch.device,
         progress: Progress,
         dtype: torch.dtype = torch.float32,
+        whole_patches: bool = False,
     ) -> "Cube":
         indices = evidence.indices(groups)
-        layers = [evidence.layers[index] for index in indices]
         _, height, width = evidence.values.shape
         values = torch.empty((height + 2 * REACH, width + 2 * REACH, len(indices)), dtype=dtype, device=device)
-        known = np.empty((len(groups), height, width), bool)
-        strips = windows((height, width), max(1, CHUNK_VALUES // width // len(layers)), width)
+        strips = windows((height, width), max(1, CHUNK_VALUES // width // len(indices)), width)
         for (rows, _), _ in progress.each(strips):
-            raw = evidence.values[indices, rows]
-            known[:, rows] = group_coverage(raw, layers)
-            strip = squashed(raw, scaling.of(indices), device)
+            strip = squashed(evidence.values[indices, rows], scaling.of(indices), device)
             values[REACH + rows.start : REACH + rows.stop, REACH:-REACH] = strip.permute(1, 2, 0)
         for view, size in ((values, height), (values.transpose(0, 1), width)):
             source = torch.from_numpy(mirrored(slice(0, size), size, REACH)[0] + REACH).to(device)
             view[:REACH] = view[source[:REACH]]
             view[-REACH:] = view[source[-REACH:]]
-        return cls(values, known, {group: len(evidence.members[group]) for group in groups})
+        cover = np.zeros((len(groups), height, width), np.float32)
+        for group, own in zip(groups, cover, strict=True):
+            gaps = np.array(
+                [np.isnan(evidence.values[each]) for each in evidence.members[group] if scaling.gains[each]]
+            )
+            if len(gaps):
+                own[:] = patch_cover(np.pad(gaps.any(0), REACH, "reflect")) if whole_patches else ~gaps.all(0)
+        return cls(values, cover, {group: len(evidence.members[group]) for group in groups})
 
     def corners(self, cells: Ints) -> torch.Tensor:
         """Where each cell's patch starts, for `patches`."""

@@ -38,6 +38,8 @@ class Networks(Protocol):
 
 
 class Architecture(Protocol):
+    whole_patches: bool  # whether its networks keep to ground that their layers cover all round
+
     def train(self, jobs: Sequence[Job], epochs: int, progress: Progress) -> list[list[Arrays]]:
         """For each job, the weights of each of its networks."""
 

@@ -58,6 +58,8 @@ class PaperNetworks:
 
 
 class PaperArchitecture:
+    whole_patches = False
+
     def load(self, jobs: Sequence[Sequence[Arrays]], device: torch.device) -> PaperNetworks:
         return PaperNetworks(
             [{name: torch.tensor(only[name], dtype=torch.float32, device=device) for name in only} for (only,) in jobs]

@@ -13,7 +13,7 @@ from ...labelling.sampling import SAMPLES, camps
 from ...patches import REACH
 from ...training.device import exact, patch_dtype
 from ...training.fits import Arrays
-from .cube import SIDE
+from .coverage import SIDE
 from .jobs import Job
 from .rings import Rings
 from .shapes import ring_shapes
@@ -23,10 +23,12 @@ PEAK_RATE = 0.02
 WARM_UP = 0.2  # of the steps
 SITE_SPREAD = 0.4  # cells: enough for a site that is a little misplaced, and too little to smear a ring
 LEVEL_NOISE = 0.5  # of a layer's spread: shifting whole patches stops a network knowing a camp by its exact values
+CENTRING_STEPS = 12  # whose negatives show a network's logit on ordinary ground
 RIDGE, LASSO = 0.1, 0.2  # against few camps these bite harder, and the lasso silences whole layers
 
 
 class RingArchitecture:
+    whole_patches = True
     load = staticmethod(Rings.of)
     patch_dtype = staticmethod(patch_dtype)
 
@@ -64,6 +66,15 @@ class RingArchitecture:
                 )
                 (loss / BATCH + _penalty(networks, camp_counts)).backward()
                 optimiser.step(_rate((step + 0.5) / steps))
+        # Ordinary ground gets a logit of zero, as a gap does, or the outline would show as a step.
+        totals = torch.zeros_like(camp_counts)
+        negatives = counted[:, :, -CENTRING_STEPS:] * (1 - positive[:, :, None])
+        with torch.no_grad(), exact(device):
+            for step in range(-negatives.shape[2], 0):
+                for job, job_corners, out in zip(jobs, corners, patches, strict=True):
+                    job.cube.patches(job_corners[step], out)
+                totals += (networks.on_batches(patches) * negatives[:, :, step]).sum(2)
+        networks.tensors["output_bias"].detach().sub_((totals / negatives.sum((2, 3)).clamp(min=1e-9))[..., None, None])
         # A group that covers only one class of the training ground can have learnt nothing, and stays neutral.
         for name in ("output", "output_bias"):
             networks.tensors[name].detach().mul_((counted.sum((2, 3)) > 0)[..., None, None])
@@ -90,15 +101,15 @@ def _draw_cells(job: Job, steps: int) -> Ints:
 
 def _sample_weights(job: Job, cells: Ints) -> Floats:
     """(group, step, cell). Classes balance within each group's coverage, so that a survey's outline tells nothing."""
-    known = job.cube.known[:, cells[..., 0], cells[..., 1]].reshape(len(job.cube.known), len(cells), 2, -1)
-    shares = known.mean((1, 3), keepdims=True)
-    return (known / shares.clip(min=1e-9) * (shares.min(2, keepdims=True) > 0)).reshape(len(known), len(cells), -1)
+    cover = job.cube.cover[:, cells[..., 0], cells[..., 1]].reshape(len(job.cube.cover), len(cells), 2, -1)
+    shares = cover.mean((1, 3), keepdims=True)
+    return (cover / shares.clip(min=1e-9) * (shares.min(2, keepdims=True) > 0)).reshape(len(cover), len(cells), -1)
 
 
 def _camp_counts(job: Job) -> Floats:
     camp = camps(job.sampler.sites, REACH)
     rows, columns = job.sampler.sites.cells
-    return np.array([max(1, len(np.unique(camp[known]))) for known in job.cube.known[:, rows, columns]], float)
+    return np.array([max(1, len(np.unique(camp[own > 0]))) for own in job.cube.cover[:, rows, columns]], float)
 
 
 def _shifts(job: Job, cells: Ints) -> torch.Tensor:

@@ -16,7 +16,7 @@ from torch.nn import functional
 from ...patches import REACH
 from ...training.device import exact
 from ...training.fits import Arrays
-from .cube import SIDE
+from .coverage import SIDE
 from .shapes import CHANNELS, FEATURES, LEVEL_RINGS, TEXTURE_RINGS, Ring
 from .sparse import SparseMatrix
 
