@@ -25,7 +25,4 @@ for number, case in enumerate(product(OUTLINES, TEXTURES, GROUPINGS, range(argum
 for kind in (*OUTLINES, *TEXTURES, *GROUPINGS, "all"):
     runs = [aucs for case, aucs in results.items() if kind in (*case, "all")]
     print(f"{kind:22}", ", ".join(f"{name} {np.mean([run[name] for run in runs]):.2f}" for name in runs[0]))
-print(
-    "The highest holdouts:",
-    [(*case, round(aucs["holdout"], 2)) for case, aucs in results.items() if aucs["holdout"] > 0.64],
-)
+print(f"The holdout's standard deviation is {np.std([aucs['holdout'] for aucs in results.values()]):.3f}.")

@@ -21,7 +21,7 @@ from geoselect_qgis.files.rasters.stack import Stack
 from geoselect_qgis.workflows.assemble import assemble_stack
 from geoselect_qgis.workflows.label import label_occurrences
 from geoselect_qgis.workflows.settings import Assembly, Searching, Training
-from geoselect_qgis.workflows.train import training_data
+from geoselect_qgis.workflows.training_data import prepare_training
 
 SCORES = 4  # recorded for each subset: they differ only where the networks have a share
 SURVEYS = {"south_australia": [("SA_TMI*", "magnetics"), ("SA_GRAV*", "gravity"), ("SA_RAD*", "radiometrics")]}
@@ -34,7 +34,7 @@ def recorded(region: str, folder: Path) -> dict[Choice, list[float]]:
         assemble_stack([folder / "stack.tif"], grouped, Assembly(SURVEYS.get(region, ())))
         label_occurrences(grouped, deposits, labels)
         stack = Stack(grouped)
-        data = training_data(stack, labels, stack.layers, Training(), 0, SILENT)
+        data = prepare_training(stack, labels, stack.layers, (), None, Training(), 0, SILENT).data
         trainer = Trainer(data.evidence, data.labels, FastRecipe.epochs, 0)
         objective = FastRecipe().objective(trainer, None, Searching(Exhaustive(SCORES)), SILENT)
         choices = all_choices(len(trainer.evidence.groups))

@@ -7,17 +7,23 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
+from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from ..engine.arrays import Floats
+from ..engine.arrays import Floats, Mask
 from ..engine.maps.metrics import percentiles
+from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid, spatial_reference
 from ..files.rasters.raster import Raster
 from .colours import FOLD_COLOURS, PROSPECTIVITY_COLOURS
-from .figures import as_map, colour_bar, panels
+from .figures import as_map, colour_bar, panels, plain
 
 SIDE = 700  # cells: more than a figure can show
+GAP = len(FOLD_COLOURS) + 1  # its code, after the folds'
 OPEN_CIRCLE = {"markerfacecolor": "none", "markeredgecolor": "black", "markeredgewidth": 0.6}
+HALO = [withStroke(linewidth=1.8, foreground="white")]  # black alone is lost on dark red
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Picture:
     values: Floats
     grid: Grid
     kind: str = "scores"  # or "uncertainty" or "folds"
+    gaps: Mask | None = None  # between folds
 
     @classmethod
     def of(cls, raster: Raster, title: str = "", kind: str = "scores") -> "Picture":
@@ -61,20 +68,51 @@ def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
     for each, picture in zip(axes, pictures, strict=True):
         step = max(picture.values.shape) // SIDE + 1
         grid = picture.grid
-        values, options, ticks = _style(picture, picture.values[::step, ::step])
+        shown = picture.values if picture.gaps is None else np.where(picture.gaps, GAP, picture.values)
+        values, options, ticks = _style(picture, shown[::step, ::step])
         west, east_step, row_east, north, column_north, north_step = grid.transform
         onto_map = Affine2D.from_values(east_step, column_north, row_east, north_step, west, north) + each.transData
         extent = (0, values.shape[1] * step, len(values) * step, 0)
         image = each.imshow(values, extent=extent, transform=onto_map, interpolation="nearest", **options)
         size = 4.5 if len(deposits) < 300 else 2
-        each.plot(*deposits.T, "o", markersize=size, **OPEN_CIRCLE)
+        each.plot(*deposits.T, "o", markersize=size, path_effects=HALO, **OPEN_CIRCLE)
         own = grid.to_map(grid.lattice(2))
         each.set(xlim=(own[:, 0].min(), own[:, 0].max()), ylim=(own[:, 1].min(), own[:, 1].max()))
         as_map(each, picture.title)
         if grid.crs and spatial_reference(grid.crs).IsGeographic():
             each.set_aspect(1 / max(0.1, np.cos(np.radians(own[:, 1].mean()))))
+        _add_scale_and_crs(each, grid)
+        if picture.kind == "folds":
+            _number_folds(each, picture)
         bar = colour_bar(figure, image, each, "")
         if ticks:
             bar.set_ticks(list(ticks), labels=list(ticks.values()))
         each.set_anchor("C")
     return figure
+
+
+def _add_scale_and_crs(axes: Any, grid: Grid) -> None:
+    """The bar is true at the middle of the map."""
+    if not grid.crs:
+        axes.set_xlabel("No CRS", fontsize=7)
+        return
+    reference = spatial_reference(grid.crs)
+    code = reference.GetAuthorityCode(None)
+    authority = f"\n{reference.GetAuthorityName(None)}:{code}" if code else ""
+    axes.set_xlabel(plain(reference.GetName()) + authority, fontsize=7)
+    west, east = axes.get_xlim()
+    middle = np.array([(west + east) / 2, np.mean(axes.get_ylim())])
+    ends = Geodesy(grid, "the map").of_points(middle + np.array([[0, 0], [(east - west) / 100, 0]]))
+    width = 100 * float(np.linalg.norm(ends[1] - ends[0]))  # in metres
+    metres = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, width)[1]
+    words = f"{metres / 1000:g} km" if metres >= 1000 else f"{metres:g} m"
+    bar = AnchoredSizeBar(axes.transAxes, metres / width, words, "lower left", pad=0.3, fontproperties={"size": 7})
+    bar.patch.set(alpha=0.8, linewidth=0)
+    axes.add_artist(bar)
+
+
+def _number_folds(axes: Any, picture: Picture) -> None:
+    for fold in range(1, len(FOLD_COLOURS) + 1):
+        if len(cells := np.argwhere(picture.values == fold)):
+            x, y = picture.grid.to_map(np.median(cells, 0, keepdims=True))[0]
+            axes.text(x, y, str(fold), fontsize=16, weight="bold", ha="center", va="center", path_effects=HALO)

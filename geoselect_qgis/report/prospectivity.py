@@ -7,17 +7,16 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
-from ..engine.decisions.success_rate import Curves, Standing
+from ..engine.decisions.success_rate import Standing
+from ..engine.maps.hidden_ground import cells_to_beat, mapped_folds, ranks_by_fold, standing_on
 from ..engine.maps.jobs import Searched
 from ..engine.maps.labelling.labels import NEGATIVE, UNLABELLED, Labels
-from ..engine.maps.metrics import percentiles
-from ..engine.maps.selection.findings import UNTESTED, Selection, rival_title
+from ..engine.maps.selection.findings import Selection, rival_title
 from ..engine.search.estimates import Estimate
-from ..engine.search.verdict import BETTER, UNDECIDED, WORSE
 from ..files.rasters.grid import Grid
-from .colours import FOLD_COLOURS
 from .curves import add_curves
 from .figures import BLUE, GREY, ORANGE, label, panels
+from .headline import headline
 from .maps import Picture, maps
 from .page import Interval, Page
 from .provenance import Provenance
@@ -33,13 +32,7 @@ def write_map_report(
     selection = found.selection
     page = Page("Prospectivity" if delivered else "Which evidence helps")
     deposits = grid.to_map(labels.sites.positions)
-    curves = {}
-    if selection.auc:
-        curves = {"Selected": _curves(found.held_out[0], labels), "All layers": _curves(found.held_out[1], labels)}
-        page.verdict(*_verdict(selection, selection.auc, curves["Selected"]))
-    else:
-        uses = "It uses all the evidence. Three camps, each over a patch from the next, would allow a test."
-        page.verdict("doubtful", [UNTESTED, uses])
+    page.verdict(*headline(selection, found.standings.get("selected"), labels.records))
     if delivered:
         page.figure(
             maps(delivered, deposits),
@@ -49,7 +42,8 @@ def write_map_report(
     if selection.auc:
         add_survey_value(page, selection)
         _add_scores(page, selection, selection.auc)
-        add_curves(page, curves)
+        ground = "searched ground" if selection.as_searched else "area"
+        add_curves(page, _titled_standings(found), _against_barren(found.held_out[0], labels), ground)
         _add_folds(page, found, labels, grid)
     if selection.subsets:
         _add_search(page, selection)
@@ -69,34 +63,36 @@ def _add_scores(page: Page, selection: Selection, auc: Estimate) -> None:
         "The whole search and training were repeated without that ground, and then scored on it. AUC is the chance "
         "that a hidden deposit outranks a random place: 0.5 is a guess, and 1 is perfect."
     )
-    rows = [("This procedure", auc, Interval(auc, 0.3, 1, 0.5), "")]
-    for name, rival in selection.rivals.items():
-        rows.append(
-            (
-                rival_title(name).capitalize(),
-                rival.score,
-                Interval(rival.score, 0.3, 1, 0.5),
-                rival.verdict.capitalize(),
-            )
+    if selection.as_searched:
+        page.text("The random places are drawn as the search was made, so finding searched ground earns nothing.")
+    rows: list[tuple[object, ...]] = [("This procedure", auc, Interval(auc, 0.3, 1, 0.5), "", "")]
+    others = {_title(name): rival for name, rival in selection.rivals.items()}
+    others |= {f"The map '{name}'": other for name, other in selection.compared.items()}
+    for title, other in others.items():
+        rows.append((title, other.score, Interval(other.score, 0.3, 1, 0.5), other.lead, other.verdict.capitalize()))
+    page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "Lead over it", "This procedure is"], rows)
+    if selection.compared:
+        page.text(
+            "Another map is scored on the same folds and deposits, and its lead is on the ground that both cover. "
+            "If it was made from these deposits, they were not hidden from it, and its score is flattered."
         )
-    page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "This procedure is"], rows)
 
 
 def _add_folds(page: Page, found: Searched, labels: Labels, grid: Grid) -> None:
     deposits = grid.to_map(labels.sites.positions)
     bands = {"Selected": found.held_out[0], "All layers": found.held_out[1]}
-    hidden = [Picture(name, _by_fold(scores, labels), grid) for name, scores in bands.items()]
+    hidden = [Picture(name, ranks_by_fold(scores, labels), grid) for name, scores in bands.items()]
     page.figure(
         maps(hidden, deposits),
         "Selected against all layers. Each fold is drawn as it was predicted while hidden, and ranked within itself.",
     )
-    folds = np.where(labels.gaps(), len(FOLD_COLOURS) + 1, np.where(labels.folds == UNLABELLED, np.nan, labels.folds))
+    folds = np.where(labels.folds == UNLABELLED, np.nan, labels.folds)
     page.figure(
-        maps([Picture("Folds", folds, grid, "folds")], deposits),
+        maps([Picture("Folds", folds, grid, "folds", labels.gaps())], deposits),
         "The folds. A gap is scored with its own fold, and is not trained on while the next is hidden.",
     )
     page.table(
-        ["Fold", "Deposits", "Chosen without it", "AUC", "With all layers"],
+        ["Fold", "Cells with deposits", "Chosen without it", "AUC", "With all layers"],
         [
             (h.fold, f"{h.occurrences:.0f}", ", ".join(h.groups), f"{h.auc:.3f}", f"{h.auc_all:.3f}")
             for h in found.selection.holdouts
@@ -120,51 +116,22 @@ def _add_search(page: Page, selection: Selection) -> None:
     )
 
 
-def _verdict(selection: Selection, auc: Estimate, curves: Curves) -> tuple[str, list[str]]:
-    count = sum(each.occurrences for each in selection.holdouts)
-    rival = selection.rivals[selection.best_rival]
-    tone = "bad" if auc.low <= 0.5 else "doubtful" if auc.low < 0.7 else "good"
-    held = curves.against_all.captured(0.1)
-    headline = f"On ground that it never saw, the best 10% of the map held {held:.0%} of the deposits."
-    if tone == "bad":
-        headline = "On ground that it never saw, this map cannot be told from a guess. Do not act on it alone."
-    dropped = [group for group in selection.candidates if group not in selection.groups]
-    chosen = f"It uses {_listed(selection.groups)}" + (
-        f", and leaves out {_listed(dropped)}." if dropped else ": all the evidence."
+def _titled_standings(found: Searched) -> dict[str, Standing]:
+    own = {"This procedure" if name == "selected" else _title(name): each for name, each in found.standings.items()}
+    return own | {f"The map '{name}'": each for name, each in found.other_maps.items()}
+
+
+def _title(rival: str) -> str:
+    return rival_title(rival).capitalize()
+
+
+def _against_barren(scores: Floats, labels: Labels) -> Standing:
+    return Standing.joined(
+        [
+            standing_on(scores, sites, cells_to_beat(labels, ground & (labels.classes == NEGATIVE)))
+            for ground, sites in mapped_folds(labels, ~np.isnan(scores))
+        ]
     )
-    words = {BETTER: "did better than", WORSE: "did worse than", UNDECIDED: "could not be told apart from"}
-    title = rival_title(selection.best_rival)
-    against = f"It {words[rival.verdict]} the best of the usual methods, {title} ({rival.score.value:.2f})"
-    against += f", and {words[selection.verdict]} keeping every layer ({selection.holdout_auc_all:.2f})."
-    sure = f"Its AUC there was {auc.value:.2f}, where a guess gets 0.5. With {count:.0f} deposits to test on, "
-    sure += f"the true figure is likely between {auc.low:.2f} and {auc.high:.2f}."
-    return tone, [headline, chosen, sure, against]
-
-
-def _listed(names: Sequence[str]) -> str:
-    names = [*names[:12], f"{len(names) - 12} more"] if len(names) > 13 else names
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _by_fold(scores: Floats, labels: Labels) -> Floats:
-    ranks = np.full(scores.shape, np.nan, np.float32)
-    for fold in labels.fold_numbers:
-        if (own := (labels.folds == fold) & ~np.isnan(scores)).any():
-            ranks[own] = percentiles(scores[own], scores[own][:: own.sum() // 5000 + 1])
-    return ranks
-
-
-def _curves(scores: Floats, labels: Labels) -> Curves:
-    """Each deposit is ranked within its own fold, as in the holdout's AUC."""
-    against_all, against_barren, own_scores = [], [], []
-    for fold in labels.fold_numbers:
-        if (ground := (labels.folds == fold) & ~np.isnan(scores)).any():
-            sites = labels.sites.where(ground[labels.sites.cells])
-            own_scores.append(own := scores[sites.cells])
-            against_all.append(Standing.among(own, sites.shares, [scores[ground]]))
-            against_barren.append(Standing.among(own, sites.shares, [scores[ground & (labels.classes == NEGATIVE)]]))
-    sample = scores[~np.isnan(scores)][:: scores.size // 100_000 + 1]
-    return Curves(Standing.joined(against_all), Standing.joined(against_barren), np.concatenate(own_scores), sample)
 
 
 def _search(selection: Selection) -> Figure:

@@ -18,7 +18,13 @@ def add_survey_value(page: Page, selection: Selection) -> None:
     page.table(
         ["Survey", "Alone", "Against a guess", "Lost without it", "Reading"],
         [
-            (each.group, each.alone, Interval(each.alone, 0.3, 1, 0.5), each.lost, _reading(each))
+            (
+                each.group,
+                each.alone,
+                Interval(each.alone, 0.3, 1, 0.5),
+                each.lost,
+                reading(each, each.group in selection.groups),
+            )
             for each in selection.value.groups[:MOST_ROWS]
         ],
     )
@@ -37,12 +43,17 @@ def add_survey_value(page: Page, selection: Selection) -> None:
         )
 
 
-def _reading(value: GroupValue) -> str:
+def reading(value: GroupValue, kept: bool) -> str:
+    """What its figures say, and why it is in the map or not."""
     if value.stand_ins:
+        together = f"Losing all of them would cost {value.lost_with_stand_ins}."
         others = ", ".join(value.stand_ins)
-        return (
-            f"Useful, and interchangeable with {others}. Without any of them, the loss is {value.lost_with_stand_ins}."
-        )
-    if value.lost.low > 0 and value.alone.low > 0.5:
-        return "Needed: nothing else replaces it."
-    return "Useful alone, and adds no clear gain to the rest." if value.alone.low > 0.5 else "Not shown to help."
+        if kept:
+            return f"Useful, and interchangeable with {others}. Kept. {together}"
+        return f"Useful, but left out, since {others} can stand in. {together}"
+    if value.lost.low > 0:
+        needed = "Needed: nothing else replaces it."
+        return f"{needed} Kept." if kept else "The map does better with it, but the search left it out. Force it in."
+    if value.alone.low > 0.5:
+        return "Useful alone, so kept, though it adds no clear gain." if kept else "Left out: the rest do as well."
+    return "Kept, since there are too few camps to rule it out." if kept else "Not shown to help, and left out."

@@ -17,6 +17,7 @@ from ..files.rasters.aligned import Aligned
 from ..files.rasters.common_grid import common_grid, footprint, overlap
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid, same_crs
+from ..files.rasters.names import layer_names, raster_names
 from ..files.rasters.raster import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
 from ..files.rasters.stack import band_layers, group_name, made_unique, matches
 from ..files.staging import FilePath, staged
@@ -155,18 +156,21 @@ def _name_bands(
     rasters: Sequence[Raster], groups: Sequence[tuple[str, str]], categorical: Collection[Path], progress: Progress
 ) -> list[_Band]:
     bands = []
+    owners = []
     used = set()
-    for raster, name in zip(rasters, made_unique(raster.name for raster in rasters), strict=True):
+    for raster, name in zip(rasters, made_unique(raster_names([raster.source for raster in rasters])), strict=True):
         for index, layer in band_layers(raster, name).items():
-            names = (layer.name, name, Path(raster.source.path).name)
+            names = (layer.name, name, raster.name, Path(raster.source.path).name)
             matching = [row for row in groups if any(matches(row[0], candidate) for candidate in names)]
             used.update(matching)
             grouped = replace(layer, group=group_name(matching[0][1])) if matching else layer
             bands.append(_Band(raster, index, grouped, _identity(raster.source) in categorical))
+            owners.append(name)
     for pattern, group in groups:
         if (pattern, group) not in used:
             progress.warn(f"The pattern '{pattern}' of group '{group}' matches no layer.")
-    return bands
+    unique = layer_names([band.layer.name for band in bands], owners)
+    return [replace(band, layer=replace(band.layer, name=name)) for band, name in zip(bands, unique, strict=True)]
 
 
 def _write(

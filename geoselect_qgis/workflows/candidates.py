@@ -1,7 +1,6 @@
 """What a search may choose among, from the user's names for groups and layers."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..engine.errors import InputError
 from ..engine.evidence.layers import Layer, group_members
@@ -12,32 +11,37 @@ from .settings import Searching
 MOST_CANDIDATES = 300
 
 
-@dataclass(frozen=True)
-class Candidates:
-    layers: list[Layer]  # grouped as the search will choose them
-    space: Space
+def in_order(layers: Iterable[Layer], single_layers: bool) -> list[Layer]:
+    """Grouped as a search chooses them, and sorted by name, so that no result depends on the order of the inputs."""
+    regrouped = (Layer(layer.name, group_name(layer.name)) if single_layers else layer for layer in layers)
+    return sorted(regrouped, key=lambda layer: (layer.group.casefold(), layer.group, layer.name))
 
 
-def each_alone(layers: Sequence[Layer]) -> list[Layer]:
-    return [Layer(layer.name, group_name(layer.name)) for layer in layers]
+def forced_layers(stack: Stack, patterns: Sequence[str]) -> set[str]:
+    return {layer.name for layer in _named(stack, patterns)}
 
 
-def candidates_of(stack: Stack, searching: Searching) -> Candidates:
-    forced = _named(stack, searching.force_in)
-    excluded = _named(stack, searching.force_out)
-    if both := sorted(layer.name for layer in forced & excluded):
+def candidate_layers(stack: Stack, searching: Searching) -> list[Layer]:
+    excluded = forced_layers(stack, searching.force_out)
+    if both := sorted(forced_layers(stack, searching.force_in) & excluded):
         raise InputError(f"'{both[0]}' is forced both in and out.")
-    kept = [layer for layer in stack.layers if layer not in excluded]
+    kept = [layer for layer in stack.layers if layer.name not in excluded]
     if not kept:
         raise InputError(f"Every layer of '{stack.name}' is forced out.")
-    layers = each_alone(kept) if searching.single_layers else kept
+    return in_order(kept, searching.single_layers)
+
+
+def space_of(stack: Stack, layers: Sequence[Layer], searching: Searching) -> Space:
+    """Its candidates are the groups of `layers`, priced by their groups in the stack."""
+    in_stack = {layer.name: layer for layer in stack.layers}
+    kept = [in_stack[layer.name] for layer in layers]
     members = [[kept[index] for index in indices] for indices in group_members(layers).values()]
     if len(members) > MOST_CANDIDATES:
         raise InputError(f"'{stack.name}' has {len(members)} candidates, over the limit of {MOST_CANDIDATES}.")
     prices = _prices(stack, kept, searching.costs)
     cost = Costs(tuple(tuple(layer.group for layer in group) for group in members), prices)
-    always = tuple(index for index, group in enumerate(members) if forced.intersection(group))
-    return Candidates(layers, Space(len(members), cost, always))
+    forced = _named(stack, searching.force_in)
+    return Space(len(members), cost, tuple(index for index, group in enumerate(members) if forced.intersection(group)))
 
 
 def _named(stack: Stack, patterns: Sequence[str]) -> set[Layer]:

@@ -4,23 +4,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
-from ..engine.decisions.success_rate import TOP_SHARES, Curves, Standing
+from ..engine.decisions.success_rate import TOP_SHARES, Standing
 from ..engine.maps.judge import AucJudge
 from ..engine.maps.labelling.labels import Sites
 from ..engine.maps.patches import PATCH_CELLS
 from ..engine.search.estimates import Estimate
+from ..files.formats.scores import HOLDOUT_ITEM, TrainedOn
 from ..files.rasters.raster import Raster, RasterLike
 from ..files.staging import FilePath, staged_where_given
 from ..files.vectors import FeaturesLike, as_features, sites_on
 from ..report.provenance import Provenance
-from .predict import HOLDOUT_ITEM
 
 CAMPS_ACROSS = 40  # occurrences nearer than this share of the map's side are not separate evidence
-SAMPLE = 200_000
 IN_SAMPLE = "If this map was made from these occurrences, the score is in-sample: it will be lower on new ground."
+MADE_FROM_THEM = "This map was made from these occurrences, so the score is in-sample: it will be lower on new ground."
+INDEPENDENT = (
+    "This map shows no sign of having been trained on these occurrences, so this is an independent test. Any that lie "
+    "beside a training deposit are easier to find than a new camp."
+)
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,6 @@ def evaluate_map(
             progress.warn(f"{left_out} of {given} occurrences are not on a valid cell, and are left out.")
         sites = sites.where(known)
         scores = scores[known]
-        sample = list[Floats]()  # of the valid cells' values, for the report's curves
         cells = 0
 
         def ground() -> Iterator[Floats]:
@@ -93,16 +97,13 @@ def evaluate_map(
             for window, _ in stage["rank"].each(raster.windows(1)):
                 values = raster.read([0], window, np.float64).ravel()
                 values = values[~np.isnan(values)]
-                sample.append(values[:: raster.grid.cells // SAMPLE + 1].copy())
                 cells += len(values)
                 yield values
 
         standing = Standing.among(scores, sites.shares, ground())
         spread = sites.positions * CAMPS_ACROSS * PATCH_CELLS / np.sqrt(raster.grid.cells)
         auc = AucJudge([Sites(spread, sites.shares, sites.weights)]).estimate(standing.ranks)
-        caution = IN_SAMPLE
-        if honest := raster.metadata.get(HOLDOUT_ITEM):
-            caution += f" On ground that it had not seen, GeoSelect measured {honest}, and that is the figure to quote."
+        independent, caution = _caution(raster, sites)
         found = Evaluation(auc, sites.count(), {share: standing.captured(share) for share in TOP_SHARES}, caution)
         tops = ", ".join(f"{share:.0%} in the best {area:.0%}" for area, share in found.captured.items())
         lines = [
@@ -111,7 +112,7 @@ def evaluate_map(
         ]
         for line in lines:
             progress.info(line)
-        progress.warn(caution)
+        (progress.info if independent else progress.warn)(caution)
         if report:
             from ..report.evaluation import write_evaluation_report
             from ..report.maps import Picture
@@ -121,8 +122,28 @@ def evaluate_map(
             barren = max(1, cells - len(occupied))
             above = (standing.above * cells - among_occupied.above * len(occupied)) / barren
             tied = (standing.tied * cells - among_occupied.tied * len(occupied)) / barren
-            curves = Curves(standing, Standing(above, tied, sites.shares), scores, np.concatenate(sample))
+            curves = (standing, Standing(above, tied, sites.shares))
             picture = Picture.of(raster)
             places = raster.grid.to_map(sites.positions)
             write_evaluation_report(paths[report], raster.name, [*lines, caution], curves, picture, places, provenance)
     return found
+
+
+def _caution(raster: Raster, sites: Sites) -> tuple[bool, str]:
+    """Whether the occurrences are known to be new to the map, and what to make of its score."""
+    trained = TrainedOn.read(raster)
+    if trained is None:
+        return False, IN_SAMPLE
+    passing, cells = trained.passing(sites.positions)
+    by_chance = trained.slots.mean()
+    if passing == cells:
+        holdout = raster.metadata.get(HOLDOUT_ITEM)
+        honest = f" On ground that it had not seen, GeoSelect measured {holdout}, and that is the figure to quote."
+        return False, MADE_FROM_THEM + honest * bool(holdout)
+    if passing <= stats.binom.ppf(0.99, cells, by_chance):
+        return True, INDEPENDENT
+    seen = (passing - by_chance * cells) / (1 - by_chance)
+    return False, (
+        f"This map was made from about {seen:.0f} of these {cells} cells with occurrences, so the score is partly "
+        "in-sample. Score the new ones alone."
+    )

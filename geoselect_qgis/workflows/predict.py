@@ -20,8 +20,8 @@ from ..files.formats.model import read_model
 from ..files.rasters.raster import RasterLike, RasterWriter, require_geotiff
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
+from .new_ground import Extrapolation, check_ranges, note_absent_classes
 
-HOLDOUT_ITEM = "HOLDOUT_AUC"  # in the metadata of a map whose procedure was scored
 MOST_REFINEMENT = 8  # working cells to a stack cell, along each axis
 
 
@@ -34,6 +34,7 @@ def predict(
     *,
     applicability: FilePath | None = None,
     attribution: FilePath | None = None,
+    extrapolate: bool = False,
 ) -> None:
     """Map a stack of any size with a model, on the stack's grid.
 
@@ -42,10 +43,11 @@ def predict(
     stack : a raster that has the model's layers as named bands, in any order and in the units that it was trained on.
     model : a file from `train_model` or `map_prospectivity`.
     prospectivity : the GeoTIFF to write: the ensemble's mean score, from 0 to 1. It is a ranking, and no probability.
-    uncertainty : the GeoTIFF to write: the standard deviation among the members, in the score's units.
+    uncertainty : the GeoTIFF to write: the score's standard deviation, with other deposits and the missing surveys.
     progress : takes the log and the progress, and can cancel.
-    applicability : a GeoTIFF to write: 1 where the evidence is like the training ground's, and falling towards 0.
+    applicability : a GeoTIFF to write: 1 where the evidence is whole and like the training ground's, and less if not.
     attribution : a GeoTIFF to write, with a band for each group: how far it raises the score's logit.
+    extrapolate : whether to go on where a layer lies almost wholly outside its training range.
 
     Returns
     -------
@@ -60,7 +62,11 @@ def predict(
     require_geotiff(*filter(None, outputs))
     opened = Stack(stack)
     with staged_where_given(*outputs, inputs=[opened.source.path, model]) as paths:
-        write_maps(opened, read_model(model), [paths[each] if each else None for each in outputs], {}, progress)
+        stage = progress.stages(check=1, map=19)
+        trained = read_model(model)
+        check_ranges(opened, trained, _scale(opened, trained), extrapolate, stage["check"])
+        note_absent_classes(opened, trained, progress)
+        write_maps(opened, trained, [paths[each] if each else None for each in outputs], {}, stage["map"])
 
 
 def write_maps(
@@ -68,14 +74,11 @@ def write_maps(
 ) -> None:
     """`paths` are for prospectivity, uncertainty, applicability and attribution, and the last two may be None."""
     bands = stack.bands(model.layers)
-    scale = scale_of(model.patch_metres, stack)
-    if min(scale) < 1 / MOST_REFINEMENT:
-        raise InputError(
-            f"The cells of '{stack.name}' are too coarse for a model whose patches are {model.patch_metres[0]:,.0f} m."
-        )
+    scale = _scale(stack, model)
     maps_of = mapper(model, bool(paths[2]), bool(paths[3]), progress)
     names = (["prospectivity"], ["uncertainty"], ["applicability"], list(group_members(model.layers)))
     shape = scaled_shape(stack.grid.shape, scale)
+    extrapolation = Extrapolation(model, shape)
     with ExitStack() as files:
         targets: list[tuple[RasterWriter, int]] = []
         for path, own in zip(paths, names, strict=True):
@@ -86,10 +89,22 @@ def write_maps(
         for window, part in progress.each(stack.windows(int(len(bands) / min(1, scale[0] * scale[1])))):
             stage = part.stages(read=4, predict=15, blank=1)
             to_stack = Resampler.onto(window, (1 / scale[0], 1 / scale[1]), shape)
-            maps = to_stack(maps_of(_tile(stack, model, to_stack.source, scale, stage["read"]), stage["predict"]))
+            tile = _tile(stack, model, to_stack.source, scale, stage["read"])
+            extrapolation.add(tile.centre, to_stack.source)
+            maps = to_stack(maps_of(tile, stage["predict"]))
             maps[:, _unsurveyed(stack, bands, window, stage["blank"])] = np.nan
             for (writer, band), each in zip(targets, maps, strict=True):
                 writer.write(band, window, each)
+    progress.info(extrapolation.in_words())
+
+
+def _scale(stack: Stack, model: Model) -> Scale:
+    scale = scale_of(model.patch_metres, stack)
+    if min(scale) < 1 / MOST_REFINEMENT:
+        raise InputError(
+            f"The cells of '{stack.name}' are too coarse for a model whose patches are {model.patch_metres[0]:,.0f} m."
+        )
+    return scale
 
 
 def _tile(stack: Stack, model: Model, window: Window, scale: Scale, progress: Progress) -> Tile:

@@ -11,8 +11,9 @@ from ..engine.maps.model import Model
 from ..engine.maps.patches import PATCH_CELLS
 from ..engine.maps.selection.findings import Selection
 from ..engine.progress import SILENT, Progress
-from ..files.formats.labels import working_grid
+from ..files.formats.labels import trained_positions, working_grid
 from ..files.formats.model import write_model
+from ..files.formats.scores import HOLDOUT_ITEM, TrainedOn
 from ..files.formats.selection import write_selection
 from ..files.rasters.raster import Raster, RasterLike, RasterSource, require_geotiff
 from ..files.rasters.stack import Stack
@@ -20,10 +21,12 @@ from ..files.staging import FilePath, staged_where_given
 from ..files.vectors.layers import FeaturesLike, as_features
 from ..report.provenance import Provenance
 from .assemble import assemble_stack, is_stack, keeps_its_grid
+from .held_out import write_held_out
 from .label import label_occurrences
-from .predict import HOLDOUT_ITEM, write_maps
+from .predict import write_maps
 from .search import searched
 from .settings import Assembly, Labelling, Searching, Training
+from .training_data import EffortLike, files_of
 
 
 def map_prospectivity(
@@ -37,6 +40,9 @@ def map_prospectivity(
     report: FilePath | None = None,
     applicability: FilePath | None = None,
     attribution: FilePath | None = None,
+    effort: EffortLike | None = None,
+    compare: Sequence[RasterLike] = (),
+    held_out: FilePath | None = None,
     assembly: Assembly = Assembly(),
     labelling: Labelling = Labelling(),
     searching: Searching = Searching(),
@@ -47,7 +53,7 @@ def map_prospectivity(
 ) -> Selection:
     """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored.
 
-    No score can correct for where people have looked: evidence of exposure scores well if deposits are known there.
+    Without `effort`, evidence of exposure scores well if deposits are known mainly where rock is exposed.
 
     Parameters
     ----------
@@ -55,6 +61,9 @@ def map_prospectivity(
     occurrences : the known deposits: a vector file, or a table with coordinates.
     prospectivity, uncertainty, applicability, attribution : the GeoTIFFs to write, as in `predict`.
     model, selection, report : files to write, as in `train_model` and `search`.
+    effort : a raster or points of where people have looked, such as cover thickness or drillholes.
+    compare : other maps to score on the same folds, in any unit, with higher values for better ground.
+    held_out : a GeoTIFF to write: the share of its own fold that each cell outranked, while that fold was hidden.
     assembly : the grid, the groups, and which rasters hold class codes.
     labelling : the patch size, the buffer, and any training or validation area.
     searching : the strategy, what is forced in or out, the costs, and any budget.
@@ -78,15 +87,15 @@ def map_prospectivity(
     """
     stage = progress.stages(assemble=6, label=4, search=83, predict=7)
     maps = (prospectivity, uncertainty, applicability, attribution)
-    require_geotiff(*filter(None, maps))
+    require_geotiff(*filter(None, [*maps, held_out]))
     deposits = as_features(occurrences)
     if assembly.cell_size and keeps_its_grid(inputs, assembly):
         # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
         labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
         assembly = replace(assembly, cell_size=None)
-    protected = [RasterSource.of(raster).path for raster in (*inputs, *assembly.categorical, assembly.grid) if raster]
+    protected = files_of(*inputs, *assembly.categorical, assembly.grid, effort, *compare)
     with (
-        staged_where_given(*maps, model, selection, report, inputs=protected) as paths,
+        staged_where_given(*maps, held_out, model, selection, report, inputs=protected) as paths,
         tempfile.TemporaryDirectory(dir=paths[prospectivity].parent, ignore_cleanup_errors=True) as scratch,
     ):
         if is_stack(inputs, assembly):
@@ -97,11 +106,14 @@ def map_prospectivity(
         labels = Path(scratch, "labels.tif")
         label_occurrences(source, deposits, labels, labelling, seed, stage["label"])
         stack = Stack(source)
-        found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"])
+        found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"], effort, compare)
         with discarding(found.journal):
             trained = cast(Model, found.model)
-            metadata = {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
+            metadata = TrainedOn.of(stack.grid, trained_positions(labels, stack, loaded)).metadata()
+            metadata |= {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
             write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
+            if held_out:
+                write_held_out(paths[held_out], found, loaded, stack, progress)
             if model:
                 write_model(paths[model], trained)
             if selection:

@@ -1,5 +1,8 @@
 """Which groups help, and what choosing them is worth on unseen ground."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from ..engine.errors import InputError
 from ..engine.execution.journal import discarding
 from ..engine.maps.jobs import Searched, search_and_train
@@ -9,13 +12,14 @@ from ..engine.maps.selection.findings import UNTESTED, Selection
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import working_grid
 from ..files.formats.selection import write_selection
-from ..files.rasters.raster import RasterLike, RasterSource
+from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
 from ..report.provenance import Provenance
-from .candidates import candidates_of
+from .candidates import candidate_layers, forced_layers, space_of
+from .held_out import read_other_maps, with_comparisons, write_held_out
 from .settings import Searching, Training
-from .train import training_data
+from .training_data import EffortLike, files_of, prepare_training
 
 
 def search(
@@ -28,6 +32,9 @@ def search(
     progress: Progress = SILENT,
     *,
     report: FilePath | None = None,
+    effort: EffortLike | None = None,
+    compare: Sequence[RasterLike] = (),
+    held_out: FilePath | None = None,
     provenance: Provenance = Provenance(),
 ) -> Selection:
     """Find which groups of a stack help, and score the whole procedure on hidden folds.
@@ -42,6 +49,9 @@ def search(
     seed : the same one gives the same selection on the same device.
     progress : takes the log and the progress, and can cancel.
     report : an HTML file to write.
+    effort : a raster or points of where people have looked, such as cover thickness or drillholes.
+    compare : other maps to score on the same folds, in any unit, with higher values for better ground.
+    held_out : a GeoTIFF to write: the share of its own fold that each cell outranked, while that fold was hidden.
     provenance : the settings and the command that end the report.
 
     Returns
@@ -56,10 +66,13 @@ def search(
     ('magnetics',)
     """
     opened = Stack(stack)
-    with staged_where_given(output, report, inputs=[opened.source.path, RasterSource.of(labels).path]) as paths:
-        found, loaded = searched(opened, labels, searching, training, seed, False, progress)
+    require_geotiff(*filter(None, [held_out]))
+    with staged_where_given(output, report, held_out, inputs=files_of(stack, labels, effort, *compare)) as paths:
+        found, loaded = searched(opened, labels, searching, training, seed, False, progress, effort, compare)
         with discarding(found.journal):
             write_selection(paths[output], found.selection)
+            if held_out:
+                write_held_out(paths[held_out], found, loaded, opened, progress)
             if report:
                 from ..report.prospectivity import write_map_report
 
@@ -75,15 +88,23 @@ def searched(
     seed: int,
     with_model: bool,
     progress: Progress,
+    effort: EffortLike | None = None,
+    compare: Sequence[RasterLike] = (),
 ) -> tuple[Searched, Labels]:
     """The journal is left for the caller to discard, once it has saved the results."""
     if searching.metric not in METRICS:
         raise InputError(f"There is no metric '{searching.metric}', only {' and '.join(METRICS)}.")
-    stage = progress.stages(read=2, search=98)
-    candidates = candidates_of(stack, searching)
-    searching.strategy.budget(candidates.space.free().candidates)  # refuses before any work
-    data = training_data(stack, labels, candidates.layers, training, seed, stage["read"])
-    found = search_and_train(data, candidates.space, searching, with_model, stage["search"])
+    stage = progress.stages(read=2, other_maps=bool(compare), search=98)
+    layers = candidate_layers(stack, searching)
+    searching.strategy.budget(space_of(stack, layers, searching).free().candidates)  # refuses before any work
+    forced = forced_layers(stack, searching.force_in)
+    prepared = prepare_training(stack, labels, layers, forced, effort, training, seed, stage["read"])
+    data = prepared.data
+    others = read_other_maps(compare, stack, data.labels, stage["other_maps"])
+    space = space_of(stack, data.evidence.layers, searching)
+    found = search_and_train(data, space, searching, with_model, stage["search"])
+    selection = replace(found.selection, left_out=prepared.left_out, forced_in=prepared.forced_in)
+    found = with_comparisons(replace(found, selection=selection), others, data.labels, progress)
     for line in found.selection.in_words():
         (progress.warn if line == UNTESTED else progress.info)(line)
     for point in found.selection.front if searching.strategy.weighs_cost else ():

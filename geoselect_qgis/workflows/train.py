@@ -3,18 +3,16 @@
 from collections.abc import Sequence
 
 from ..engine.errors import InputError
-from ..engine.evidence.layers import Evidence, Layer
-from ..engine.maps.jobs import TrainingData, train_on_everything
-from ..engine.maps.patches import MOST_VALUES
+from ..engine.maps.jobs import train_on_everything
 from ..engine.progress import SILENT, Progress
-from ..files.formats.labels import read_labels, scale_of
 from ..files.formats.model import write_model
-from ..files.formats.selection import read_selected_groups
-from ..files.rasters.raster import RasterLike, RasterSource
+from ..files.formats.selection import read_selected
+from ..files.rasters.raster import RasterLike
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged
-from .candidates import each_alone
+from .candidates import forced_layers, in_order
 from .settings import Training
+from .training_data import EffortLike, files_of, prepare_training
 
 
 def train_model(
@@ -25,6 +23,9 @@ def train_model(
     training: Training = Training(),
     seed: int = 0,
     progress: Progress = SILENT,
+    *,
+    effort: EffortLike | None = None,
+    force_in: Sequence[str] = (),
 ) -> None:
     """Train a model on all labelled ground outside any validation area, and write it.
 
@@ -39,6 +40,8 @@ def train_model(
     training : the recipe and the ensemble's size.
     seed : the same one gives the same model on the same device.
     progress : takes the log and the progress, and can cancel.
+    effort : a raster or points of where people have looked, such as cover thickness or drillholes.
+    force_in : names or patterns of layers that stay even if they look as if made from the deposits.
 
     Returns
     -------
@@ -52,28 +55,14 @@ def train_model(
     """
     stage = progress.stages(read=1, train=9)
     opened = Stack(stack)
-    layers = opened.layers
+    layers = in_order(opened.layers, False)
+    forced = forced_layers(opened, force_in)
     if selection is not None:
-        groups, single_layers = read_selected_groups(selection)
-        layers = tuple(layer for layer in (each_alone(layers) if single_layers else layers) if layer.group in groups)
-        if missing := [group for group in groups if all(layer.group != group for layer in layers)]:
+        selected = read_selected(selection)
+        layers = [layer for layer in in_order(layers, selected.single_layers) if layer.group in selected.groups]
+        forced.update(selected.forced_in)
+        if missing := [group for group in selected.groups if all(layer.group != group for layer in layers)]:
             raise InputError(f"'{opened.name}' is missing the selected group '{missing[0]}'.")
-    inputs = [opened.source.path, RasterSource.of(labels).path, *([selection] if selection else [])]
-    with staged(output, inputs=inputs) as (path,):
-        data = training_data(opened, labels, layers, training, seed, stage["read"])
-        write_model(path, train_on_everything(data, stage["train"]))
-
-
-def training_data(
-    stack: Stack, labels: RasterLike, layers: Sequence[Layer], training: Training, seed: int, progress: Progress
-) -> TrainingData:
-    stage = progress.stages(labels=1, layers=4)
-    if training.members < 2:
-        raise InputError(f"An ensemble needs at least two members to have a spread, not {training.members}.")
-    if training.epochs is not None and training.epochs < 1:
-        raise InputError(f"Training needs at least one epoch, not {training.epochs}.")
-    loaded = read_labels(labels, stack, stage["labels"])
-    if loaded.folds.size * len(layers) > 1.25 * MOST_VALUES:
-        raise InputError(f"'{stack.name}' has too many layers to train on with these labels, so label it afresh.")
-    values = stack.read_working(layers, loaded.window, scale_of(loaded.rule.patch, stack), stage["layers"])
-    return TrainingData(Evidence(values, tuple(layers)), loaded, training, seed)
+    with staged(output, inputs=files_of(stack, labels, selection, effort)) as (path,):
+        prepared = prepare_training(opened, labels, layers, forced, effort, training, seed, stage["read"])
+        write_model(path, train_on_everything(prepared.data, stage["train"]))

@@ -2,8 +2,8 @@ from ..common import Parameter, Results, Run, parameters, workflows
 from .assemble_stack import assembly, assembly_parameters, inputs
 from .label_occurrences import labelling, labelling_parameters
 from .predict import MAPS_HELP, STYLES, styled_maps
-from .search import HOLDOUT_HELP, search_outputs, search_values, searching, searching_parameters
-from .train_model import LearningAlgorithm, training, training_parameters
+from .search import HOLDOUT_HELP, search_outputs, search_values, searching, searching_parameters, styled_held_out
+from .train_model import LearningAlgorithm, effort, training, training_parameters
 
 
 class MapProspectivity(LearningAlgorithm):
@@ -38,6 +38,7 @@ class MapProspectivity(LearningAlgorithm):
     def execute(self, run: Run) -> Results:
         maps = run.output_rasters(*STYLES)
         files = run.output_files("MODEL", "SELECTION", "REPORT")
+        held_out = run.output_rasters("HELD_OUT")
         selection = workflows.map_prospectivity(
             run.rasters("INPUTS"),
             run.features("OCCURRENCES"),
@@ -48,6 +49,9 @@ class MapProspectivity(LearningAlgorithm):
             report=files.get("REPORT"),
             applicability=maps.get("APPLICABILITY"),
             attribution=maps.get("ATTRIBUTION"),
+            effort=effort(run),
+            compare=run.rasters("COMPARE"),
+            held_out=held_out.get("HELD_OUT"),
             provenance=run.provenance(),
             assembly=assembly(run),
             labelling=labelling(run),
@@ -56,4 +60,4 @@ class MapProspectivity(LearningAlgorithm):
             seed=run.integer("SEED"),
             progress=run.progress,
         )
-        return {**styled_maps(run, maps), **files, **search_values(selection)}
+        return {**styled_held_out(run, held_out), **styled_maps(run, maps), **files, **search_values(selection)}

@@ -1,9 +1,12 @@
+from qgis.core import QgsProcessingParameterBoolean
+
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 MAPS_HELP = (
     "Prospectivity is the ensemble's mean score, from 0 to 1. It ranks ground, and is not the chance of a deposit. "
-    "Uncertainty is the standard deviation among the members. Applicability is 1 where the evidence is like the "
-    "training ground's, and falls where it is not. Attribution has a band for each group: how far it raises the score."
+    "Uncertainty is its standard deviation: how far it would move with other deposits of the same kind, and with the "
+    "surveys that are missing there. Applicability is 1 where the evidence is whole and like the training ground's, "
+    "and falls where it is not. Attribution has a band for each group: how far it raises the score."
 )
 STYLES = {
     "ATTRIBUTION": styling.attribution,
@@ -24,13 +27,16 @@ class Predict(GeoSelectAlgorithm):
     title = "Predict"
     keywords = "map,apply,uncertainty"
     help_paragraphs = (
-        "Maps a stack of any size with a trained model. Bands are matched by name, in any order.",
+        "Maps a stack of any size with a trained model. Bands are matched by name, in any order. A rock class "
+        "that does not occur is zero. A layer that lies almost wholly outside its training range is refused.",
         MAPS_HELP,
     )
 
     def declare(self) -> list[Parameter]:
         model = parameters.input_file("MODEL", "Model", "From 'Train model'.", parameters.MODEL_FILTER)
-        return [parameters.stack(), model, *parameters.maps()]
+        extrapolate = QgsProcessingParameterBoolean("EXTRAPOLATE", "Map layers outside their training range", False)
+        caution = "First check their unit and datum. The map is then a guess."
+        return [parameters.stack(), model, parameters.described(extrapolate, caution, True), *parameters.maps()]
 
     def wants(self, run: Run) -> tuple[str, ...]:
         from ...files.formats.model import read_model
@@ -47,5 +53,6 @@ class Predict(GeoSelectAlgorithm):
             run.progress,
             applicability=maps.get("APPLICABILITY"),
             attribution=maps.get("ATTRIBUTION"),
+            extrapolate=run.flag("EXTRAPOLATE"),
         )
         return styled_maps(run, maps)

@@ -7,8 +7,8 @@ from qgis.core import (
     QgsProcessingParameterMatrix,
 )
 
-from ..common import Parameter, Results, Run, execution, parameters, workflows
-from .train_model import LearningAlgorithm, training, training_parameters
+from ..common import Parameter, Results, Run, execution, parameters, styling, workflows
+from .train_model import LearningAlgorithm, effort, training, training_parameters
 
 HOLDOUT_HELP = (
     "HOLDOUT_AUC is the score to believe. Each fold is hidden in turn, the whole search is repeated without it, and "
@@ -35,13 +35,16 @@ def searching_parameters(advanced: bool) -> list[Parameter]:
     costs = QgsProcessingParameterMatrix("COSTS", "Survey costs", 1, False, ["Group", "Cost"], optional=True)
     currency = "In any one currency, for every group. The report gives the best set for each budget."
     names = "Groups or layers, separated by commas. Patterns such as mag* work."
+    others = "A colleague's or a consultant's, scored on the same folds. Higher values are the better ground."
+    even_leaks = "A layer that looks as if it was made from the deposits is used only if it is named here."
     fits = "For the search. Fewer folds are then held out."
     minutes = "For the search. One fold is held out, however long that takes."
     return [
         parameters.choice("METRIC", "Metric", METRICS, metric, advanced),
         parameters.described(single, "Each layer then has its own network, so this takes longer.", advanced),
         parameters.described(costs, currency, advanced),
-        parameters.text("FORCE_IN", "Always use", names, advanced),
+        parameters.described(parameters.input_rasters("COMPARE", "Other maps to score", "", True), others, advanced),
+        parameters.text("FORCE_IN", "Always use", f"{names} {even_leaks}", advanced),
         parameters.text("FORCE_OUT", "Never use", names, advanced),
         parameters.whole_number("MAX_FITS", "Budget in fits", None, 1, 10**7, fits),
         parameters.amount("MAX_MINUTES", "Budget in minutes", minutes),
@@ -70,6 +73,7 @@ def searching(run: Run, strategy: "workflows.Strategy | None" = None) -> "workfl
 def search_outputs() -> list[Parameter]:
     without_selection, *single_learners = (QgsProcessingOutputNumber(name, title) for name, title in RIVALS.values())
     return [
+        parameters.raster_output("Map from the hidden folds", "HELD_OUT", optional=True),
         QgsProcessingOutputString("SELECTED_GROUPS", "Selected groups"),
         QgsProcessingOutputNumber("FITS", "Networks trained"),
         QgsProcessingOutputNumber("HOLDOUT_AUC", "AUC on unseen ground"),
@@ -77,6 +81,7 @@ def search_outputs() -> list[Parameter]:
         QgsProcessingOutputNumber("HOLDOUT_AUC_LOW", "Lower end of its 95 % interval"),
         QgsProcessingOutputNumber("HOLDOUT_AUC_HIGH", "Upper end of its 95 % interval"),
         *single_learners,
+        QgsProcessingOutputNumber("HOLDOUT_AUC_COMPARE", "AUC of the best of the other maps"),
         QgsProcessingOutputString("VERDICT", "Selection against using everything"),
     ]
 
@@ -94,7 +99,15 @@ def search_values(selection: "workflows.Selection") -> Results:
             "HOLDOUT_AUC_LOW": float(auc.low),
             "HOLDOUT_AUC_HIGH": float(auc.high),
         }
+    if selection.compared:
+        values["HOLDOUT_AUC_COMPARE"] = max(float(other.score.value) for other in selection.compared.values())
     return values | {_rival_output(name): float(rival.score.value) for name, rival in selection.rivals.items()}
+
+
+def styled_held_out(run: Run, maps: dict[str, str]) -> dict[str, str]:
+    for path in maps.values():
+        run.style(path, styling.prospectivity)
+    return maps
 
 
 class SearchAlgorithm(LearningAlgorithm):
@@ -120,6 +133,7 @@ class SearchAlgorithm(LearningAlgorithm):
 
     def execute(self, run: Run) -> Results:
         files = run.output_files("SELECTION", "REPORT")
+        held_out = run.output_rasters("HELD_OUT")
         selection = workflows.search(
             run.raster("STACK"),
             run.raster("LABELS"),
@@ -129,6 +143,9 @@ class SearchAlgorithm(LearningAlgorithm):
             run.integer("SEED"),
             run.progress,
             report=files.get("REPORT"),
+            effort=effort(run),
+            compare=run.rasters("COMPARE"),
+            held_out=held_out.get("HELD_OUT"),
             provenance=run.provenance(),
         )
-        return {**files, **search_values(selection)}
+        return {**files, **styled_held_out(run, held_out), **search_values(selection)}

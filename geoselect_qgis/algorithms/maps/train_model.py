@@ -1,3 +1,5 @@
+from qgis.core import QgsProcessingParameterMapLayer
+
 from ...engine.execution.portable import LEARNING
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
@@ -6,9 +8,15 @@ RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)", "ins
 
 def training_parameters(advanced: bool) -> list[Parameter]:
     recipe = "Fast adds networks to the instant recipe, if torch is installed. They gain where the signal is a shape."
-    members = "The map is their mean, the uncertainty their spread."
+    members = "The map is their mean. More give a steadier uncertainty."
     epochs = "Of 1,950 patches. By default 4, or 100 for the paper's recipe."
+    layer = QgsProcessingParameterMapLayer("EFFORT", "Where people have looked", optional=True)
+    looked = (
+        "A raster, such as outcrop or the thickness of cover, or points, such as drillholes or sample sites. Deposits "
+        "are then compared with ground that was searched as closely."
+    )
     return [
+        parameters.described(layer, looked, advanced),
         parameters.choice("RECIPE", "Recipe", RECIPES, recipe, advanced),
         parameters.whole_number("MEMBERS", "Ensemble members", 5, 2, 50, members),
         parameters.whole_number("EPOCHS", "Epochs", None, 1, 1000, epochs),
@@ -18,6 +26,10 @@ def training_parameters(advanced: bool) -> list[Parameter]:
 
 def training(run: Run) -> "workflows.Training":
     return workflows.Training(run.choice("RECIPE", RECIPES), run.integer("MEMBERS"), run.optional_integer("EPOCHS"))
+
+
+def effort(run: Run) -> "str | workflows.Features | workflows.RasterSource | None":
+    return run.any_layer("EFFORT") if "EFFORT" in run.layers else None
 
 
 class LearningAlgorithm(GeoSelectAlgorithm):
@@ -42,10 +54,12 @@ class TrainModel(LearningAlgorithm):
 
     def declare(self) -> list[Parameter]:
         source = "From one of the searches."
+        forced = "Layers to keep even if they look as if made from the deposits, separated by commas."
         return [
             parameters.stack(),
             parameters.labels(),
             parameters.input_file("SELECTION", "Selection", source, parameters.SELECTION_FILTER, optional=True),
+            parameters.text("FORCE_IN", "Always use", forced),
             *training_parameters(advanced=False),
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER),
         ]
@@ -55,5 +69,15 @@ class TrainModel(LearningAlgorithm):
         selection = run.optional_file("SELECTION")
         stack = run.raster("STACK")
         labels = run.raster("LABELS")
-        workflows.train_model(stack, labels, output, selection, training(run), run.integer("SEED"), run.progress)
+        workflows.train_model(
+            stack,
+            labels,
+            output,
+            selection,
+            training(run),
+            run.integer("SEED"),
+            run.progress,
+            effort=effort(run),
+            force_in=run.names("FORCE_IN"),
+        )
         return {"MODEL": output}

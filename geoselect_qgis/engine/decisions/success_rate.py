@@ -49,13 +49,3 @@ class Standing:
         """
         inside = ((area - self.above) / self.tied.clip(min=1e-12)).clip(0, 1)
         return float(np.average(inside, weights=self.shares))
-
-
-@dataclass(frozen=True)
-class Curves:
-    """What the success-rate, ROC and prediction-area curves are drawn from."""
-
-    against_all: Standing
-    against_barren: Standing
-    site_scores: Floats
-    ground_scores: Floats  # an even sample

@@ -1,7 +1,7 @@
 """The way in to the map method: searching, training and predicting, each of which can run in another interpreter."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class Searched:
     standings: dict[str, Standing]  # of the hidden deposits, for "selected" and each rival
     model: Model | None
     journal: str
+    other_maps: dict[str, Standing] = field(default_factory=dict)  # the user's, on the same ground
 
 
 @portable(*LEARNING)

@@ -7,7 +7,7 @@ from scipy import sparse, special
 from scipy.spatial import KDTree
 
 from ..arrays import Floats, Ints
-from ..search.estimates import Estimate, clustered_error
+from ..search.estimates import Estimate, clustered_error, effective_count
 from ..search.verdict import Judge
 from .labelling.labels import Sites
 from .labelling.sampling import camps
@@ -41,9 +41,7 @@ class AucJudge(Judge):
 
     def estimate(self, results: Floats, lowest: float = 0) -> Estimate:
         mean = float(np.average(results, weights=self._shares))
-        sizes = np.bincount(self._camps, self._shares)
-        # A few large camps carry less information than their number suggests.
-        effective = sizes.sum() ** 2 / np.square(sizes).sum()
+        effective = effective_count(self._shares, self._camps)
         margin = special.stdtrit(max(1, effective - 1), 0.975) * clustered_error(results, self._shares, self._camps)
         if self._folds[-1] >= 2:
             # All of a fold's sites also share one model's luck.

@@ -18,6 +18,8 @@ from .training.fits import Arrays
 from .training.trainer import Trainer
 
 CHUNK = (512, 1024)  # cells whose logits are held at once
+# Members redraw the camps, but not the choice of groups and shares. On real regions that added so much to the spread.
+WITH_CHOICES = 1.2
 NO_EVIDENCE_SPREAD = 0.5  # for a model that does not know its reliance: the most that scores can differ by
 
 
@@ -90,7 +92,7 @@ class Predictor:
             learner.device = device if "torch" in learner.needs else "cpu"
 
     def __call__(self, tile: Tile, progress: Progress = SILENT, sample: Mask | None = None) -> Floats:
-        """The members' mean score, and its standard deviation.
+        """The score, and its standard deviation.
 
         With a `sample`, each learner's own mean logit follows, and those outside the blend are worked out only there.
         """
@@ -99,10 +101,7 @@ class Predictor:
             chunk = self._without_muted(tile.part(window, tile.halo))
             known = _known(chunk)
             logits = self._each("predict", chunk, known, known if sample is None else known & sample[window], part)
-            blended = self._blended(logits) + np.float32(self._model.blend.offset)
-            scores = special.expit(blended)
-            maps[0][window] = scores.mean(0)
-            maps[1][window] = np.hypot(scores.std(0), self._spread_from_gaps(chunk, known, blended))
+            maps[:2, *window] = self._score_and_spread(self._blended(logits), chunk, known)
             for own, each in zip(maps[2:], logits.values(), strict=False):
                 own[window] = each.mean(0)
         return maps
@@ -120,15 +119,17 @@ class Predictor:
         values[list(self._model.muted)] = np.nan
         return replace(tile, values=values)
 
-    def _spread_from_gaps(self, tile: Tile, known: Mask, logits: Floats) -> Floats:
-        """In the score's units: half of the way from one standard deviation below the logit to one above."""
-        if self._model.reliance is None:
-            return np.where(known, 0, NO_EVIDENCE_SPREAD)
-        spread = self._model.missing_spread(tile.centre.reshape(len(tile.values), -1)).reshape(known.shape)
-        if not spread.any():
-            return spread
-        mean = logits.mean(0)
-        return (special.expit(mean + spread) - special.expit(mean - spread)) / 2
+    def _score_and_spread(self, logits: Floats, tile: Tile, known: Mask) -> tuple[Floats, Floats]:
+        """From the members' blended logits. Members whose logits are on no common scale vote with their scores."""
+        model = self._model
+        from_gaps = model.missing_spread(tile.centre.reshape(len(tile.values), -1)).reshape(known.shape)
+        mean = logits.mean(0) + np.float32(model.blend.offset)
+        if model.blend.offset:
+            return special.expit(mean), _in_scores(mean, np.hypot(WITH_CHOICES * logits.std(0), from_gaps))
+        scores = special.expit(logits)
+        if model.reliance is None:
+            return scores.mean(0), np.where(known, scores.std(0), NO_EVIDENCE_SPREAD)
+        return scores.mean(0), np.hypot(scores.std(0), _in_scores(mean, from_gaps))
 
     def _blended(self, logits: dict[str, Floats]) -> Floats:
         weights = self._model.blend.weights
@@ -151,6 +152,11 @@ class Predictor:
                 for learner in learners if wanted[window].any() else ():
                     maps[learner.name][:, *window] = getattr(learner, method)(piece, wanted[window]) * known[window]
         return {name: maps[name] for name in self._learners}
+
+
+def _in_scores(logits: Floats, spreads: Floats) -> Floats:
+    """A logit's standard deviation as the score's: half of the way from one below to one above."""
+    return (special.expit(logits + spreads) - special.expit(logits - spreads)) / 2
 
 
 def _known(tile: Tile) -> Mask:

@@ -19,7 +19,7 @@ class Training:
         "fast" blends the context learners with networks, "instant" has no networks and needs no torch, and "paper"
         is about 100 times slower. Without torch, "fast" means "instant".
     members : int
-        Of the ensemble, two or more. The map is their mean, and the uncertainty their spread.
+        Of the ensemble, two or more. The map is their mean. More give a steadier uncertainty.
     epochs : int, optional
         Each of 1,950 patches. By default 4, or 100 for the paper's recipe.
 
@@ -47,7 +47,7 @@ class Searching:
     single_layers : bool
         Choose among layers, and not groups.
     force_in : sequence of str
-        Names or patterns of the groups or layers that are always used.
+        Names or patterns of the groups or layers that are always used, even if they look made from the deposits.
     force_out : sequence of str
         Likewise, those that are never used.
     costs : mapping of str to float

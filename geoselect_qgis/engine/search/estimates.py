@@ -20,6 +20,12 @@ class Estimate:
         return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 
 
+def effective_count(weights: Floats, clusters: Ints) -> float:
+    """How many equal clusters these are worth. A few large ones carry less than their number suggests."""
+    sizes = np.bincount(clusters, weights)
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
+
+
 def clustered_error(values: Floats, weights: Floats, clusters: Ints) -> float:
     """The standard error of a weighted mean, when the values of one camp or hole rise and fall together."""
     count = len(np.unique(clusters))

@@ -3,8 +3,7 @@
 import numpy as np
 from scipy import ndimage, special
 
-from ..arrays import Floats, Ints, generator
-from ..evidence.layers import Evidence
+from ..arrays import Floats, Ints, cells_at, generator
 from .regions import Plan, SyntheticRegion, synthetic_region
 
 OUTLINES = ("discs", "camps", "belt", "pits")
@@ -37,20 +36,29 @@ def outlined_region(plan: Plan, seed: int, outline: str, texture: str = "smooth"
     return region
 
 
+def drawn_by(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Deposits as rows of (row, column), each cell in proportion to its odds."""
+    chances = odds.ravel().astype(float)
+    return cells_at(rng.choice(odds.size, count, replace=False, p=chances / chances.sum()), odds.shape)
+
+
+def favoured_region(plan: Plan, seed: int) -> tuple[SyntheticRegion, Floats]:
+    """Deposits favour highs of the first layer, by the plan's strength. Also gives every cell's true odds."""
+    evidence = synthetic_region(plan, seed).evidence
+    odds = np.exp(plan.strength * evidence.values[0])
+    return SyntheticRegion(evidence, drawn_by(odds, plan.deposits, generator(seed, "favoured"))), odds
+
+
 def covered_region(plan: Plan, seed: int) -> tuple[SyntheticRegion, Ints, Floats]:
-    """Deposits favour highs of the first layer, and are found only under thin cover, which the last layer shows.
+    """As a favoured one, but deposits are found only under thin cover, which the last layer shows.
 
     Returns the region with the found deposits, all the true ones, and the cover's thickness in metres.
     """
-    evidence = synthetic_region(plan, seed).evidence
+    region, _ = favoured_region(plan, seed)
     rng = generator(seed, "cover")
-    odds = np.exp(1.5 * evidence.values[0]).ravel()
-    drawn = rng.choice(odds.size, plan.deposits, replace=False, p=odds / odds.sum())
-    deposits = np.column_stack(np.unravel_index(drawn, plan.shape))
-    relief = ndimage.gaussian_filter(rng.normal(size=plan.shape), 8, mode="wrap")
-    relief /= relief.std()
-    cover = 50 * np.exp(relief)
-    found = rng.random(len(deposits)) < special.expit((30 - cover[tuple(deposits.T)]) / 3)
-    values = evidence.values.copy()
-    values[-1] = relief + 0.3 * values[-1]
-    return SyntheticRegion(Evidence(values, evidence.layers), deposits[found]), deposits, cover
+    depth = ndimage.gaussian_filter(rng.normal(size=plan.shape), 8, mode="wrap")
+    depth /= depth.std()
+    cover = 50 * np.exp(depth)
+    found = rng.random(plan.deposits) < special.expit((30 - cover[tuple(region.deposits.T)]) / 3)
+    region.evidence.values[-1] = depth + 0.3 * region.evidence.values[-1]
+    return SyntheticRegion(region.evidence, region.deposits[found]), region.deposits, cover

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from osgeo import gdal
 
-from ...engine.arrays import Ints, cell_centres, windows
+from ...engine.arrays import Floats, Ints, cell_centres, windows
 from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.evidence.resampling import Scale
@@ -58,6 +58,14 @@ def scale_of(patch_metres: tuple[float, float], stack: Stack) -> Scale:
 def working_grid(stack: Stack, labels: Labels) -> Grid:
     """Where the labels' cells lie."""
     return stack.grid.scaled(scale_of(labels.rule.patch, stack), stack.grid.shape).cropped(labels.window)
+
+
+def trained_positions(source: RasterLike, stack: Stack, labels: Labels) -> Floats:
+    """Rows of (row, column) on the stack's grid: the deposits that a delivered model learns from."""
+    table = np.array(json.loads(Raster(source).metadata[ITEM])["sites"], float)
+    positions = table[table[:, 3] > 0, :2]
+    working = (positions / scale_of(labels.rule.patch, stack)).astype(int) - [part.start for part in labels.window]
+    return positions[labels.training_ground(labels.withheld())[tuple(working.T)]]
 
 
 def read_labels(source: RasterLike, stack: Stack, progress: Progress) -> Labels:

@@ -1,7 +1,7 @@
 """The selection file: JSON."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ def write_selection(path: FilePath, selection: Selection) -> None:
         {"networks": "network"}.get(name, name): {"auc": rival.pop("score"), **rival}
         for name, rival in document["rivals"].items()
     }
+    document["compared"] = {name: {"auc": other.pop("score"), **other} for name, other in document["compared"].items()}
     write_json(path, "selection", headline | document)
 
 
@@ -32,11 +33,17 @@ def write_json(path: FilePath, kind: str, document: dict[str, Any]) -> None:
         Path(path).write_text(json.dumps(header(kind) | document, indent=1, ensure_ascii=False), encoding="utf-8")
 
 
-def read_selected_groups(path: FilePath) -> tuple[Subset, bool]:
-    """The names, and whether they are of single layers."""
+@dataclass(frozen=True)
+class Selected:
+    groups: Subset
+    single_layers: bool  # whether those name layers
+    forced_in: tuple[str, ...]  # layers that were kept, though they look as if made from the deposits
+
+
+def read_selected(path: FilePath) -> Selected:
     with reading("selection", Path(path).name):
         document = parse(Path(path).read_bytes(), "selection", Path(path).name)
         groups = document["groups"]
         if not (isinstance(groups, list) and groups and all(isinstance(group, str) for group in groups)):
             raise ValueError(groups)
-        return tuple(groups), bool(document["single_layers"])
+        return Selected(tuple(groups), bool(document["single_layers"]), tuple(document.get("forced_in", ())))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from osgeo import gdal
@@ -18,6 +19,12 @@ from .raster import Raster, RasterSource, RasterWriter
 
 def _meet(first: slice, second: slice) -> bool:
     return first.start < second.stop and second.start < first.stop
+
+
+def first_band_on(raster: Raster, grid: Grid, progress: Progress) -> Floats:
+    """The whole of it, on a grid that fits in memory."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        return Aligned(raster, [0], grid, False, Path(scratch, "band"), progress).read(grid.whole)[0]
 
 
 class Aligned:

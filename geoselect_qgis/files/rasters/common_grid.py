@@ -59,7 +59,12 @@ def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) ->
     """A grid over all the rasters, on the cells of the finest unless that would make it huge."""
     sizes = [cell_size_in(raster.grid, crs, raster.name) for raster in rasters]
     handicaps = [1 if same_crs(raster.grid.crs, crs) else REPROJECTION_HANDICAP for raster in rasters]
-    finest = rasters[int(np.multiply(sizes, handicaps).argmin())].grid
+    # Of equals, the largest, and never simply the first.
+    fineness = [
+        (float(f"{size * handicap:.6g}"), -raster.grid.cells, raster.grid.transform)
+        for size, handicap, raster in zip(sizes, handicaps, rasters, strict=True)
+    ]
+    finest = rasters[fineness.index(min(fineness))].grid
     native = same_crs(finest.crs, crs) and (cell_size is None or np.allclose(finest.cell_size, cell_size, 1e-9, 0))
     if native and all(finest.matches(raster.grid) for raster in rasters):
         return finest

@@ -57,22 +57,38 @@ class Stack(Raster):
         layers = band_layers(self, self.name)
         self.layers = tuple(layers.values())
         self._band_of = {layer.name: band for band, layer in layers.items()}
+        self._class_bands = {name.casefold(): band for name, band in self._band_of.items() if "=" in name}
         for name, times in Counter(layer.name for layer in self.layers).items():
             if times > 1:
                 raise InputError(f"'{self.name}' has {times} bands named '{name}', so run 'Assemble stack' on it.")
         self.geodesy = Geodesy(self.grid, self.name)
 
     def bands(self, layers: Sequence[Layer]) -> list[int]:
-        """Band indices by layer name, never by position."""
-        missing = [layer.name for layer in layers if layer.name not in self._band_of]
-        if missing:
+        """Band indices by layer name, never by position. An absent class has that of another class of its field."""
+        bands = [self._own_band(layer.name) if not self.lacks(layer) else self._sibling(layer.name) for layer in layers]
+        if missing := [layer.name for layer, band in zip(layers, bands, strict=True) if band is None]:
             more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
             names = ", ".join(f"'{name}'" for name in missing[:5])
             raise InputError(f"'{self.name}' is missing the band{'s' * (len(missing) > 1)} {names}{more}.")
-        return [self._band_of[layer.name] for layer in layers]
+        return [band for band in bands if band is not None]
+
+    def lacks(self, layer: Layer) -> bool:
+        return self._own_band(layer.name) is None
+
+    def _own_band(self, name: str) -> int | None:
+        """The next map sheet may spell a class in another letter case."""
+        return self._band_of.get(name, self._class_bands.get(name.casefold()))
+
+    def _sibling(self, name: str) -> int | None:
+        field = name.casefold().partition("=")[0] + "="
+        siblings = (band for each, band in self._class_bands.items() if each.startswith(field))
+        return next(siblings, None) if "=" in name else None
 
     def read_working(self, layers: Sequence[Layer], window: Window, scale: Scale, progress: Progress) -> Floats:
-        """(layer, row, column) for a window of the working grid, read in pieces of bounded size."""
+        """(layer, row, column) for a window of the working grid, read in pieces of bounded size.
+
+        A class that does not occur here is zero wherever its field is mapped.
+        """
         bands = self.bands(layers)
         rows, columns = window
         shape = window_shape(window)
@@ -85,4 +101,5 @@ class Stack(Raster):
             )
             resample = Resampler.onto(target, scale, self.grid.shape)
             values[:, part_rows, part_columns] = resample(self.read(bands, resample.source))
+        values[[self.lacks(layer) for layer in layers]] *= 0
         return values

@@ -6,6 +6,7 @@ from geoselect_qgis.engine.volumes.desurvey import directions, offsets_at
 from geoselect_qgis.engine.volumes.estimation.composites import composite
 from geoselect_qgis.engine.volumes.estimation.folds import Splitter
 from geoselect_qgis.engine.volumes.estimation.marquardt import Marquardt, OnCpu, OnTorch, fit_network
+from geoselect_qgis.engine.volumes.estimation.twin_holes import twin_numbers
 from geoselect_qgis.engine.volumes.meshes import Mesh, spans_decades
 from geoselect_qgis.engine.volumes.spectral.wavelets import FAMILIES, Wavelets
 
@@ -117,3 +118,24 @@ def test_only_a_positive_property_that_is_wide_in_its_bulk_spans_decades():
     assert not spans_decades(np.geomspace(1, 20, 200))
     assert not spans_decades(np.r_[0, np.geomspace(1, 100, 200)])
     assert not spans_decades(np.r_[np.ones(200), 1e6])
+
+
+@pytest.mark.parametrize("others", [2, 7, 30])
+def test_a_cluster_of_close_holes_is_one_and_parts_no_other_twins(others):
+    cluster = [(10.5 + 0.4 * n, 10.5) for n in range(5)]
+    numbers = hole_numbers([*cluster, (20.4, 20.5), (21.1, 20.5), *((30.5 + 3 * n, 5.5) for n in range(others))])
+    assert len(set(numbers[:5])) == len(set(numbers[5:7])) == 1
+    assert len(set(numbers)) == others + 2
+
+
+def test_holes_of_a_close_pattern_stand_alone_and_twins_in_it_or_beside_it_do_not():
+    pattern = [(10.5 + x, 10.5 + y) for x in range(5) for y in range(5)]
+    numbers = hole_numbers([*pattern, (10.6, 10.6), (20.4, 20.5), (21.1, 20.5)])
+    assert len(set(numbers[:25])) == 25
+    assert (numbers[25], numbers[26]) == (numbers[0], numbers[27])
+
+
+def hole_numbers(collars):
+    mesh = Mesh(np.arange(10.0, -1, -1), np.arange(30.0, -1, -1), np.arange(130.0))
+    places = np.array([(x, y, z) for x, y in collars for z in np.arange(0.5, 10)])
+    return twin_numbers(mesh, np.arange(len(places)) // 10, mesh.cells_at(places)).tolist()

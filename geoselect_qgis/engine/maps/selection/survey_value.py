@@ -17,6 +17,7 @@ from .findings import BestForBudget, GroupValue
 from .objective import MapObjective
 
 STANDS_IN = 0.85  # each alone has this share of the skill of the two together
+SLIGHT = 0.02  # of AUC
 MOST_COMPARED = 24
 ENUMERABLE = 8
 
@@ -50,8 +51,11 @@ class Valuer:
 
         alone = [self._judge.estimate(self._ranks((group,))) for group in everything]
         skilful = sorted((group for group in everything if alone[group].low > 0.5), key=lambda each: -alone[each].value)
+        lost = [loss([group]) for group in everything]
+        # Nothing stands in for a group that the map clearly misses.
+        replaceable = [group for group in skilful[:MOST_COMPARED] if lost[group].low <= 0 or lost[group].value < SLIGHT]
         links = np.zeros((len(names),) * 2, bool)
-        for pair in combinations(sorted(skilful[:MOST_COMPARED]), 2):
+        for pair in combinations(sorted(replaceable), 2):
             both = self._judge.estimate(self._ranks(pair)).value
             links[pair] = min(alone[group].value for group in pair) - 0.5 >= STANDS_IN * (both - 0.5)
         family = sparse.csgraph.connected_components(links, directed=False)[1]
@@ -59,7 +63,7 @@ class Valuer:
         for group in everything:
             kin = np.flatnonzero(family == family[group]).tolist()
             stand_ins = tuple(names[other] for other in kin if other != group)
-            values.append(GroupValue(names[group], alone[group], loss([group]), stand_ins, loss(kin)))
+            values.append(GroupValue(names[group], alone[group], lost[group], stand_ins, loss(kin)))
         values.sort(key=lambda each: (each.alone.low <= 0.5, -each.lost_with_stand_ins.value, -each.alone.value))
         return tuple(values)
 

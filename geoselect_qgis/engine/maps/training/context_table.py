@@ -4,8 +4,10 @@ import numpy as np
 
 from ...arrays import Floats, Ints, Mask, generator, windows
 from ...progress import Progress
-from ..labelling.labels import Folds
-from ..patches import CONTEXT_REACH, REACH
+from ...search.estimates import effective_count
+from ..judge import linked_camps
+from ..labelling.labels import Folds, Sites
+from ..patches import CONTEXT_REACH
 from ..tiles import Tile
 from .context_features import FEATURES, ContextScaling, context_features, rank_knots
 from .trainer import Keeper, Trainer
@@ -85,13 +87,16 @@ class ContextTable(Keeper):
         rng = self.random("members", withheld)
         background, sites = (tuple(cells.T) for cells in np.split(self._cells, [BACKGROUND_CELLS]))
         plain = _at(sampler.sites.cells, sampler.site_weights, sites, sampler.ground.shape)
-        camp = np.unique(np.column_stack(sites) // REACH, axis=0, return_inverse=True)[1].ravel()
+        camp = self.once("camps", lambda: linked_camps(Sites(np.column_stack(sites), plain, plain)))
         deposits = plain[:, None] * rng.exponential(size=(camp.max() + 1, members))[camp]
         unseen = rng.normal(size=(BACKGROUND_CELLS, members)) / np.sqrt(BACKGROUND_CELLS) / (1 + sampler.separate_sites)
         changes = np.r_[unseen, deposits / deposits.sum(0)]
         ground = sampler.ground[background] + 1e-6
         mean = np.r_[-ground / ground.sum(), plain / plain.sum()]
-        return (mean[:, None] + changes - changes.mean(1, keepdims=True)).astype(np.float32)
+        # Camps vary about their own mean, and members about theirs, by less than about the true one.
+        camps = max(2, effective_count(plain, camp))
+        understated = np.sqrt((camps + 1) / (camps - 1) * members / max(1, members - 1))
+        return (mean[:, None] + understated * (changes - changes.mean(1, keepdims=True))).astype(np.float32)
 
 
 def _scaling(knots: Floats, scores: Floats, ordinary: Floats) -> ContextScaling:

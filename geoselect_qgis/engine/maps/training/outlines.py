@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...arrays import Floats, Ints, Mask
-from ...search.estimates import clustered_error
+from ...search.estimates import clustered_error, effective_count
 from ..labelling.sampling import Sampler, camps
 from ..metrics import percentiles
 from ..patches import REACH
@@ -28,7 +28,7 @@ def muted_layers(values: Floats, sampler: Sampler, rng: np.random.Generator) -> 
         covered = ~np.isnan(layer[sites.cells])
         usual = np.mean(~np.isnan(layer[ground]))
         difference = abs(np.average(covered, weights=sites.shares) - usual)
-        error = np.sqrt(usual * (1 - usual) / _effective_camps(sites.shares, camp))
+        error = np.sqrt(usual * (1 - usual) / effective_count(sites.shares, camp))
         if difference >= max(LEAST_DIFFERENCE, CLEAR * error):
             views = (layer, _surroundings(layer))
             muted[index] = not any(
@@ -36,11 +36,6 @@ def muted_layers(values: Floats, sampler: Sampler, rng: np.random.Generator) -> 
                 for view in views
             )
     return muted
-
-
-def _effective_camps(shares: Floats, camp: Ints) -> float:
-    sizes = np.bincount(camp, shares)
-    return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def _surroundings(layer: Floats) -> Floats:
@@ -58,6 +53,6 @@ def _stand_out(at_sites: Floats, on_ground: Floats, shares: Floats, camp: Ints) 
         return False
     ranks = percentiles(at_sites, known)
     # A few camps may agree by luck, so the error is at least that of as many separate cells.
-    by_chance = percentiles(known, known).std() / np.sqrt(_effective_camps(shares, camp))
+    by_chance = percentiles(known, known).std() / np.sqrt(effective_count(shares, camp))
     error = max(by_chance, clustered_error(ranks, shares, camp))
     return bool(abs(np.average(ranks, weights=shares) - 0.5) > CLEAR * error)

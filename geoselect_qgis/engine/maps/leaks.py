@@ -1,0 +1,146 @@
+"""Evidence that was made from the deposits themselves: a distance, a density, a buffer, or old workings.
+
+Strength is no sign of that, since real evidence may be strong. The sign is geometry that is exact about the deposits.
+"""
+
+import numpy as np
+from scipy import ndimage, stats
+from scipy.spatial import KDTree, distance
+
+from ..arrays import Floats, Ints, Mask, generator
+from ..progress import Progress
+from .labelling.labels import UNLABELLED, Labels
+from .labelling.sampling import Sampler
+
+SAMPLE = 1500  # cells near the deposits, and as many anywhere
+NEAR = 6  # cells
+WIDTHS = np.geomspace(1, 128, 29)  # of the densities that are tried, in cells
+RINGS = np.r_[0, np.geomspace(1, 300, 140)]  # the distances at which deposits are counted
+SAME_FIELD = 0.96  # a correlation
+BUFFER_RADII = np.arange(1, 80, 0.5)  # cells
+BUFFER_EDGE = 2  # cells: a site is known only to its cell, and resampling blurs the edge
+RING_CELLS = 200
+EXACT = 0.96  # of a ring's cells
+PIT_RADII = (4, 8)  # cells
+PIT_FLOOR = 0.2  # of a pit's depth: its deposit lies so near to the layer's extreme
+PIT_RIM = 0.4  # of its depth: the rim is nowhere lower. A fault's distance is a valley, and has no rim
+LEAST_LONE, MOST_LONE = 4, 300  # deposits that are far enough from the rest to have a rim
+MOST_PINNED, MANY_PINNED = 0.75, 0.4  # of those
+
+
+def leaks(values: Floats, labels: Labels, progress: Progress) -> dict[int, str]:
+    """For each such layer of (layer, row, column), by its index, what it resembles."""
+    geometry = _Geometry(labels)
+    found = {}
+    for (index, layer), _ in progress.each(list(enumerate(values))):
+        if resembles := geometry.field_like(layer) or geometry.buffer_like(layer) or geometry.pits_like(layer):
+            found[index] = resembles
+    return found
+
+
+class _Geometry:
+    def __init__(self, labels: Labels) -> None:
+        rng = generator(0, "leaks")
+        ground = labels.folds != UNLABELLED
+        sites = labels.sites
+        empty = np.ones(ground.shape, bool)
+        empty[sites.cells] = False
+        self._distances = np.where(ground, ndimage.distance_transform_edt(empty), np.inf)
+        samples = [Sampler(labels, each).anywhere(SAMPLE, rng) for each in (self._distances <= NEAR, ground)]
+        self._samples = [tuple(cells.T) for cells in samples]
+        self._fields = [
+            _standardised(np.c_[self._distances[tuple(cells.T)], _densities(cells, sites.positions, sites.shares)])
+            for cells in samples
+        ]
+        order = np.argsort(self._distances, None, "stable")
+        ends = self._distances.ravel()[order].searchsorted([BUFFER_RADII - 0.5, BUFFER_RADII], "right").T
+        self._rings = [rng.choice(order[start:stop], RING_CELLS) if stop > start else None for start, stop in ends]
+        places = np.column_stack(sites.cells)
+        gaps = KDTree(places).query(places, [2])[0][:, 0]
+        self._lone = {radius: rng.permutation(places[gaps > radius + 2])[:MOST_LONE] for radius in PIT_RADII}
+
+    def field_like(self, layer: Floats) -> str:
+        """It follows one of their fields, or a rising function of that, both near them and far away."""
+        likeness = []
+        for cells, fields in zip(self._samples, self._fields, strict=True):
+            own = layer[cells]
+            known = ~np.isnan(own)
+            if known.sum() < RING_CELLS or not np.ptp(own[known]):
+                return ""
+            theirs = fields if known.all() else _standardised(fields[0][known])
+            likeness.append(np.abs(np.einsum("kc,kcf->kf", _standardised(own[known]), theirs)).max(0))
+        weakest = np.min(likeness, 0)
+        if weakest.max() < SAME_FIELD:
+            return ""
+        return "the distance to the deposits" if weakest[0] >= SAME_FIELD else "the density of the deposits"
+
+    def buffer_like(self, layer: Floats) -> str:
+        """It has one value at some distance from them, and has left that value all round a little further out."""
+        for inner, outer in zip(self._rings, self._rings[2 * BUFFER_EDGE :], strict=False):
+            if inner is not None and outer is not None:
+                inside = layer.take(inner)
+                level = np.sort(inside)[RING_CELLS // 2]
+                if np.mean(inside == level) >= EXACT:
+                    outside = layer.take(outer)
+                    if np.mean((outside > level) | (outside < level)) >= EXACT:
+                        return "a buffer around the deposits"
+        return ""
+
+    def pits_like(self, layer: Floats) -> str:
+        """Lone deposits sit in closed pits or on peaks, at its very extreme. It may be made of more sites, or fewer."""
+        known = layer[np.isfinite(self._distances) & ~np.isnan(layer)]
+        for radius, lone in self._lone.items():
+            if len(lone) < LEAST_LONE or not len(known):
+                continue
+            rims = layer[_rims(lone, radius, layer.shape)]
+            for sign, extreme in ((1, known.min()), (-1, known.max())):
+                heights = sign * (rims - extreme)
+                depths = np.median(heights, 1)
+                floors = sign * (layer[tuple(lone.T)] - extreme)
+                pinned = (floors < PIT_FLOOR * depths) & (heights.min(1) > PIT_RIM * depths)
+                if pinned.sum() < max(LEAST_LONE, MANY_PINNED * len(lone)):
+                    continue
+                above_floor = sign * (layer - extreme) - floors[pinned].max()
+                if _pits_are_alike(above_floor, PIT_FLOOR * np.median(depths[pinned])) and (
+                    pinned.mean() >= MOST_PINNED or self._mostly_at_deposits(above_floor <= 0)
+                ):
+                    return "marks on the deposits, such as old workings"
+        return ""
+
+    def _mostly_at_deposits(self, cells: Mask) -> bool:
+        """Small intrusions host some deposits too, but most of them are barren."""
+        distances = self._distances[cells]
+        return bool(np.mean(distances[np.isfinite(distances)] < PIT_RADII[0]) > 2 / 3)
+
+
+def _pits_are_alike(above_floor: Floats, tolerance: float) -> bool:
+    """Whether most of its hollows reach the floor. A measured layer has hollows at every level."""
+    filled = np.nan_to_num(above_floor, nan=float(np.nanmax(above_floor)))
+    hollows = (filled == ndimage.minimum_filter(filled, 5)) & (filled < ndimage.maximum_filter(filled, 5))
+    return bool(np.mean(filled[hollows] <= tolerance) > 0.5)
+
+
+def _densities(cells: Ints, positions: Floats, shares: Floats) -> Floats:
+    """(cell, density): by the Gaussian, quartic and uniform kernels, at many widths."""
+    counts = np.zeros((len(cells), len(RINGS)))
+    for row, cell in zip(counts, cells + 0.5, strict=True):
+        row += np.bincount(RINGS.searchsorted(distance.cdist([cell], positions)[0], "right") - 1, shares, len(RINGS))
+    scaled = RINGS[:, None] / WIDTHS
+    gaussian = np.exp(-np.square(scaled) / 2)
+    quartic = np.square((1 - np.square(scaled)).clip(min=0))
+    return np.c_[counts @ gaussian, counts @ quartic, counts.cumsum(1)]
+
+
+def _standardised(table: Floats) -> Floats:
+    """Its columns, and then their ranks, so scaled that a product is a correlation."""
+    both = np.array([table, stats.rankdata(table, axis=0)], float)
+    both -= both.mean(1, keepdims=True)
+    return both / np.linalg.norm(both, axis=1, keepdims=True).clip(min=1e-300)
+
+
+def _rims(centres: Ints, radius: int, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """Rows and columns (centre, cell) of rings so thick that no line slips through."""
+    offsets = np.argwhere(np.ones((2 * radius + 3,) * 2)) - radius - 1
+    ring = offsets[np.abs(np.linalg.norm(offsets, axis=1) - radius) < 0.75]
+    rows, columns = np.moveaxis((centres[:, None] + ring).clip(0, np.subtract(shape, 1)), 2, 0)
+    return rows, columns
