@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from osgeo import gdal
 from qgis.core import QgsProcessingException
-from support import QUICK, Log, Read, centres_of, points, raster
+from scipy.io import netcdf_file
+from support import QUICK, UTM, Log, Read, centres_of, points, raster
 
 from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
 from geoselect_qgis.files.rasters.names import layer_names, raster_names
@@ -116,13 +116,17 @@ def test_files_of_one_name_keep_their_roles_and_give_the_same_maps_in_any_order(
 
 
 def test_netcdf_variables_are_named_after_themselves(run, tmp_path):
-    source = gdal.Open(str(raster(tmp_path / "two.tif", [MAG, GRAV])), gdal.GA_Update)
-    for band, name in enumerate(["tmi", "bouguer"], 1):
-        source.GetRasterBand(band).SetMetadataItem("NETCDF_VARNAME", name)
-    gdal.GetDriverByName("netCDF").CreateCopy(str(tmp_path / "survey.nc"), source).Close()
+    with netcdf_file(tmp_path / "survey.nc", "w") as file:
+        for axis, start in (("y", 6e6), ("x", 4e5)):
+            file.createDimension(axis, 160)
+            coordinate = file.createVariable(axis, "d", [axis])
+            coordinate[:] = start + 250 * np.arange(160)
+            coordinate.standard_name = f"projection_{axis}_coordinate"
+        for name, values in (("tmi", MAG), ("bouguer", GRAV)):
+            file.createVariable(name, "f", ["y", "x"])[:] = values[::-1]
     variables = [f'NETCDF:"{tmp_path / "survey.nc"}":{name}' for name in ("tmi", "bouguer")]
     stacks = [
-        Read(run("assemblestack", INPUTS=inputs, OUTPUT=tmp_path / f"{n}.tif")["OUTPUT"])
+        Read(run("assemblestack", INPUTS=inputs, CRS=UTM, OUTPUT=tmp_path / f"{n}.tif")["OUTPUT"])
         for n, inputs in enumerate([variables, variables[::-1]])
     ]
     for each in stacks:

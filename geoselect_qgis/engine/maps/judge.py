@@ -1,5 +1,6 @@
 """A map's AUC on unseen ground, with intervals that respect the clustering of deposits."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from .labelling.sampling import camps
 from .patches import PATCH_CELLS
 
 FEW_CAMPS = 10
+REAL_SKILL = 2.5  # margins above chance
 DISTRICT = 4 * PATCH_CELLS  # a chain of deposits is cut at this length, or a crowded belt would be a single camp
 
 
@@ -46,6 +48,10 @@ class AucJudge(Judge):
         if self._folds[-1] >= 2:
             # All of a fold's sites also share one model's luck.
             margin = max(margin, 2 * clustered_error(results, self._shares, self._folds))
+        if self._folds[-1] and lowest == 0:
+            # A chance pattern is learnt in one fold and found in the next, and also the other way round. That doubles
+            # the variance, and matters less as real skill takes over.
+            margin *= math.sqrt(1 + math.exp(-(((mean - self.chance) / max(1e-9, REAL_SKILL * margin)) ** 2)))
         low = mean - margin
         if effective < FEW_CAMPS and lowest == 0:
             # A few camps can agree by luck. So many of the unseen ones could be no better than chance, and none seen.

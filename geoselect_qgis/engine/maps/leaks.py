@@ -3,6 +3,8 @@
 Strength is no sign of that, since real evidence may be strong. The sign is geometry that is exact about the deposits.
 """
 
+from itertools import takewhile
+
 import numpy as np
 from scipy import ndimage, stats
 from scipy.spatial import KDTree, distance
@@ -17,15 +19,16 @@ NEAR = 6  # cells
 WIDTHS = np.geomspace(1, 128, 29)  # of the densities that are tried, in cells
 RINGS = np.r_[0, np.geomspace(1, 300, 140)]  # the distances at which deposits are counted
 SAME_FIELD = 0.96  # a correlation
-BUFFER_RADII = np.arange(1, 80, 0.5)  # cells
-BUFFER_EDGE = 2  # cells: a site is known only to its cell, and resampling blurs the edge
+BUFFER_RADII = np.arange(0, 80, 0.5)  # cells
+BUFFER_EDGE = 3  # cells: a site is known only to its cell, and resampling blurs the edge
 RING_CELLS = 200
 EXACT = 0.96  # of a ring's cells
 PIT_RADII = (4, 8)  # cells
 PIT_FLOOR = 0.2  # of a pit's depth: its deposit lies so near to the layer's extreme
 PIT_RIM = 0.4  # of its depth: the rim is nowhere lower. A fault's distance is a valley, and has no rim
 LEAST_LONE, MOST_LONE = 4, 300  # deposits that are far enough from the rest to have a rim
-MOST_PINNED, MANY_PINNED = 0.75, 0.4  # of those
+MANY_PINNED = 0.4  # of those
+POINT_RADIUS = 2  # cells
 
 
 def leaks(values: Floats, labels: Labels, progress: Progress) -> dict[int, str]:
@@ -53,8 +56,10 @@ class _Geometry:
             for cells in samples
         ]
         order = np.argsort(self._distances, None, "stable")
-        ends = self._distances.ravel()[order].searchsorted([BUFFER_RADII - 0.5, BUFFER_RADII], "right").T
-        self._rings = [rng.choice(order[start:stop], RING_CELLS) if stop > start else None for start, stop in ends]
+        ends = self._distances.ravel()[order].searchsorted([BUFFER_RADII - 1, BUFFER_RADII], "right").T
+        # Far out, only a corner of the ground is left, and any contact could follow so short an arc.
+        arcs = takewhile(lambda pair: np.ptp(pair[1]) > pair[0], zip(BUFFER_RADII, ends, strict=True))
+        self._rings = [rng.choice(order[start:stop], RING_CELLS) for _, (start, stop) in arcs]
         places = np.column_stack(sites.cells)
         gaps = KDTree(places).query(places, [2])[0][:, 0]
         self._lone = {radius: rng.permutation(places[gaps > radius + 2])[:MOST_LONE] for radius in PIT_RADII}
@@ -75,16 +80,13 @@ class _Geometry:
         return "the distance to the deposits" if weakest[0] >= SAME_FIELD else "the density of the deposits"
 
     def buffer_like(self, layer: Floats) -> str:
-        """It has one value at some distance from them, and has left that value all round a little further out."""
-        for inner, outer in zip(self._rings, self._rings[2 * BUFFER_EDGE :], strict=False):
-            if inner is not None and outer is not None:
-                inside = layer.take(inner)
-                level = np.sort(inside)[RING_CELLS // 2]
-                if np.mean(inside == level) >= EXACT:
-                    outside = layer.take(outer)
-                    if np.mean((outside > level) | (outside < level)) >= EXACT:
-                        return "a buffer around the deposits"
-        return ""
+        """It has one value from them out to some distance, and another all round a little further out."""
+        level = _plateau(layer.take(self._rings[0]))
+        inside = next((n for n, ring in enumerate(self._rings) if _plateau(layer.take(ring)) != level), 0)
+        if inside < 3 or inside + 2 * BUFFER_EDGE > len(self._rings):
+            return ""
+        beyond = _plateau(layer.take(self._rings[inside + 2 * BUFFER_EDGE - 1]))
+        return "a buffer around the deposits" if beyond < level or beyond > level else ""
 
     def pits_like(self, layer: Floats) -> str:
         """Lone deposits sit in closed pits or on peaks, at its very extreme. It may be made of more sites, or fewer."""
@@ -101,16 +103,23 @@ class _Geometry:
                 if pinned.sum() < max(LEAST_LONE, MANY_PINNED * len(lone)):
                     continue
                 above_floor = sign * (layer - extreme) - floors[pinned].max()
-                if _pits_are_alike(above_floor, PIT_FLOOR * np.median(depths[pinned])) and (
-                    pinned.mean() >= MOST_PINNED or self._mostly_at_deposits(above_floor <= 0)
-                ):
+                alike = _pits_are_alike(above_floor, PIT_FLOOR * np.median(depths[pinned]))
+                if alike and self._marks_deposits(above_floor <= 0, lone[pinned]):
                     return "marks on the deposits, such as old workings"
         return ""
 
-    def _mostly_at_deposits(self, cells: Mask) -> bool:
-        """Small intrusions host some deposits too, but most of them are barren."""
-        distances = self._distances[cells]
+    def _marks_deposits(self, floor: Mask, pinned: Ints) -> bool:
+        """Small intrusions host deposits too, but they are wider than a point, and most of them are barren."""
+        if floor[_rims(pinned, POINT_RADIUS, floor.shape)].mean() < 0.1:
+            return True
+        distances = self._distances[floor]
         return bool(np.mean(distances[np.isfinite(distances)] < PIT_RADII[0]) > 2 / 3)
+
+
+def _plateau(values: Floats) -> float:
+    """The value that nearly all of them have, or else NaN."""
+    middle = float(np.sort(values)[len(values) // 2])
+    return middle if np.mean(values == middle) >= EXACT else np.nan
 
 
 def _pits_are_alike(above_floor: Floats, tolerance: float) -> bool:

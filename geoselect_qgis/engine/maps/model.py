@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from ..arrays import Floats, Mask, windows
 from ..evidence.layers import Layer, Subset
@@ -13,6 +13,7 @@ from .applicability import Applicability
 from .blend import Blend
 from .labelling.labels import Folds
 from .learners.registry import LEARNERS
+from .patches import CONTEXT_REACH
 from .tiles import Tile
 from .training.fits import Arrays
 from .training.trainer import Trainer
@@ -99,7 +100,7 @@ class Predictor:
         maps = np.empty((2 + len(self._learners) * (sample is not None), *tile.centre.shape[1:]), np.float32)
         for window, part in progress.each(windows(maps.shape[1:], *CHUNK)):
             chunk = self._without_muted(tile.part(window, tile.halo))
-            known = _known(chunk)
+            known = self._known(chunk)
             logits = self._each("predict", chunk, known, known if sample is None else known & sample[window], part)
             maps[:2, *window] = self._score_and_spread(self._blended(logits), chunk, known)
             for own, each in zip(maps[2:], logits.values(), strict=False):
@@ -109,8 +110,15 @@ class Predictor:
     def attribution(self, tile: Tile, progress: Progress) -> Floats:
         """For each group, how far the members' mean logit falls when its layers are taken away."""
         tile = self._without_muted(tile)
-        known = _known(tile)
+        known = self._known(tile)
         return self._blended(self._each("attribute", tile, known, known, progress))
+
+    def _known(self, tile: Tile) -> Mask:
+        """Where any layer has a value, or is near enough for the context learners to carry one over."""
+        known = np.asarray(~np.isnan(tile.values).all(0))
+        if self._model.blend.offset and not known.all():
+            known = ndimage.maximum_filter(known, 2 * CONTEXT_REACH - 1)
+        return known[tile.halo : known.shape[0] - tile.halo, tile.halo : known.shape[1] - tile.halo]
 
     def _without_muted(self, tile: Tile) -> Tile:
         if not self._model.muted:
@@ -157,8 +165,3 @@ class Predictor:
 def _in_scores(logits: Floats, spreads: Floats) -> Floats:
     """A logit's standard deviation as the score's: half of the way from one below to one above."""
     return (special.expit(logits + spreads) - special.expit(logits - spreads)) / 2
-
-
-def _known(tile: Tile) -> Mask:
-    """Where any layer has a value."""
-    return np.asarray(~np.isnan(tile.centre).all(0))

@@ -22,8 +22,8 @@ def whole(values):
 
 
 def features(layer):
-    table = context.context_features(whole(layer[None]), UNRANKED, UNRANKED, np.ones(layer.shape, bool))
-    return dict(zip(context.FEATURES, table[0].reshape(-1, *layer.shape), strict=True))
+    table, cover = context.context_features(whole(layer[None]), UNRANKED, UNRANKED, np.ones(layer.shape, bool))
+    return dict(zip([*context.FEATURES, "cover"], np.r_[table[0], cover].reshape(-1, *layer.shape), strict=True))
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -43,7 +43,15 @@ def test_each_blur_is_scipys_gaussian_mean_of_the_known_cells(shape, missing, se
             for each in (np.nan_to_num(layer), known.astype(float))
         )
         np.testing.assert_allclose(found[name][known], total[known] / weight[known], atol=1e-4)
-        assert np.isnan(found[name][~known]).all()
+    np.testing.assert_array_equal(found["cover"] == 1, known)
+
+
+def test_a_layer_fades_out_beyond_its_edge():
+    found = features(np.where(np.indices((60, 60))[1] < 30, 2, np.nan).astype(np.float32))
+    cover = found["cover"][30]
+    assert 0 <= -np.diff(cover).max() <= -np.diff(cover).min() < 0.2
+    assert not cover[38:].any()
+    np.testing.assert_allclose(found["level"][30, :38], 2, rtol=1e-4)
 
 
 def test_a_plane_has_its_slope_and_no_roughness_right_up_to_a_gap_and_the_edge():

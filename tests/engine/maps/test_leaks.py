@@ -60,7 +60,14 @@ def test_distances_densities_and_buffers_are_recognised_in_any_guise(count, camp
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_so_are_old_workings_and_the_distance_to_more_mines_or_fewer(seed):
+def test_a_corner_of_the_ground_is_no_buffer(seed):
+    random = np.random.default_rng(seed)
+    layers = {f"rock {n}": smooth(random, 10).round() for n in range(40)}
+    assert not found_in(layers, scattered(random, 12))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_old_workings_and_the_distance_to_more_mines_or_fewer_are_recognised(seed):
     random = np.random.default_rng(seed)
     places = scattered(random, 40)
     layers = {

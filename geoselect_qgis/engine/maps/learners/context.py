@@ -42,7 +42,7 @@ class ContextLearner(Learner):
 
     @staticmethod
     @abstractmethod
-    def design(arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice) -> Floats:
+    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
         """From some layers of (layer, feature, cell) and (layer, cell), to (term, cell)."""
 
     @classmethod
@@ -71,10 +71,12 @@ class ContextLearner(Learner):
         }
 
     @classmethod
-    def _logits(cls, arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice = slice(None)) -> Floats:
-        return arrays["loads"] @ cls.design(arrays, features, known, layers) + arrays["offset"]
+    def _logits(
+        cls, arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice = slice(None)
+    ) -> Floats:
+        return arrays["loads"] @ cls.design(arrays, features, cover, layers) + arrays["offset"]
 
-    def _features(self, tile: Tile, wanted: Mask) -> tuple[Floats, Mask]:
+    def _features(self, tile: Tile, wanted: Mask) -> tuple[Floats, Floats]:
         """A model's context learners have one scaling, so the first does this for them all."""
         if "context" not in tile.shared:
             tile.shared["context"] = self._scaling(tile, wanted)
@@ -96,24 +98,22 @@ class ContextLearner(Learner):
         return falls
 
     def on_ordinary_ground(self, trainer: Trainer, withheld: Folds, layers: list[int]) -> tuple[Floats, Floats]:
-        every_feature, every_known = ContextTable.of(trainer, withheld, SILENT).ordinary
-        features = every_feature[layers]
-        known = every_known[layers]
+        features, cover = (each[layers] for each in ContextTable.of(trainer, withheld, SILENT).ordinary)
         each_alone = [[layer] for layer in range(len(layers))]
-        return self._logits(self.arrays, features, known).mean(0), self._falls(features, known, each_alone)
+        return self._logits(self.arrays, features, cover).mean(0), self._falls(features, cover, each_alone)
 
-    def _falls(self, features: Floats, known: Mask, removals: list[list[int]]) -> Floats:
+    def _falls(self, features: Floats, cover: Floats, removals: list[list[int]]) -> Floats:
         """(removal, cell): how far the members' mean logit falls without each list of layers."""
         features = features.copy()
-        known = known.copy()
+        cover = cover.copy()
         mean = self.arrays | {name: self.arrays[name].mean(0) for name in ("loads", "offset")}
-        whole = self._logits(mean, features, known)
+        whole = self._logits(mean, features, cover)
         falls = []
         for layers in removals:
-            taken = features[layers], known[layers]
-            features[layers] = known[layers] = 0
-            falls.append(whole - self._logits(mean, features, known))
-            features[layers], known[layers] = taken
+            taken = features[layers], cover[layers]
+            features[layers] = cover[layers] = 0
+            falls.append(whole - self._logits(mean, features, cover))
+            features[layers], cover[layers] = taken
         return np.array(falls)
 
 

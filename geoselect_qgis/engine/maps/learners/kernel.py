@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask
+from ...arrays import Floats, Ints
 from ..labelling.labels import Folds
 from ..training.context_features import FEATURES
 from ..training.context_table import ContextTable
@@ -28,14 +28,14 @@ class Kernel(ContextLearner):
         return count
 
     @staticmethod
-    def design(arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice) -> Floats:
+    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
         points = (features[layers, READ] * arrays["gains"][:, None, None]).reshape(-1, features.shape[2])
         landmarks = arrays["landmarks"]
         exponents = (2 * landmarks) @ points
         exponents -= np.einsum("tc,tc->c", points, points)
         exponents -= np.square(landmarks).sum(1, keepdims=True)
-        if (gaps := ~known[layers]).any():
-            exponents += arrays["gap_terms"] @ gaps.astype(np.float32)
+        if (gaps := 1 - np.square(cover[layers])).any():
+            exponents += arrays["gap_terms"] @ gaps
         return np.exp(exponents, out=exponents)
 
     @classmethod
@@ -43,7 +43,7 @@ class Kernel(ContextLearner):
         cls, table: ContextTable, layers: list[int], groups: Ints, grounds: list[Folds], members: int
     ) -> list[Arrays]:
         basis = _basis(table, layers, groups)
-        likeness = cls.design(basis, table.features, table.known, layers)
+        likeness = cls.design(basis, table.features, table.cover, layers)
         background = likeness[:, : table.background.shape[2]]
         means = background.mean(1)
         centred = background - means[:, None]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask
+from ...arrays import Floats, Ints
 from ..labelling.labels import Folds
 from ..training.context_features import FEATURES
 from ..training.context_table import ContextTable
@@ -23,7 +23,7 @@ class Linear(ContextLearner):
         return layers * len(FEATURES)
 
     @staticmethod
-    def design(arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice) -> Floats:
+    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
         """Every feature, with no load on those that it does not read: leaving them out would copy the rest."""
         return features[layers].reshape(-1, features.shape[2])
 
@@ -54,5 +54,5 @@ class Linear(ContextLearner):
 
 def _covariance(table: ContextTable) -> Floats:
     """Of every layer's terms, each where it is known. A subset takes its blocks."""
-    terms = (table.background[:, :READ] / np.sqrt(table.cover)[:, None, None]).reshape(-1, table.background.shape[2])
+    terms = (table.background[:, :READ] / np.sqrt(table.covered)[:, None, None]).reshape(-1, table.background.shape[2])
     return terms @ terms.T / terms.shape[1]

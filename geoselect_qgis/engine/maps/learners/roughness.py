@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask
+from ...arrays import Floats, Ints
 from ..labelling.labels import Folds
 from ..training.context_features import FEATURES
 from ..training.context_table import ContextTable
@@ -22,7 +22,7 @@ class Roughness(ContextLearner):
         return layers
 
     @staticmethod
-    def design(arrays: Arrays, features: Floats, known: Mask, layers: list[int] | slice) -> Floats:
+    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
         return features[layers, READ].sum(1)
 
     @classmethod

@@ -26,12 +26,14 @@ TRUNCATION = 2.5  # standard deviations, which keeps FAR within CONTEXT_REACH
 QUANTILES = np.r_[0, special.ndtr(np.linspace(-3, 3, 33)), 1]
 EXTREME_SCORE = 3.3
 LIMIT = 4  # spreads from the centre
+FULL_COVER, NO_COVER = 0.47, 0.1  # known shares of FAR: just outside a straight edge, and half a patch out
+MOST_COVER = 0.99  # in a gap
 LAYERS_AT_ONCE = 3  # what fits the cache
 BLOCK = 16  # cells that one product blurs: so few, that BLAS starts no threads of its own
 THREADS = min(4, os.cpu_count() or 1)
 
-# For each halo and pattern of gaps, which layers often share: what makes a Gaussian sum of the known cells their mean.
-Weights = dict[tuple[int, bytes], list[Floats]]
+# The known share of each cell's Gaussian, by the halo, the width and the pattern of gaps, which layers often share.
+Weights = dict[tuple[int, float, bytes], Floats]
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,18 @@ class ContextScaling:
     def arrays(self, layers: list[int]) -> Arrays:
         return {field.name: getattr(self, field.name)[layers] for field in fields(self)}
 
-    def standardise(self, features: Floats, layers: slice = slice(None)) -> None:
-        """(layer, feature, cell), in place, with zero for what is missing."""
+    def standardise(self, features: Floats, cover: Floats, layers: slice = slice(None)) -> None:
+        """(layer, feature, cell), in place. They fade to zero with their `cover`, which is (layer, cell)."""
         features -= self.centres[layers, :, None]
         features /= self.spreads[layers, :, None]
         np.clip(features, -LIMIT, LIMIT, out=features)
         np.copyto(features, 0, where=np.isnan(features))
+        if cover.min(initial=1) < 1:
+            features *= cover[:, None]
 
-    def __call__(self, tile: Tile, wanted: Mask) -> tuple[Floats, Mask]:
-        """Standardised (layer, feature, wanted cell), and where each layer has a value."""
-        return context_features(tile, self.knots, self.scores, wanted, self.standardise), (
-            ~np.isnan(tile.centre)
-        ).reshape(len(self.knots), -1).compress(wanted.ravel(), 1)
+    def __call__(self, tile: Tile, wanted: Mask) -> tuple[Floats, Floats]:
+        """Standardised (layer, feature, wanted cell), and their cover."""
+        return context_features(tile, self.knots, self.scores, wanted, self.standardise)
 
 
 def rank_knots(sample: Floats) -> tuple[Floats, Floats]:
@@ -81,30 +83,55 @@ def rank_knots(sample: Floats) -> tuple[Floats, Floats]:
 
 
 def context_features(
-    tile: Tile, knots: Floats, scores: Floats, wanted: Mask, finish: Callable[[Floats, slice], object] | None = None
-) -> Floats:
-    """(layer, feature, wanted cell), and NaN where the layer has no value.
+    tile: Tile,
+    knots: Floats,
+    scores: Floats,
+    wanted: Mask,
+    finish: Callable[[Floats, Floats, slice], object] | None = None,
+) -> tuple[Floats, Floats]:
+    """(layer, feature, wanted cell), and (layer, wanted cell) their cover: 1 where the layer has a value.
 
-    `finish` is shown a few layers at a time, while they are in the cache.
+    In a gap the cover fades to 0 over half a patch, so that a survey's edge leaves no line. `finish` is shown a few
+    layers at a time, while they are in the cache.
     """
     cells = np.flatnonzero(wanted)
     weights: Weights = {}
     table = np.empty((len(knots), len(FEATURES), len(cells)), np.float32)
+    cover = np.ones((len(knots), len(cells)), np.float32)
+
+    def picked(planes: Floats) -> Floats:
+        flat = planes.reshape(len(planes), -1)
+        return flat if len(cells) == wanted.size else flat.take(cells, 1)
 
     def fill(part: slice) -> None:
         ranked = np.array(list(map(np.interp, tile.values[part], knots[part], scores[part])), np.float32)
         np.copyto(ranked, np.nan, where=~tile.on_grid)  # a mirror would put a crease along the grid's edge
         for index, planes in enumerate(_features(ranked, weights)):
-            flat = planes.reshape(len(planes), -1)
-            table[part, index] = flat if len(cells) == wanted.size else flat.take(cells, 1)
-        if (gaps := np.isnan(table[part, :1])).any():
-            np.copyto(table[part], np.nan, where=gaps)
+            table[part, index] = picked(planes)
+        if (gaps := np.isnan(table[part, 0])).any():
+            cover[part] = np.where(gaps, picked(_cover_in_gaps(ranked, weights)), 1)
+            if (carried := gaps & (cover[part] > 0)).any():
+                (slope,) = _blurred(_steepness(ranked), CONTEXT_REACH - SLOPE_CELLS, (MIDDLE,), weights)
+                _carry_over(table[part], picked(slope), carried)
         if finish:
-            finish(table[part], part)
+            finish(table[part], cover[part], part)
 
     with ThreadPoolExecutor(THREADS) as pool:  # numpy lets go of the interpreter while it works
         list(pool.map(fill, [slice(start, start + LAYERS_AT_ONCE) for start in range(0, len(knots), LAYERS_AT_ONCE)]))
-    return table
+    return table, cover
+
+
+def _cover_in_gaps(ranked: Floats, weights: Weights) -> Floats:
+    shares = np.array([_known_shares(np.isnan(layer), CONTEXT_REACH, FAR, weights) for layer in ranked])
+    return ((np.nan_to_num(shares) - NO_COVER) / (FULL_COVER - NO_COVER)).clip(0, MOST_COVER)
+
+
+def _carry_over(features: Floats, slope: Floats, cells: Mask) -> None:
+    """In place: a gap has no fine detail, so broader features of the ground beside it stand in."""
+    level, near, middle, far, relief, fine_slope, rough, rough_around = features.swapaxes(0, 1)
+    stand_ins = ((level, middle), (near, middle), (relief, middle - far), (fine_slope, slope), (rough, rough_around))
+    for fine, broad in stand_ins:
+        np.copyto(fine, broad, where=cells)
 
 
 def _features(ranked: Floats, weights: Weights) -> list[Floats]:
@@ -114,13 +141,16 @@ def _features(ranked: Floats, weights: Weights) -> list[Floats]:
     """
     halo = CONTEXT_REACH
     near, middle, far = _blurred(ranked, halo, (NEAR, MIDDLE, FAR), weights)
-    north, south, west, east = _neighbours(ranked, SLOPE_CELLS)
-    steepness = np.sqrt(np.square(north - south) + np.square(west - east)) / 2
-    (slope,) = _blurred(steepness, halo - SLOPE_CELLS, (NEAR,), weights)
+    (slope,) = _blurred(_steepness(ranked), halo - SLOPE_CELLS, (NEAR,), weights)
     north, south, west, east = _neighbours(ranked, 1)
     curvature = np.abs(ranked[:, 1:-1, 1:-1] - (north + south + west + east) / 4)
     roughness = map(np.sqrt, _blurred(curvature, halo - 1, (FINEST, MIDDLE), weights))
     return [ranked[:, halo:-halo, halo:-halo], near, middle, far, near - far, slope, *roughness]
+
+
+def _steepness(ranked: Floats) -> Floats:
+    north, south, west, east = _neighbours(ranked, SLOPE_CELLS)
+    return np.sqrt(np.square(north - south) + np.square(west - east)) / 2
 
 
 def _neighbours(planes: Floats, lag: int) -> tuple[Floats, Floats, Floats, Floats]:
@@ -142,13 +172,18 @@ def _blurred(planes: Floats, halo: int, widths: tuple[float, ...], weights: Weig
     filled[gaps] = 0
     means = [_convolved(filled, halo, width) for width in widths]
     for layer, own in enumerate(gaps):
-        key = (halo, np.packbits(own).tobytes())
-        if key not in weights:
-            sums = (_convolved((~own[None]).astype(np.float32), halo, width)[0] for width in widths)
-            weights[key] = [1 / np.where(each > 0, each, np.nan) for each in sums]
-        for mean, weight in zip(means, weights[key], strict=True):
-            mean[layer] *= weight
+        for mean, width in zip(means, widths, strict=True):
+            mean[layer] /= _known_shares(own, halo, width, weights)
     return means
+
+
+def _known_shares(gaps: Mask, halo: int, width: float, weights: Weights) -> Floats:
+    """How much of each cell's Gaussian falls on known cells, and NaN where none does."""
+    key = (halo, width, np.packbits(gaps).tobytes())
+    if key not in weights:
+        shares = _convolved((~gaps[None]).astype(np.float32), halo, width)[0]
+        weights[key] = np.where(shares > 0, shares, np.nan)
+    return weights[key]
 
 
 @cache

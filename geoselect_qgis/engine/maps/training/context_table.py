@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask, generator, windows
+from ...arrays import Floats, Ints, generator, windows
 from ...progress import Progress
 from ...search.estimates import effective_count
 from ..judge import linked_camps
@@ -39,22 +39,22 @@ class ContextTable(Keeper):
         shared = trainer.ordinary_cells(withheld)
         spread = np.r_[shared, sampler.anywhere(SCALED_CELLS - len(shared), rng)]
         parts = [self._cells, spread, *(trainer.cells[fold].cells for fold in scored)]
-        features = _features_at(trainer.evidence.values, ranks[:, 0], ranks[:, 1], np.concatenate(parts), progress)
-        examples, ordinary, *folds = map(np.copy, np.split(features, np.cumsum(list(map(len, parts)))[:-1], 2))
-        self.scaling = _scaling(ranks[:, 0], ranks[:, 1], ordinary)
-        # Each is (layer, feature, cell), with where each layer has a value.
-        self.features, self.known = self._standardised(examples)
-        self.validation = dict(zip(scored, map(self._standardised, folds), strict=True))
+        knots, scores = ranks.swapaxes(0, 1)
+        features, cover = _features_at(trainer.evidence.values, knots, scores, np.concatenate(parts), progress)
+        ends = np.cumsum(list(map(len, parts)))[:-1]
+        pieces = zip(np.split(features, ends, 2), np.split(cover, ends, 1), strict=True)
+        # Each is (layer, feature, cell), with its cover.
+        examples, ordinary, *folds = ((own.copy(), own_cover.copy()) for own, own_cover in pieces)
+        self.scaling = _scaling(knots, scores, *ordinary)
+        for each in (examples, ordinary, *folds):
+            self.scaling.standardise(*each)
+        self.features, self.cover = examples
+        self.validation = dict(zip(scored, folds, strict=True))
         self.background = self.features[..., :BACKGROUND_CELLS]
-        self.cover = self.known[:, :BACKGROUND_CELLS].mean(1, np.float32).clip(min=1 / BACKGROUND_CELLS)
-        ordinary, known = self._standardised(ordinary)
-        self.ordinary = ordinary[..., : len(shared)].copy(), known[:, : len(shared)].copy()
-        self.variances = np.square(ordinary).sum(2) / known.sum(1, np.float32, keepdims=True).clip(min=1)
-
-    def _standardised(self, features: Floats) -> tuple[Floats, Mask]:
-        known = ~np.isnan(features[:, 0])
-        self.scaling.standardise(features)
-        return features, known
+        self.covered = np.square(self.cover[:, :BACKGROUND_CELLS]).mean(1).clip(min=1 / BACKGROUND_CELLS)
+        features, cover = ordinary
+        self.ordinary = features[..., : len(shared)].copy(), cover[:, : len(shared)].copy()
+        self.variances = np.square(features).sum(2) / np.square(cover).sum(1, keepdims=True).clip(min=1)
 
     @classmethod
     def of(cls, trainer: Trainer, withheld: Folds, progress: Progress) -> "ContextTable":
@@ -99,8 +99,8 @@ class ContextTable(Keeper):
         return (mean[:, None] + understated * (changes - changes.mean(1, keepdims=True))).astype(np.float32)
 
 
-def _scaling(knots: Floats, scores: Floats, ordinary: Floats) -> ContextScaling:
-    known = ~np.isnan(ordinary)
+def _scaling(knots: Floats, scores: Floats, ordinary: Floats, cover: Floats) -> ContextScaling:
+    known = ~np.isnan(ordinary) & (cover == 1)[:, None]
     counts = known.sum(2, np.float32).clip(min=1)
     centres = ordinary.sum(2, where=known) / counts
     spreads = np.sqrt(np.square(ordinary - centres[..., None]).sum(2, where=known) / counts)
@@ -114,9 +114,12 @@ def _at(cells: tuple[Ints, Ints], values: Floats, wanted: tuple[Ints, ...], shap
     return grid[wanted] + 1e-12
 
 
-def _features_at(values: Floats, knots: Floats, scores: Floats, cells: Ints, progress: Progress) -> Floats:
+def _features_at(
+    values: Floats, knots: Floats, scores: Floats, cells: Ints, progress: Progress
+) -> tuple[Floats, Floats]:
     distinct, order = np.unique(cells, axis=0, return_inverse=True)
     features = np.empty((len(values), len(FEATURES), len(distinct)), np.float32)
+    cover = np.empty((len(values), len(distinct)), np.float32)
     for window, _ in progress.each(windows(values.shape[1:], *TILE)):
         corner = np.array([part.start for part in window])
         wanted = np.zeros([part.stop - part.start for part in window], bool)
@@ -124,5 +127,5 @@ def _features_at(values: Floats, knots: Floats, scores: Floats, cells: Ints, pro
         wanted[tuple((distinct[here] - corner).T)] = True
         if here.any():
             tile = Tile.cut(values, range(len(values)), window, CONTEXT_REACH)
-            features[..., here] = context_features(tile, knots, scores, wanted)
-    return features.take(order.ravel(), 2)
+            features[..., here], cover[:, here] = context_features(tile, knots, scores, wanted)
+    return features.take(order.ravel(), 2), cover.take(order.ravel(), 1)
