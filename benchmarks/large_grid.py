@@ -1,5 +1,9 @@
-"""`predict` over 7,500 × 7,500 synthetic cells through qgis_process, against version 0.2.0, each with its own model."""
+"""`predict` over 7,500 × 7,500 synthetic cells through qgis_process, against version 0.2.0, each with its own model.
 
+Give `ring` or `level` for the kind of signal.
+"""
+
+import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,17 +14,21 @@ from osgeo import gdal
 
 from geoselect_qgis.engine.arrays import windows
 from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.engine.synthetic.traps import favoured_region
 from geoselect_qgis.files.formats.model import read_model
 from geoselect_qgis.files.rasters.raster import RasterWriter
 from geoselect_qgis.workflows.synthetic import synthetic_grid, write_points, write_stack
 
 SIDE, SMALL = 7500, 300
 gdal.UseExceptions()
-# With a ring the networks earn a share, so that every learner is timed.
-PLAN = Plan(
-    {"magnetics": 4, "geochemistry": 8}, {"magnetics": "ring", "geochemistry": "blob"}, (SMALL, SMALL), 80, None, 0.6
-)
-region = synthetic_region(PLAN, 0)
+# With a ring the networks earn a share. Without, the context learners make the map, as on most real ground.
+SIGNAL = sys.argv[1] if sys.argv[1:] else "ring"
+GROUPS = {"magnetics": 4, "geochemistry": 8}
+if SIGNAL == "ring":
+    planted = {"magnetics": "ring", "geochemistry": "blob"}
+    region = synthetic_region(Plan(GROUPS, planted, (SMALL, SMALL), 80, None, 0.6), 0)
+else:
+    region, _ = favoured_region(Plan(GROUPS, shape=(SMALL, SMALL), deposits=80), 0)
 with tempfile.TemporaryDirectory() as name:
     folder, grid = Path(name), synthetic_grid((SMALL, SMALL))
     small = write_stack(folder / "small.tif", region.evidence, grid)

@@ -13,7 +13,7 @@ from ..engine.evidence.layers import Layer, group_members
 from ..engine.evidence.resampling import Resampler, Scale, scaled_shape
 from ..engine.maps.jobs import mapper
 from ..engine.maps.model import Model
-from ..engine.maps.tiles import Tile, mirrored
+from ..engine.maps.tiles import Tile, mirrored, spanned, with_mirrors
 from ..engine.progress import SILENT, Progress
 from ..files.formats.labels import scale_of
 from ..files.formats.model import read_model
@@ -111,11 +111,8 @@ def _tile(stack: Stack, model: Model, window: Window, scale: Scale, progress: Pr
     """A window of the working grid, with the model's halo."""
     shape = scaled_shape(stack.grid.shape, scale)
     (rows, rows_on), (columns, columns_on) = (mirrored(window[n], shape[n], model.reach) for n in range(2))
-    needed = (slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1))
-    values = stack.read_working(model.layers, needed, scale, progress)
-    if values.shape[1:] != (len(rows), len(columns)):
-        values = values[:, (rows - rows.min())[:, None], columns - columns.min()]
-    return Tile(values, np.outer(rows_on, columns_on), model.reach)
+    values = stack.read_working(model.layers, (spanned(rows), spanned(columns)), scale, progress)
+    return Tile(with_mirrors(values, rows, columns), np.outer(rows_on, columns_on), model.reach)
 
 
 def _unsurveyed(stack: Stack, first: list[int], window: Window, progress: Progress) -> Mask:

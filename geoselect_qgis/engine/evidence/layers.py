@@ -42,6 +42,11 @@ class Evidence:
     def members(self) -> dict[str, list[int]]:
         return group_members(self.layers)
 
+    @cached_property
+    def has_gaps(self) -> list[bool]:
+        """For each layer."""
+        return [bool(np.isnan(layer).any()) for layer in self.values]
+
     @property
     def groups(self) -> Subset:
         return tuple(self.members)

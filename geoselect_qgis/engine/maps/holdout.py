@@ -122,8 +122,10 @@ class NestedSearch:
         trainer = self.trainer
         stage = progress.stages(blend=3, fit=2, predict=5)
         blend = learn_blend(trainer, self.recipe.learners(), subset, fold, stage["blend"])
-        rivals = self.recipe.rivals().values() if subset == trainer.evidence.groups else ()
-        model = fit_model(trainer, subset, trainer.labels.withheld(fold), self.members, blend, stage["fit"], rivals)
+        members = self.recipe.hidden_members(self.members)
+        names = self.recipe.rivals().values() if subset == trainer.evidence.groups else ()
+        rivals = {name: members if name in blend.shares else self.members for name in names}
+        model = fit_model(trainer, subset, trainer.labels.withheld(fold), members, blend, stage["fit"], rivals)
         window = bounding_window(trainer.labels.scored_ground(fold))
         tile = Tile.cut(trainer.evidence.values, trainer.evidence.indices(subset), window, model.reach)
         predictor = Predictor(model, trainer.device if model.needs_torch else "cpu")

@@ -1,6 +1,6 @@
 """A trained blend, as plain data, and its dense prediction."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -70,12 +70,13 @@ def fit_model(
     members: int,
     blend: Blend,
     progress: Progress,
-    also: Iterable[str] = (),
+    also: Mapping[str, int] | None = None,
 ) -> Model:
-    """With the learners that count in the blend, and `also` these."""
-    names = dict.fromkeys([*(name for name, weight in blend.weights.items() if weight), *also])
+    """With the learners that count in the blend, and `also` these, each with so many members."""
+    sizes = dict(also or {}) | {name: members for name, weight in blend.weights.items() if weight}
     learners = {
-        name: LEARNERS[name].fit(trainer, subset, withheld, members, part) for name, part in progress.each(names)
+        name: LEARNERS[name].fit(trainer, subset, withheld, size, part)
+        for (name, size), part in progress.each(sizes.items())
     }
     indices = trainer.evidence.indices(subset)
     layers = tuple(trainer.evidence.layers[index] for index in indices)

@@ -16,6 +16,25 @@ def mirrored(part: slice, size: int, halo: int) -> tuple[Ints, Mask]:
     return np.pad(np.arange(size), halo, "reflect")[wanted + halo], (wanted >= 0) & (wanted < size)
 
 
+def spanned(indices: Ints) -> slice:
+    return slice(int(indices.min()), int(indices.max()) + 1)
+
+
+def with_mirrors(values: Floats | list[Floats], rows: Ints, columns: Ints) -> Floats:
+    """From the (layer, row, column) that some `mirrored` indices span, to all of those indices."""
+    if values[0].shape == (len(rows), len(columns)):
+        return np.asarray(values)
+    whole = np.empty((len(values), len(rows), len(columns)), values[0].dtype)
+    first = int(columns.argmin())
+    width = min(values[0].shape[1], len(columns) - first)
+    margins = np.r_[:first, first + width : len(columns)]
+    for source, target in zip(values, whole, strict=True):
+        source = source[rows - rows.min()]
+        target[:, first : first + width] = source[:, :width]  # a plain copy is far quicker than picking columns
+        target[:, margins] = source[:, columns[margins] - columns.min()]
+    return whole
+
+
 @dataclass(frozen=True)
 class Tile:
     values: Floats  # (layer, row, column), halo included, in the layers' own units and with NaN for gaps
@@ -27,10 +46,7 @@ class Tile:
     def cut(cls, values: Floats, layers: Sequence[int], window: Window, halo: int) -> "Tile":
         """Some layers of a whole grid."""
         (rows, rows_on), (columns, columns_on) = (mirrored(window[n], values.shape[1 + n], halo) for n in range(2))
-        if rows_on.all() and columns_on.all():
-            own = values[layers, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        else:
-            own = np.array([values[layer].take(rows, 0).take(columns, 1) for layer in layers])
+        own = with_mirrors([values[layer, spanned(rows), spanned(columns)] for layer in layers], rows, columns)
         return cls(own, np.outer(rows_on, columns_on), halo)
 
     @classmethod

@@ -101,5 +101,5 @@ class Stack(Raster):
             )
             resample = Resampler.onto(target, scale, self.grid.shape)
             values[:, part_rows, part_columns] = resample(self.read(bands, resample.source))
-        values[[self.lacks(layer) for layer in layers]] *= 0
+        values[np.flatnonzero([self.lacks(layer) for layer in layers])] *= 0
         return values

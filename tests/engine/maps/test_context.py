@@ -10,6 +10,7 @@ from geoselect_qgis.engine.maps.learners.roughness import Roughness
 from geoselect_qgis.engine.maps.patches import CONTEXT_REACH
 from geoselect_qgis.engine.maps.tiles import Tile
 from geoselect_qgis.engine.maps.training import context_features as context
+from geoselect_qgis.engine.maps.training.blurs import TRUNCATION
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
@@ -39,7 +40,7 @@ def test_each_blur_is_scipys_gaussian_mean_of_the_known_cells(shape, missing, se
     found = features(layer)
     for name, width in {"near": context.NEAR, "middle": context.MIDDLE, "far": context.FAR}.items():
         total, weight = (
-            ndimage.gaussian_filter(each, width, mode="constant", truncate=context.TRUNCATION)
+            ndimage.gaussian_filter(each, width, mode="constant", truncate=TRUNCATION)
             for each in (np.nan_to_num(layer), known.astype(float))
         )
         np.testing.assert_allclose(found[name][known], total[known] / weight[known], atol=1e-4)
@@ -79,3 +80,22 @@ def test_roughness_is_highest_along_a_contact():
     across = Roughness(arrays, evidence.layers).predict(whole(values), np.ones((120, 130), bool)).mean((0, 1))
     assert set(np.argsort(across)[-2:]) == {64, 65}
     assert np.ptp(np.r_[across[:50], across[80:]]) < 1e-4
+
+
+@settings(derandomize=True, deadline=None, max_examples=200)
+@given(strategies.lists(strategies.integers(0, 30), min_size=6, max_size=6), strategies.integers(0, 16))
+def test_a_tile_is_a_window_of_the_mirrored_grid(numbers, halo):
+    (top, bottom, height), (left, right, width) = sorted(numbers[:3]), sorted(numbers[3:])
+    values = np.random.default_rng(0).random((2, height + 1, width + 1))
+    tile = Tile.cut(values, [1], (slice(top, bottom + 1), slice(left, right + 1)), halo)
+    mirrored = np.pad(values[1], halo, "reflect")
+    np.testing.assert_array_equal(tile.values[0], mirrored[top : bottom + 1 + 2 * halo, left : right + 1 + 2 * halo])
+
+
+def test_a_few_cells_have_the_features_that_they_have_among_all():
+    random = np.random.default_rng(0)
+    layers = np.where(random.random((1, 50, 60)) < 0.3, np.nan, random.normal(size=(1, 50, 60))).astype(np.float32)
+    few = random.random((50, 60)) < 0.05
+    sparse, dense = (context.context_features(whole(layers), UNRANKED, UNRANKED, each) for each in (few, few | True))
+    for own, all_cells in zip(sparse, dense, strict=True):
+        np.testing.assert_allclose(own, all_cells[..., few.ravel()], atol=1e-5)

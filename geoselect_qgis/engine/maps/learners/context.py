@@ -19,8 +19,9 @@ from ..training.fits import Arrays, shaped
 from ..training.trainer import Trainer
 from .learner import Learner
 
-TILE_ROWS = 128
-TILE_VALUES = 4_000_000  # cells times layers, each of which has eight features
+TILE_ROWS = 192
+TILE_VALUES = 5_000_000  # cells times layers, each of which has eight features
+CELLS_AT_ONCE = 2048  # whose design fits the cache
 USUAL_SITES = 20  # ridges are stated for so many separate sites, and grow as there are fewer
 
 
@@ -74,7 +75,9 @@ class ContextLearner(Learner):
     def _logits(
         cls, arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice = slice(None)
     ) -> Floats:
-        return arrays["loads"] @ cls.design(arrays, features, cover, layers) + arrays["offset"]
+        blocks = [slice(start, start + CELLS_AT_ONCE) for start in range(0, cover.shape[1], CELLS_AT_ONCE)]
+        logits = [arrays["loads"] @ cls.design(arrays, features[..., each], cover[:, each], layers) for each in blocks]
+        return np.concatenate(logits, -1) + arrays["offset"]
 
     def _features(self, tile: Tile, wanted: Mask) -> tuple[Floats, Floats]:
         """A model's context learners have one scaling, so the first does this for them all."""
@@ -83,7 +86,7 @@ class ContextLearner(Learner):
         return tile.shared["context"]
 
     def tile_shape(self) -> tuple[int, int]:
-        return TILE_ROWS, int(np.clip(TILE_VALUES // TILE_ROWS // len(self._scaling.knots), 32, 512))
+        return TILE_ROWS, int(np.clip(TILE_VALUES // TILE_ROWS // len(self._scaling.knots), 32, 384))
 
     def predict(self, tile: Tile, wanted: Mask) -> Floats:
         logits = np.zeros((self.members, *wanted.shape), np.float32)

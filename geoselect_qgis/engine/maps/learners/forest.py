@@ -29,16 +29,18 @@ class RandomForest(PerCellLearner):
 
     @staticmethod
     def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays:
+        from sklearn import config_context
         from sklearn.tree import DecisionTreeClassifier
 
         count = min(MOST_DEPOSITS, len(examples.deposits))
         trees = []
-        for seed in rng.integers(2**31, size=TREES).tolist():
-            deposits = rng.choice(examples.deposits, count, p=examples.weights)
-            table = np.r_[deposits, rng.choice(examples.background, count)]
-            trees.append(
-                DecisionTreeClassifier(max_features="sqrt", random_state=seed).fit(table, np.arange(2 * count) < count)
-            )
+        classes = np.arange(2 * count) < count
+        with config_context(assume_finite=True, skip_parameter_validation=True):  # checks take as long as a fit
+            for seed in rng.integers(2**31, size=TREES).tolist():
+                deposits = rng.choice(examples.deposits, count, p=examples.weights)
+                table = np.r_[deposits, rng.choice(examples.background, count)].astype(np.float32)
+                tree = DecisionTreeClassifier(max_features="sqrt", random_state=seed)
+                trees.append(tree.fit(table, classes, check_input=False))
         forest = Forest.of(trees, lambda votes: votes[:, 0, 1] / votes[:, 0].sum(1))
         return {"nodes": forest.nodes, "sizes": forest.sizes}
 

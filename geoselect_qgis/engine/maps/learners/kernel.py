@@ -29,13 +29,15 @@ class Kernel(ContextLearner):
 
     @staticmethod
     def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
-        points = (features[layers, READ] * arrays["gains"][:, None, None]).reshape(-1, features.shape[2])
         landmarks = arrays["landmarks"]
-        exponents = (2 * landmarks) @ points
-        exponents -= np.einsum("tc,tc->c", points, points)
-        exponents -= np.square(landmarks).sum(1, keepdims=True)
-        if (gaps := 1 - np.square(cover[layers])).any():
-            exponents += arrays["gap_terms"] @ gaps
+        # With two more terms on each side, one product gives the whole of minus the squared distance.
+        points = np.ones((landmarks.shape[1] + 2, features.shape[2]), np.float32)
+        np.multiply(features[layers, READ], arrays["gains"][:, None, None], points[2:].reshape(-1, 2, points.shape[1]))
+        points[0] = np.einsum("tc,tc->c", points[2:], points[2:])
+        lengths = np.square(landmarks).sum(1)
+        exponents = np.column_stack([-np.ones_like(lengths), -lengths, 2 * landmarks]) @ points
+        if cover[layers].min() < 1:
+            exponents += arrays["gap_terms"] @ (1 - np.square(cover[layers]))
         return np.exp(exponents, out=exponents)
 
     @classmethod

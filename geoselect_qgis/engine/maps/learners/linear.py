@@ -37,11 +37,12 @@ class Linear(ContextLearner):
         # A group of sixty layers counts for more than a group of one, but far from sixty times.
         sizes = np.sqrt(np.bincount(group, table.variances[layers, :READ].ravel()) + 1e-3)
         allowance = 1 / sizes[group] / sizes.sum()
+        ridges = [RIDGE * USUAL_SITES / table.separate_sites(withheld) / allowance for withheld in grounds]
+        contrasts = [table.feature_contrast(each, members)[layers, :READ].reshape(len(terms), -1) for each in grounds]
+        # The first fits only say which groups are used, so one ridge, and one factorisation, serves them all.
+        firsts = ridge_solve(covariance, np.mean(ridges, 0), np.column_stack([each.mean(1) for each in contrasts]))
         fits = []
-        for withheld in grounds:
-            contrast = table.feature_contrast(withheld, members)[layers, :READ].reshape(len(terms), -1)
-            ridge = RIDGE * USUAL_SITES / table.separate_sites(withheld) / allowance
-            first = ridge_solve(covariance, ridge, contrast.mean(1))
+        for ridge, contrast, first in zip(ridges, contrasts, firsts.T, strict=True):
             used = np.bincount(group, np.square(first) / allowance)
             relevance = used / sizes * sizes.sum() / (used.sum() + 1e-20)
             loads = ridge_solve(covariance, ridge / (1 - RELEVANCE + RELEVANCE * relevance[group]), contrast)

@@ -53,24 +53,11 @@ class PerCellLearner(Learner):
     @classmethod
     def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
         layers = trainer.evidence.indices(subset)
-        scaling = trainer.scaling(withheld).of(layers)
-        sampler = trainer.sampler(withheld)
-        arrays = scaling.arrays()
-        for member, _ in progress.each(range(members)):
-            rng = generator(trainer.seed, "examples", withheld, member)
-            sites = rng.permutation(len(sampler.site_weights))[:MOST_SITES]
-            rows, columns = np.r_[
-                np.column_stack(sampler.sites.cells)[sites], sampler.background(BACKGROUND_CELLS, rng)
-            ].T
-            table = scaling.standardised(trainer.evidence.values[np.array(layers)[:, None], rows, columns])
-            for layer in table:
-                # Gaps take values from the background, or a learner would learn where a survey was flown.
-                known = layer[len(sites) :][~np.isnan(layer[len(sites) :])]
-                layer[np.isnan(layer)] = rng.choice(known, np.isnan(layer).sum()) if len(known) else 0
-                layer *= bool(len(known))
-            deposits, background = np.split(table.T, [len(sites)])
-            weights = sampler.site_weights[sites] / sampler.site_weights[sites].sum()
-            own = cls.fit_member(Examples(deposits, weights, background, sampler.separate_sites), rng)
+        arrays = trainer.scaling(withheld).of(layers).arrays()
+        if trainer.examples[0] != (key := (subset, withheld, members)):  # the rivals come one after another
+            trainer.examples = (key, [_examples(trainer, layers, withheld, member) for member in range(members)])
+        for (member, examples), _ in progress.each(list(enumerate(trainer.examples[1]))):
+            own = cls.fit_member(examples, generator(trainer.seed, "member", withheld, member))
             arrays |= {f"{member}.{name}": array.astype(np.float32) for name, array in own.items()}
         return arrays
 
@@ -80,3 +67,20 @@ class PerCellLearner(Learner):
         logits = np.zeros((self.members, *wanted.shape), np.float32)
         logits[:, wanted] = self.predict_table(table)
         return logits
+
+
+def _examples(trainer: Trainer, layers: list[int], withheld: Folds, member: int) -> Examples:
+    sampler = trainer.sampler(withheld)
+    rng = generator(trainer.seed, "examples", withheld, member)
+    sites = rng.permutation(len(sampler.site_weights))[:MOST_SITES]
+    rows, columns = np.r_[np.column_stack(sampler.sites.cells)[sites], sampler.background(BACKGROUND_CELLS, rng)].T
+    values = trainer.evidence.values[np.array(layers)[:, None], rows, columns]
+    table = trainer.scaling(withheld).of(layers).standardised(values)
+    for layer in table:
+        # Gaps take values from the background, or a learner would learn where a survey was flown.
+        known = layer[len(sites) :][~np.isnan(layer[len(sites) :])]
+        layer[np.isnan(layer)] = rng.choice(known, np.isnan(layer).sum()) if len(known) else 0
+        layer *= bool(len(known))
+    deposits, background = np.split(np.ascontiguousarray(table.T), [len(sites)])
+    weights = sampler.site_weights[sites] / sampler.site_weights[sites].sum()
+    return Examples(deposits, weights, background, sampler.separate_sites)

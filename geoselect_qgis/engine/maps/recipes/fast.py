@@ -10,6 +10,8 @@ from ..training.trainer import Trainer
 from .instant import InstantRecipe, repeats_of
 from .recipe import Recipe
 
+MOST_HIDDEN_MEMBERS = 3
+
 
 class FastRecipe(InstantRecipe):
     name = "fast"
@@ -20,16 +22,21 @@ class FastRecipe(InstantRecipe):
     def learners(self) -> list[type[Learner]]:
         return [learner for learner in installed() if learner.share is not None]
 
+    def hidden_members(self, members: int) -> int:
+        """Only their mean is scored, which further networks barely improve. The holdout can only lose by it."""
+        return min(members, MOST_HIDDEN_MEMBERS)
+
     def holdouts(self, trainer: Trainer, searching: Searching, members: int, progress: Progress) -> list[int]:
         """Trains every group's networks. One that lacks two folds serves the searches beside both."""
         labels = trainer.labels
         groups = trainer.evidence.groups
+        hidden = range(self.hidden_members(members))
         repeats = range(repeats_of(searching))
 
         def draws(folds: list[int]) -> set[Draw]:
             searches = [each for each in ([None, *folds] if labels.nests else [None]) if labels.search_folds(each)]
             grounds = {withheld for each in searches for withheld in trainer.validation(each).withheld.values()}
-            ensembles = {Draw(labels.withheld(fold), member) for fold in folds for member in range(members)}
+            ensembles = {Draw(labels.withheld(fold), member) for fold in folds for member in hidden}
             return ensembles | {Draw(withheld, repeat) for withheld in grounds for repeat in repeats}
 
         # Under a budget, folds are held out for as long as it lasts, the richest first.

@@ -27,6 +27,10 @@ class Recipe(ABC):
         """The learner that stands for each rival. One whose package is missing is left out."""
         return {learner.name: learner.name for learner in installed() if learner.title}
 
+    def hidden_members(self, members: int) -> int:
+        """How many make the map of a hidden fold."""
+        return members
+
     @abstractmethod
     def holdouts(self, trainer: Trainer, searching: Searching, members: int, progress: Progress) -> list[int]:
         """The folds that the budget allows it to hide. It may train beforehand what their searches will share."""

@@ -16,7 +16,7 @@ RANKED_CELLS = 20_000
 SCALED_CELLS = 10_000  # so many, that a small survey's centre is sure: an error in it would show its outline
 BACKGROUND_CELLS = 2400
 MOST_SITES = 4000
-TILE = (128, 512)
+TILE = (256, 384)
 # For each feature, so that a rare class or a perfectly smooth layer is not blown up.
 LEAST_SPREADS = np.array([0.25 if "rough" in name else 0.1 for name in FEATURES], np.float32)
 
@@ -118,14 +118,17 @@ def _features_at(
     values: Floats, knots: Floats, scores: Floats, cells: Ints, progress: Progress
 ) -> tuple[Floats, Floats]:
     distinct, order = np.unique(cells, axis=0, return_inverse=True)
-    features = np.empty((len(values), len(FEATURES), len(distinct)), np.float32)
-    cover = np.empty((len(values), len(distinct)), np.float32)
+    pieces = []
     for window, _ in progress.each(windows(values.shape[1:], *TILE)):
-        corner = np.array([part.start for part in window])
-        wanted = np.zeros([part.stop - part.start for part in window], bool)
-        here = ((distinct >= corner) & (distinct < corner + wanted.shape)).all(1)
-        wanted[tuple((distinct[here] - corner).T)] = True
+        here = ((distinct >= [part.start for part in window]) & (distinct < [part.stop for part in window])).all(1)
         if here.any():
-            tile = Tile.cut(values, range(len(values)), window, CONTEXT_REACH)
-            features[..., here], cover[:, here] = context_features(tile, knots, scores, wanted)
-    return features.take(order.ravel(), 2), cover.take(order.ravel(), 1)
+            corner = distinct[here].min(0)
+            end = distinct[here].max(0) + 1
+            wanted = np.zeros(end - corner, bool)
+            wanted[tuple((distinct[here] - corner).T)] = True
+            cropped = (slice(corner[0], end[0]), slice(corner[1], end[1]))
+            tile = Tile.cut(values, range(len(values)), cropped, CONTEXT_REACH)
+            pieces.append((np.flatnonzero(here), *context_features(tile, knots, scores, wanted)))
+    found, features, cover = (np.concatenate(each, -1) for each in zip(*pieces, strict=True))
+    order = np.argsort(found)[order.ravel()]
+    return features.take(order, 2), cover.take(order, 1)

@@ -51,6 +51,7 @@ class Trainer(Keeper):
         self.budget = Budget()
         self.jobs_at_once: int | None = None  # by default, what suits the device
         self.latest: tuple[Folds | None, Any] = (None, None)  # a context table, and the folds that it is without
+        self.examples: tuple[object, Any] = (None, None)  # likewise, what the per-cell learners were last fitted to
         self._journal: Journal | None = None
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 from scipy import linalg, special
@@ -23,8 +23,7 @@ NOISES = (0.01, 0.05, 0.2, 0.8)  # a score's variance between repeats, against t
 
 def _members(choices: Sequence[Choice], candidates: int) -> Mask:
     table = np.zeros((len(choices), candidates), bool)
-    for row, choice in zip(table, choices, strict=True):
-        row[list(choice)] = True
+    table[np.repeat(np.arange(len(choices)), list(map(len, choices))), list(chain.from_iterable(choices))] = True
     return table
 
 
@@ -34,8 +33,10 @@ class _Belief:
     def __init__(self, trials: Trials, candidates: int, settings: tuple[float, float] | None = None) -> None:
         self._candidates = candidates
         self._tried = _members(list(trials.scores), candidates)
-        counts, means = np.array([(len(scores), np.mean(scores)) for scores in trials.scores.values()]).T
-        scatter = sum(np.var(scores) * len(scores) for scores in trials.scores.values())
+        counts = np.array(list(map(len, trials.scores.values())))
+        scores = np.array(list(chain.from_iterable(trials.scores.values())))
+        means = np.add.reduceat(scores, counts.cumsum() - counts) / counts
+        scatter = np.square(scores - means.repeat(counts)).sum()
         self._centre = means.mean()
         distances = cdist(self._tried, self._tried, "hamming")
         lowest = np.inf

@@ -60,11 +60,12 @@ class Cube:
             view[-REACH:] = view[source[-REACH:]]
         cover = np.zeros((len(groups), height, width), np.float32)
         for group, own in zip(groups, cover, strict=True):
-            gaps = np.array(
-                [np.isnan(evidence.values[each]) for each in evidence.members[group] if scaling.gains[each]]
-            )
-            if len(gaps):
-                own[:] = patch_cover(np.pad(gaps.any(0), REACH, "reflect")) if whole_patches else ~gaps.all(0)
+            read = [layer for layer in evidence.members[group] if scaling.gains[layer]]
+            if not any(evidence.has_gaps[layer] for layer in read):
+                own[:] = bool(read)
+                continue
+            gaps = np.array([np.isnan(evidence.values[layer]) for layer in read])
+            own[:] = patch_cover(np.pad(gaps.any(0), REACH, "reflect")) if whole_patches else ~gaps.all(0)
         return cls(values, cover, {group: len(evidence.members[group]) for group in groups})
 
     def corners(self, cells: Ints) -> torch.Tensor:
