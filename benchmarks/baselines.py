@@ -13,12 +13,16 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from geoselect_qgis.engine.arrays import Floats
 from geoselect_qgis.engine.evidence.layers import Evidence
 from geoselect_qgis.engine.maps.holdout import NestedSearch
+from geoselect_qgis.engine.maps.jobs import TrainingData, search_and_train
 from geoselect_qgis.engine.maps.labelling.labels import Labels
+from geoselect_qgis.engine.maps.model import Predictor
 from geoselect_qgis.engine.maps.recipes.registry import RECIPES
 from geoselect_qgis.engine.maps.selection.findings import Selection
-from geoselect_qgis.engine.maps.settings import Searching
+from geoselect_qgis.engine.maps.settings import Searching, Training
+from geoselect_qgis.engine.maps.tiles import Tile
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
@@ -55,6 +59,15 @@ def searched(
 ) -> Selection:
     trainer = Trainer(evidence, labels, RECIPES[recipe].epochs, seed)
     return NestedSearch(trainer, RECIPES[recipe], Space(len(evidence.groups)), Searching(strategy), 5).run(SILENT)
+
+
+def mapped(evidence: Evidence, labels: Labels, seed: int, recipe: str) -> tuple[Floats, Selection]:
+    """The whole job, from arrays to the prospectivity on their grid."""
+    data = TrainingData(evidence, labels, Training(recipe), seed)
+    found = search_and_train(data, Space(len(evidence.groups)), Searching(), True, SILENT)
+    whole = tuple(slice(0, size) for size in labels.folds.shape)
+    tile = Tile.cut(evidence.values, evidence.indices(found.selection.groups), whole, found.model.reach)
+    return Predictor(found.model)(tile)[0], found.selection
 
 
 @contextmanager

@@ -45,13 +45,13 @@ def effort_from_raster(values: Floats, sites: Sites, ground: Mask) -> Floats:
 
 def effort_from_places(places: Sites, ground: Mask) -> Floats:
     """Weights on the grid: the density of drillholes or sample sites, smoothed over their usual spacing."""
+    # A cell counts once: a deposit has hundreds of holes because it was found, and not the other way round.
     counts = np.zeros(ground.shape)
-    np.add.at(counts, places.cells, places.shares)
+    counts[places.cells] = 1
     visited = np.argwhere(counts)
     spacing = np.median(KDTree(visited).query(visited, [2])[0]) if len(visited) > 1 else 0
     width = max(LEAST_WIDTH, spacing)
-    # A drilled-out deposit has hundreds of holes because it was found, and not the other way round.
-    density = _with_mean_one(ndimage.gaussian_filter(np.minimum(counts, 1), width), ground)
+    density = _with_mean_one(ndimage.gaussian_filter(counts, width), ground)
     return _with_mean_one(density + LEAST_DENSITY, ground)
 
 

@@ -25,7 +25,7 @@ class Blurs:
         halo = self._halo(planes)
         inner = planes[:, halo : planes.shape[1] - halo, halo : planes.shape[2] - halo]
         if self._places is not None:
-            return inner[:, *self._places]
+            return inner[:, self._places[0], self._places[1]]
         flat = inner.reshape(len(planes), -1)
         return flat if len(self._cells) == flat.shape[1] else flat.take(self._cells, 1)
 
@@ -60,7 +60,8 @@ class Blurs:
         down = _along(planes[:, unread : planes.shape[1] - unread, unread : planes.shape[2] - unread], band, 1)
         if self._places is None:
             return self.picked(_along(down, band, 2))
-        return np.einsum("lct,t->lc", sliding_window_view(down, taps, 2)[:, *self._places], band[0, :taps])
+        rows, columns = self._places
+        return np.einsum("lct,t->lc", sliding_window_view(down, taps, 2)[:, rows, columns], band[0, :taps])
 
 
 @cache
