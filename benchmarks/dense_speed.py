@@ -28,7 +28,8 @@ tile = Tile.cut(evidence.values, range(len(evidence.layers)), (slice(0, SIDE), s
 cells = np.random.default_rng(0).integers(SIDE, size=(PATCHES, 2))
 for name, architecture in (("networks", RingArchitecture()), ("paper", PaperArchitecture())):
     trainer = Trainer(evidence, labels, 1, 0)
-    predictor = Predictor(fit_model(trainer, evidence.groups, (), 5, Blend({name: 1}, {name: 1}), SILENT), device)
+    blend = Blend({name: 1}, {name: 1}, 0)
+    predictor = Predictor(fit_model(trainer, evidence.groups, (), 5, blend, SILENT), device)
     cube = Cube.of(evidence, evidence.groups, trainer.scaling(()), torch.device(device), SILENT)
     networks = LEARNERS[name].networks_of(evidence.groups)
     weights = [[trainer.fits[Draw((), member), groups].weights for groups in networks] for member in range(5)]

@@ -46,9 +46,7 @@ def _style(picture: Picture, values: Floats) -> tuple[Floats, dict[str, Any], di
     known = ~np.isnan(values)
     if picture.kind == "folds":
         colours = ListedColormap(["#f2e6d0", *FOLD_COLOURS, "#d9d9d9"])
-        names = dict(enumerate(["Training", *(f"Fold {n + 1}" for n in range(len(FOLD_COLOURS))), "Gap"]))
-        present = {float(code): name for code, name in names.items() if (values == code).any()}
-        return values, {"cmap": colours, "vmin": -0.5, "vmax": colours.N - 0.5}, present
+        return values, {"cmap": colours, "vmin": -0.5, "vmax": colours.N - 0.5}, {}
     if picture.kind == "uncertainty":
         return values, {"cmap": "Purples", "vmin": 0, "vmax": np.quantile(np.r_[values[known], 0], 0.98)}, {}
     stops = np.linspace(0, 1, len(PROSPECTIVITY_COLOURS))
@@ -84,9 +82,10 @@ def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
         _add_scale_and_crs(each, grid)
         if picture.kind == "folds":
             _number_folds(each, picture)
-        bar = colour_bar(figure, image, each, "")
-        if ticks:
-            bar.set_ticks(list(ticks), labels=list(ticks.values()))
+        else:
+            bar = colour_bar(figure, image, each, "")
+            if ticks:
+                bar.set_ticks(list(ticks), labels=list(ticks.values()))
         each.set_anchor("C")
     return figure
 

@@ -89,7 +89,8 @@ def _add_folds(page: Page, found: Searched, labels: Labels, grid: Grid) -> None:
     folds = np.where(labels.folds == UNLABELLED, np.nan, labels.folds)
     page.figure(
         maps([Picture("Folds", folds, grid, "folds", labels.gaps())], deposits),
-        "The folds. A gap is scored with its own fold, and is not trained on while the next is hidden.",
+        "The folds. A grey gap is scored with its own fold, and is not trained on while the next is hidden. Ground "
+        "with no number is only trained on.",
     )
     page.table(
         ["Fold", "Cells with deposits", "Chosen without it", "AUC", "With all layers"],

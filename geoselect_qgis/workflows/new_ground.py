@@ -72,4 +72,4 @@ class Extrapolation:
         unfamiliar = np.mean(self._model.applicability(sample, self._model.layers) < FAMILIAR)
         lacking = np.mean(self._model.surveyed_share(sample) < FAMILIAR)
         gaps = f" Evidence that the model leans on is missing over {lacking:.1%}." if lacking else ""
-        return f"{unfamiliar:.1%} of the map is extrapolated: its evidence is unlike any training ground.{gaps}"
+        return f"{unfamiliar:.1%} of the map is extrapolated, to evidence unlike any training ground.{gaps}"

@@ -42,7 +42,7 @@ def predict(
     ----------
     stack : a raster that has the model's layers as named bands, in any order and in the units that it was trained on.
     model : a file from `train_model` or `map_prospectivity`.
-    prospectivity : the GeoTIFF to write: the ensemble's mean score, from 0 to 1. It is a ranking, and no probability.
+    prospectivity : the GeoTIFF to write: a score from 0 to 1. It is a ranking, and no probability.
     uncertainty : the GeoTIFF to write: the score's standard deviation, with other deposits and the missing surveys.
     progress : takes the log and the progress, and can cancel.
     applicability : a GeoTIFF to write: 1 where the evidence is whole and like the training ground's, and less if not.
