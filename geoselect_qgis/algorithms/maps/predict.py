@@ -3,7 +3,8 @@ from qgis.core import QgsProcessingParameterBoolean
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 MAPS_HELP = (
-    "Prospectivity is a score from 0 to 1, on which average ground has 0.27. It ranks ground, and is not the chance of a deposit. "
+    "Prospectivity is a score from 0 to 1, on which average ground has 0.27. It ranks ground, and is not the chance "
+    "of a deposit. "
     "Uncertainty is its standard deviation: how far it would move with other deposits of the same kind, and with the "
     "surveys that are missing there. Applicability is 1 where the evidence is whole and like the training ground's, "
     "and falls where it is not. Attribution has a band for each group: how far it raises the score."
