@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..engine.errors import InputError
-from ..engine.evidence.layers import Layer, group_members
+from ..engine.evidence.layers import Layer, Subset, group_members
 from ..engine.search.strategy import Costs, Space
 from ..files.rasters.stack import Stack, group_name, matches
 from .settings import Searching
@@ -13,8 +13,18 @@ MOST_CANDIDATES = 300
 
 def in_order(layers: Iterable[Layer], single_layers: bool) -> list[Layer]:
     """Grouped as a search chooses them, and sorted by name, so that no result depends on the order of the inputs."""
-    regrouped = (Layer(layer.name, group_name(layer.name)) if single_layers else layer for layer in layers)
-    return sorted(regrouped, key=lambda layer: (layer.group.casefold(), layer.group, layer.name))
+    return sorted(
+        _regrouped(layers, single_layers), key=lambda layer: (layer.group.casefold(), layer.group, layer.name)
+    )
+
+
+def listing(stack: Stack, single_layers: bool) -> Subset:
+    """The groups in the stack's own order, in which results name them."""
+    return tuple(group_members(_regrouped(stack.layers, single_layers)))
+
+
+def _regrouped(layers: Iterable[Layer], single_layers: bool) -> list[Layer]:
+    return [Layer(layer.name, group_name(layer.name)) if single_layers else layer for layer in layers]
 
 
 def forced_layers(stack: Stack, patterns: Sequence[str]) -> set[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
@@ -140,7 +140,7 @@ def _caution(raster: Raster, sites: Sites) -> tuple[bool, str]:
         holdout = raster.metadata.get(HOLDOUT_ITEM)
         honest = f" On ground that it had not seen, GeoSelect measured {holdout}, and that is the figure to quote."
         return False, MADE_FROM_THEM + honest * bool(holdout)
-    if passing <= stats.binom.ppf(0.99, cells, by_chance):
+    if special.bdtrc(passing - 1, cells, by_chance) > 0.01:
         return True, INDEPENDENT
     seen = (passing - by_chance * cells) / (1 - by_chance)
     return False, (

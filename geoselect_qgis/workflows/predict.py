@@ -76,15 +76,18 @@ def write_maps(
     bands = stack.bands(model.layers)
     scale = _scale(stack, model)
     maps_of = mapper(model, bool(paths[2]), bool(paths[3]), progress)
-    names = (["prospectivity"], ["uncertainty"], ["applicability"], list(group_members(model.layers)))
+    groups = list(group_members(model.layers))
+    # What each file gets from the mapper, and the order of its bands.
+    names = (["prospectivity"], ["uncertainty"], ["applicability"], groups)
+    listed = (*names[:3], model.listing or groups)
     shape = scaled_shape(stack.grid.shape, scale)
     extrapolation = Extrapolation(model, shape)
     with ExitStack() as files:
         targets: list[tuple[RasterWriter, int]] = []
-        for path, own in zip(paths, names, strict=True):
+        for path, own, shown in zip(paths, names, listed, strict=True):
             if path:
-                writer = RasterWriter(path, stack.grid, [Layer(name, "") for name in own], metadata=metadata)
-                targets += product([files.enter_context(writer)], range(len(own)))
+                writer = RasterWriter(path, stack.grid, [Layer(name, "") for name in shown], metadata=metadata)
+                targets += product([files.enter_context(writer)], map(shown.index, own))
         # A finer working grid multiplies the values in a window.
         for window, part in progress.each(stack.windows(int(len(bands) / min(1, scale[0] * scale[1])))):
             stage = part.stages(read=4, predict=15, blank=1)

@@ -16,7 +16,7 @@ from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
 from ..report.provenance import Provenance
-from .candidates import candidate_layers, forced_layers, space_of
+from .candidates import candidate_layers, forced_layers, listing, space_of
 from .held_out import read_other_maps, with_comparisons, write_held_out
 from .settings import Searching, Training
 from .training_data import EffortLike, files_of, prepare_training
@@ -103,8 +103,10 @@ def searched(
     others = read_other_maps(compare, stack, data.labels, stage["other_maps"])
     space = space_of(stack, data.evidence.layers, searching)
     found = search_and_train(data, space, searching, with_model, stage["search"])
-    selection = replace(found.selection, left_out=prepared.left_out, forced_in=prepared.forced_in)
-    found = with_comparisons(replace(found, selection=selection), others, data.labels, progress)
+    order = listing(stack, searching.single_layers)
+    selection = replace(found.selection.listed_as(order), left_out=prepared.left_out, forced_in=prepared.forced_in)
+    found = replace(found, selection=selection, model=found.model and found.model.listed_as(order))
+    found = with_comparisons(found, others, data.labels, progress)
     for line in found.selection.in_words():
         (progress.warn if line == UNTESTED else progress.info)(line)
     for point in found.selection.front if searching.strategy.weighs_cost else ():

@@ -10,7 +10,7 @@ from ..files.formats.selection import read_selected
 from ..files.rasters.raster import RasterLike
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged
-from .candidates import forced_layers, in_order
+from .candidates import forced_layers, in_order, listing
 from .settings import Training
 from .training_data import EffortLike, files_of, prepare_training
 
@@ -57,12 +57,14 @@ def train_model(
     opened = Stack(stack)
     layers = in_order(opened.layers, False)
     forced = forced_layers(opened, force_in)
+    order = listing(opened, False)
     if selection is not None:
         selected = read_selected(selection)
+        order = listing(opened, selected.single_layers)
         layers = [layer for layer in in_order(layers, selected.single_layers) if layer.group in selected.groups]
         forced.update(selected.forced_in)
         if missing := [group for group in selected.groups if all(layer.group != group for layer in layers)]:
             raise InputError(f"'{opened.name}' is missing the selected group '{missing[0]}'.")
     with staged(output, inputs=files_of(stack, labels, selection, effort)) as (path,):
         prepared = prepare_training(opened, labels, layers, forced, effort, training, seed, stage["read"])
-        write_model(path, train_on_everything(prepared.data, stage["train"]))
+        write_model(path, train_on_everything(prepared.data, stage["train"]).listed_as(order))

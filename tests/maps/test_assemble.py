@@ -109,7 +109,12 @@ def test_groups_come_from_the_table_then_the_band_then_the_file(assemble, tmp_pa
 def test_files_of_one_name_stay_apart(assemble, tmp_path):
     (tmp_path / "old").mkdir()
     stack = assemble(raster(tmp_path / "mag.tif", NOISE), raster(tmp_path / "old" / "mag.tif", -NOISE))
-    assert stack.names == stack.groups == ["mag", "mag_2"]
+    assert stack.names == stack.groups == ["mag", "old_mag"]
+
+
+def test_the_grid_over_offset_inputs_is_the_same_in_any_order(assemble, tmp_path):
+    inputs = raster(tmp_path / "a.tif", NOISE), raster(tmp_path / "b.tif", NOISE, west=400_100)
+    assert assemble(*inputs).transform == assemble(*inputs[::-1]).transform
 
 
 def test_crs_is_assigned_to_inputs_that_have_none(assemble, tmp_path):

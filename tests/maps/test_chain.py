@@ -121,7 +121,7 @@ def test_only_ground_without_any_survey_is_blank(predict, chain, tmp_path):
     stack.values[:, :10, :10] = stack.values[1:3, 50:60, 50:60] = np.nan
     scores, spreads = predict(raster(tmp_path / "s.tif", stack.values, names=stack.names))
     assert np.isnan(scores).sum() == np.isnan(scores[:10, :10]).sum() == 100
-    assert (spreads[50:60, 50:60] == 0.5).all()
+    assert spreads[50:60, 50:60].min() > 2 * np.nanmedian(spreads)
 
 
 def test_the_papers_recipe_trains_on_every_layer_and_maps(run, predict, chain, region, tmp_path):

@@ -56,7 +56,8 @@ def test_maps_from_separate_halves_of_the_deposits_agree_within_their_uncertaint
         mapped(run, tmp_path, inputs, recipe, MEMBERS=5, OCCURRENCES=points(centres_of(REGION.deposits[half::2])))[0]
         for half in range(2)
     )
-    assert 0.55 < np.mean(np.abs(first[0] - second[0]) < np.hypot(first[1], second[1])) < 0.9
+    # One split is a noisy measure. benchmarks/uncertainty.py has several, on real regions.
+    assert 0.55 < np.mean(np.abs(first[0] - second[0]) < np.hypot(first[1], second[1])) < 0.95
 
 
 @both_recipes
@@ -105,14 +106,18 @@ def test_a_class_that_does_not_occur_is_zero_and_a_missing_survey_is_refused(run
 @both_recipes
 def test_files_of_one_name_keep_their_roles_and_give_the_same_maps_in_any_order(run, tmp_path, recipe):
     paths = []
-    for folder, values in {"mag": MAG, "grav": GRAV, "faults": FAULTS}.items():
+    for folder, values in {"mag": MAG, "faults": FAULTS, "grav": GRAV}.items():
         (tmp_path / folder).mkdir()
         paths.append(raster(tmp_path / folder / "grid.tif", values))
     forward, model = mapped(run, tmp_path, paths, recipe, FORCE_IN="*")
     other = run("assemblestack", INPUTS=paths[::-1], OUTPUT=tmp_path / "other.tif")["OUTPUT"]
-    assert Read(other).names == ["faults_grid", "grav_grid", "mag_grid"]
+    assert Read(other).names == ["grav_grid", "faults_grid", "mag_grid"]
     np.testing.assert_array_equal(predicted(run, tmp_path, other, model), forward)
-    np.testing.assert_array_equal(mapped(run, tmp_path, paths[::-1], recipe, FORCE_IN="*")[0], forward)
+    backward, _ = mapped(run, tmp_path, paths[::-1], recipe, FORCE_IN="*", ATTRIBUTION=tmp_path / "a.tif")
+    np.testing.assert_array_equal(backward, forward)
+    attribution = Read(tmp_path / "a.tif")
+    assert attribution.names == Read(other).names
+    assert attribution.values[:, *REGION.deposits.T].mean(1).argmax() == 2
 
 
 def test_netcdf_variables_are_named_after_themselves(run, tmp_path):

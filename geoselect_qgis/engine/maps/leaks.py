@@ -6,13 +6,14 @@ Strength is no sign of that, since real evidence may be strong. The sign is geom
 from itertools import takewhile
 
 import numpy as np
-from scipy import ndimage, stats
+from scipy import ndimage
 from scipy.spatial import KDTree, distance
 
 from ..arrays import Floats, Ints, Mask, generator
 from ..progress import Progress
 from .labelling.labels import UNLABELLED, Labels
 from .labelling.sampling import Sampler
+from .metrics import percentiles
 
 SAMPLE = 1500  # cells near the deposits, and as many anywhere
 NEAR = 6  # cells
@@ -55,6 +56,7 @@ class _Geometry:
             _standardised(np.c_[self._distances[tuple(cells.T)], _densities(cells, sites.positions, sites.shares)])
             for cells in samples
         ]
+        self._latest: dict[int, tuple[bytes, Floats]] = {}  # each sample's fields, where the last layer had values
         order = np.argsort(self._distances, None, "stable")
         ends = self._distances.ravel()[order].searchsorted([BUFFER_RADII - 1, BUFFER_RADII], "right").T
         # Far out, only a corner of the ground is left, and any contact could follow so short an arc.
@@ -67,13 +69,16 @@ class _Geometry:
     def field_like(self, layer: Floats) -> str:
         """It follows one of their fields, or a rising function of that, both near them and far away."""
         likeness = []
-        for cells, fields in zip(self._samples, self._fields, strict=True):
+        for sample, (cells, fields) in enumerate(zip(self._samples, self._fields, strict=True)):
             own = layer[cells]
             known = ~np.isnan(own)
             if known.sum() < RING_CELLS or not np.ptp(own[known]):
                 return ""
-            theirs = fields if known.all() else _standardised(fields[0][known])
-            likeness.append(np.abs(np.einsum("kc,kcf->kf", _standardised(own[known]), theirs)).max(0))
+            if not known.all():
+                if self._latest.get(sample, (b"",))[0] != known.tobytes():  # a survey's layers share their gaps
+                    self._latest[sample] = (known.tobytes(), _standardised(fields[0][known]))
+                fields = self._latest[sample][1]
+            likeness.append(np.abs(np.einsum("kc,kcf->kf", _standardised(own[known]), fields)).max(0))
         weakest = np.min(likeness, 0)
         if weakest.max() < SAME_FIELD:
             return ""
@@ -142,7 +147,7 @@ def _densities(cells: Ints, positions: Floats, shares: Floats) -> Floats:
 
 def _standardised(table: Floats) -> Floats:
     """Its columns, and then their ranks, so scaled that a product is a correlation."""
-    both = np.array([table, stats.rankdata(table, axis=0)], float)
+    both = np.array([table, np.apply_along_axis(lambda column: percentiles(column, column), 0, table)], float)
     both -= both.mean(1, keepdims=True)
     return both / np.linalg.norm(both, axis=1, keepdims=True).clip(min=1e-300)
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from ..arrays import Floats, Mask, windows
-from ..evidence.layers import Layer, Subset
+from ..evidence.layers import Layer, Subset, group_members
 from ..progress import SILENT, Progress
 from .applicability import Applicability
 from .blend import Blend
@@ -35,6 +35,10 @@ class Model:
     applicability: Applicability | None = None
     reliance: Floats | None = None  # (layer, layer): the mean products of their parts in the logit
     provenance: dict[str, object] = field(default_factory=dict)
+    listing: Subset = ()  # its groups in the order of the user's stack, where that differs from its own
+
+    def listed_as(self, order: Subset) -> "Model":
+        return replace(self, listing=tuple(sorted(group_members(self.layers), key=order.index)))
 
     @property
     def reach(self) -> int:

@@ -26,6 +26,7 @@ def write_model(path: FilePath, model: Model) -> None:
         "blend": asdict(model.blend),
         "patch_metres": model.patch_metres,
         "muted": model.muted,
+        "listing": model.listing,
         **model.provenance,
     }
     arrays = {f"{learner}.{name}": array for learner, own in model.learners.items() for name, array in own.items()}
@@ -62,7 +63,8 @@ def read_model(path: FilePath) -> Model:
         )
         reliance = shaped(arrays, "reliance", len(layers), len(layers)) if "reliance" in arrays else None
         patch = (north_south, east_west)
-        return Model(layers, learners, Blend(shares, weights, offset), patch, muted, applicability, reliance)
+        model = Model(layers, learners, Blend(shares, weights, offset), patch, muted, applicability, reliance)
+        return model.listed_as(tuple(document["listing"] or groups))
 
 
 def _named(prefix: str, arrays: Arrays) -> Arrays:
@@ -83,4 +85,4 @@ def _from_version_1(document: dict[str, Any], arrays: Arrays, reference: Floats)
     spreads = known.std(1).filled(0)
     moved["steps"] = np.where(((known == 0) | (known == 1)).filled(True).all(1) | (spreads == 0), 1, spreads)
     blend = {key: dict(zip(learners, values, strict=True)) for key, values in document["blend"].items()}
-    return {"blend": blend | {"offset": 0}, "muted": []}, moved
+    return {"blend": blend | {"offset": 0}, "muted": [], "listing": []}, moved

@@ -59,15 +59,16 @@ def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) ->
     """A grid over all the rasters, on the cells of the finest unless that would make it huge."""
     sizes = [cell_size_in(raster.grid, crs, raster.name) for raster in rasters]
     handicaps = [1 if same_crs(raster.grid.crs, crs) else REPROJECTION_HANDICAP for raster in rasters]
-    # Of equals, the largest, and never simply the first.
-    fineness = [
-        (float(f"{size * handicap:.6g}"), -raster.grid.cells, raster.grid.transform)
-        for size, handicap, raster in zip(sizes, handicaps, rasters, strict=True)
-    ]
-    finest = rasters[fineness.index(min(fineness))].grid
+    fineness = np.multiply(sizes, handicaps)
+    finest = rasters[int(fineness.argmin())].grid
     native = same_crs(finest.crs, crs) and (cell_size is None or np.allclose(finest.cell_size, cell_size, 1e-9, 0))
     if native and all(finest.matches(raster.grid) for raster in rasters):
         return finest
+    # Of equals, the largest lends its corner, and never simply the first.
+    equals = [
+        raster.grid for raster, size in zip(rasters, fineness, strict=True) if size <= fineness.min() * (1 + 1e-6)
+    ]
+    finest = min(equals, key=lambda grid: (-grid.cells, grid.transform))
     points = np.concatenate([footprint(raster.grid, crs, raster.name) for raster in rasters])
     side = cell_size or float(f"{min(sizes):.2g}")
     cell = finest.cell_size if native else (side, side)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile, zip_longest
 from pathlib import Path
 
 from .raster import RasterSource
@@ -11,18 +12,13 @@ VARIABLE = re.compile(r'\w+:"?(?P<file>.+?)"?:/*(?P<variable>[^:\\]+)')  # as in
 
 
 def raster_names(sources: Sequence[RasterSource]) -> list[str]:
-    """Each one's own name. Where that is shared, the variable or folder that tells them apart goes with it."""
+    """Each one's own name. Where that is shared, the folder that tells them apart goes with it."""
     names = [_own_name(source) for source in sources]
-    folders = [_file(source).resolve().parts[-2::-1] for source in sources]
     for name, times in Counter(names).items():
         sharing = [index for index, each in enumerate(names) if each == name]
-        levels = zip(*(folders[index] for index in sharing), strict=False)
-        telling = next((level for level in levels if len(set(level)) == times), None)
         if times > 1:
-            order = sorted(sources[index].path for index in sharing)
-            numbers = [str(order.index(sources[index].path) + 1) for index in sharing]
-            for index, prefix in zip(sharing, telling or numbers, strict=True):
-                names[index] = f"{prefix}_{name}" if telling else f"{name}_{prefix}"
+            for index, own in zip(sharing, _told_apart(name, [sources[index] for index in sharing]), strict=True):
+                names[index] = own
     return names
 
 
@@ -33,6 +29,17 @@ def layer_names(names: Sequence[str], rasters: Sequence[str]) -> list[str]:
         f"{raster}_{name}" if owners[name] > 1 and name != raster else name
         for name, raster in zip(names, rasters, strict=True)
     ]
+
+
+def _told_apart(name: str, sources: Sequence[RasterSource]) -> list[str]:
+    """By the nearest folders that differ, below any that they share. Failing that, by their sorted paths."""
+    folders = [_file(source).resolve().parts[:-1] for source in sources]
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
+    for level in zip_longest(*(parts[shared:][::-1] for parts in folders), fillvalue=""):
+        if len(set(level)) == len(sources):
+            return [f"{folder}_{name}" if folder else name for folder in level]
+    order = sorted(source.path for source in sources)
+    return [f"{name}_{order.index(source.path) + 1}" for source in sources]
 
 
 def _variable(source: RasterSource) -> re.Match[str] | None:

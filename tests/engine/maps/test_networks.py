@@ -36,7 +36,7 @@ def trainer_on(device, region=None, epochs=1):
 
 
 def mapped(trainer, name, evidence):
-    model = fit_model(trainer, evidence.groups, (), 2, Blend({name: 1}, {name: 1}), SILENT)
+    model = fit_model(trainer, evidence.groups, (), 2, Blend({name: 1}, {name: 1}, 0), SILENT)
     whole = tuple(slice(0, size) for size in evidence.values.shape[1:])
     return Predictor(model, trainer.device)(Tile.cut(evidence.values, range(len(evidence.layers)), whole, model.reach))
 

@@ -1,6 +1,7 @@
 """What a search found, and how the whole procedure did on ground that it never saw."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...evidence.layers import Subset
 from ...search.estimates import Estimate
@@ -108,6 +109,27 @@ class Selection:
     def tested_on(self) -> str:
         cells = round(sum(holdout.occurrences for holdout in self.holdouts))
         return f"{cells} cell{'s' * (cells != 1)} with deposits, in {self.camps} camp{'s' * (self.camps != 1)}"
+
+    def listed_as(self, order: Subset) -> "Selection":
+        """The same, with every list of groups in this order."""
+
+        def listed(groups: Subset) -> Subset:
+            return tuple(sorted(groups, key=order.index))
+
+        def each_listed(records: tuple[Any, ...], name: str = "groups") -> tuple[Any, ...]:
+            return tuple(replace(each, **{name: listed(getattr(each, name))}) for each in records)
+
+        value = self.value and SurveyValue(each_listed(self.value.groups, "stand_ins"), each_listed(self.value.budgets))
+        return replace(
+            self,
+            groups=listed(self.groups),
+            candidates=listed(self.candidates),
+            chosen_share={name: self.chosen_share[name] for name in listed(tuple(self.chosen_share))},
+            holdouts=each_listed(self.holdouts),
+            front=each_listed(self.front),
+            subsets=each_listed(self.subsets),
+            value=value,
+        )
 
     def in_words(self) -> list[str]:
         if self.auc is None:
