@@ -17,6 +17,7 @@ from ..engine.execution.portable import HOST
 from .packages import missing
 
 POLL_SECONDS = 0.1
+QUOTED = 3000  # characters of what a failed engine wrote
 NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 # This package alone is loaded from here. The folder that holds it may be QGIS's own, which must stay off the path.
 BOOTSTRAP = """
@@ -120,9 +121,12 @@ class Interpreter:
             self._process.wait(2)
         self._log.seek(0)
         said = self._log.read().decode(errors="replace").strip().partition("Extension modules:")[0]
+        # A traceback ends with its cause, but a crash report starts with it.
+        before, crashed, report = said.partition("Fatal Python error")
+        said = before[-QUOTED:] + crashed + report[:QUOTED]
         status = self._process.returncode
         cause = ", which usually means that memory ran out" if status == -9 else ""
-        return f"The engine's Python, '{self._python}', stopped with status {status}{cause}.\n{said[-3000:]}".strip()
+        return f"The engine's Python, '{self._python}', stopped with status {status}{cause}.\n{said}".strip()
 
     def close(self) -> None:
         """It holds nothing that is not safely written, so it need not be asked."""
