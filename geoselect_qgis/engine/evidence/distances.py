@@ -1,12 +1,20 @@
-"""Distances to the nearest of many line segments."""
+"""Distances to the nearest of many cells or line segments."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..arrays import Floats
+from ..arrays import Floats, Ints
 
 CANDIDATES = 4  # ends, which are those of the pieces that meet at the two nearest vertices
 FAR_DETAIL = 50  # outside the grid, a piece may be this many times shorter than its distance from it
+
+
+def distances_to(cells: Ints, shape: tuple[int, ...]) -> Floats:
+    """From every cell to the nearest of some rows of (row, column), in cells."""
+    empty = np.ones(shape, bool)
+    empty[tuple(cells.T)] = False
+    return ndimage.distance_transform_edt(empty)
 
 
 def short_pieces(segments: Floats, shape: tuple[int, int]) -> Floats:

@@ -10,6 +10,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree, distance
 
 from ..arrays import Floats, Ints, Mask, generator
+from ..evidence.distances import distances_to
 from ..progress import Progress
 from .labelling.labels import UNLABELLED, Labels
 from .labelling.sampling import Sampler
@@ -47,9 +48,8 @@ class _Geometry:
         rng = generator(0, "leaks")
         ground = labels.folds != UNLABELLED
         sites = labels.sites
-        empty = np.ones(ground.shape, bool)
-        empty[sites.cells] = False
-        self._distances = np.where(ground, ndimage.distance_transform_edt(empty), np.inf)
+        places = np.column_stack(sites.cells)
+        self._distances = np.where(ground, distances_to(places, ground.shape), np.inf)
         samples = [Sampler(labels, each).anywhere(SAMPLE, rng) for each in (self._distances <= NEAR, ground)]
         self._samples = [tuple(cells.T) for cells in samples]
         self._fields = [
@@ -62,7 +62,6 @@ class _Geometry:
         # Far out, only a corner of the ground is left, and any contact could follow so short an arc.
         arcs = takewhile(lambda pair: np.ptp(pair[1]) > pair[0], zip(BUFFER_RADII, ends, strict=True))
         self._rings = [rng.choice(order[start:stop], RING_CELLS) for _, (start, stop) in arcs]
-        places = np.column_stack(sites.cells)
         gaps = KDTree(places).query(places, [2])[0][:, 0]
         self._lone = {radius: rng.permutation(places[gaps > radius + 2])[:MOST_LONE] for radius in PIT_RADII}
 

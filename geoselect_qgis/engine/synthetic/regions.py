@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft, ndimage, special
 
 from ..arrays import Floats, Ints, Mask, generator
+from ..evidence.distances import distances_to
 from ..evidence.layers import Evidence, Layer
 from ..maps.labelling.folds import assign_folds
 from ..maps.labelling.labels import UNLABELLED, LabelRule, Labels, Sites
@@ -82,9 +83,7 @@ def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | 
     """The default labels of a grid whose cells are one metre wide."""
     rule = LabelRule((PATCH_CELLS, PATCH_CELLS), PATCH_CELLS / 4)
     deposits = deposits[ground[tuple(deposits.T)]]
-    empty = np.ones(ground.shape, bool)
-    empty[tuple(deposits.T)] = False
-    classes = np.where(ground, rule.classify(ndimage.distance_transform_edt(empty)), UNLABELLED).astype(np.uint8)
+    classes = np.where(ground, rule.classify(distances_to(deposits, ground.shape)), UNLABELLED).astype(np.uint8)
     sites = Sites(deposits + 0.5, np.ones(len(deposits)), np.ones(len(deposits)))
     folds = assign_folds(classes, validation, sites, rule, (1, 1), seed)
     if folds is None:

@@ -4,17 +4,11 @@ import numpy as np
 from scipy import ndimage, special
 
 from ..arrays import Floats, Ints, cells_at, generator
+from ..evidence.distances import distances_to
 from .regions import Plan, SyntheticRegion, synthetic_region
 
 OUTLINES = ("discs", "camps", "belt", "pits")
 TEXTURES = ("smooth", "white", "censored")
-
-
-def distances_to(cells: Ints, shape: tuple[int, ...]) -> Floats:
-    """From every cell to the nearest of some rows of (row, column), in cells."""
-    empty = np.ones(shape, bool)
-    empty[tuple(cells.T)] = False
-    return ndimage.distance_transform_edt(empty)
 
 
 def outlined_region(plan: Plan, seed: int, outline: str, texture: str = "smooth") -> SyntheticRegion:

@@ -10,6 +10,7 @@ from scipy import special
 
 from ...arrays import Floats, Mask
 from ...evidence.classes import is_indicator
+from ..metrics import percentiles
 from ..tiles import Tile
 from .blurs import Blurs
 from .fits import Arrays, shaped
@@ -71,8 +72,7 @@ def rank_knots(sample: Floats) -> tuple[Floats, Floats]:
     if is_indicator(known):
         return np.linspace(known[0], known[-1], len(QUANTILES)), np.linspace(0, 1, len(QUANTILES))
     knots = known[(QUANTILES * (len(known) - 1)).round().astype(int)]
-    ranks = (known.searchsorted(knots, "left") + known.searchsorted(knots, "right")) / (2 * len(known))
-    return knots, special.ndtri(ranks).clip(-EXTREME_SCORE, EXTREME_SCORE)
+    return knots, special.ndtri(percentiles(knots, known)).clip(-EXTREME_SCORE, EXTREME_SCORE)
 
 
 def context_features(
