@@ -4,9 +4,11 @@
     python3 dev.py demo [FOLDER]    the main job on a synthetic region
     python3 dev.py demo 3d [FOLDER] grades between the drillholes of a synthetic deposit
     python3 dev.py test [ARGS...]   the tests
+    python3 dev.py platforms [ARGS] the tests in other versions of QGIS, and in Windows' Python under Wine
     python3 dev.py run COMMAND...   any command, with the plugin enabled in a private profile
 
 Everything is installed under GEOSELECT_DEV_HOME, by default ~/.cache/geoselect.
+GEOSELECT_DEV_QGIS=newest or =oldest takes one of the other versions of QGIS, which have no torch.
 """
 
 import hashlib
@@ -18,19 +20,31 @@ import sys
 import tomllib
 import venv
 from pathlib import Path
+from typing import NamedTuple
 
-from geoselect_qgis.hosting.packages import GEOH5PY, TORCH_VERSION
+from geoselect_qgis.hosting.packages import BY_MODULE, GEOH5PY, PACKAGES, TORCH
 
 ROOT = Path(__file__).resolve().parent
 HOME = Path(os.environ.get("GEOSELECT_DEV_HOME") or Path.home() / ".cache" / "geoselect").resolve()
 WINDOWS = os.name == "nt"
 
-# QGIS is compiled against these, so pip must find them in place and leave them alone.
+
+class Installation(NamedTuple):
+    conda: list[str]
+    pip: list[str]  # at their newest
+
+
 # Unbounded, the solver may take an old sqlite whose library overwrites the one that GDAL needs.
-CONDA_PACKAGES = ["python=3.11", "qgis=3.44", "gdal", "numpy", "scipy", "matplotlib-base", "pip", "sqlite>=3.45"]
-TORCH = f"torch=={TORCH_VERSION}"
+COMMON = ["gdal", "matplotlib-base", "pip", "sqlite>=3.45"]
+PINNED = [BY_MODULE[module].pinned for module in ("numpy", "scipy")]
+INSTALLATIONS = {
+    "main": Installation(["python=3.11", "qgis=3.44", *COMMON, *PINNED], []),
+    "newest": Installation(["python=3.12", "qgis=3.44", *COMMON], ["numpy", "scipy", "scikit-learn"]),
+    "oldest": Installation(["python=3.11", "qgis=3.40", *COMMON, "scipy"], []),
+}
+CHOSEN = os.environ.get("GEOSELECT_DEV_QGIS") or "main"
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-PREFIX = HOME / ("env-" + hashlib.sha256(repr(CONDA_PACKAGES).encode()).hexdigest()[:8])
+PREFIX = HOME / ("env-" + hashlib.sha256(repr(INSTALLATIONS[CHOSEN]).encode()).hexdigest()[:8])
 PYTHON = PREFIX / ("python.exe" if WINDOWS else "bin/python")
 ACTIVATE = PREFIX / ("activate-geoselect.bat" if WINDOWS else "activate-geoselect.sh")
 
@@ -62,59 +76,67 @@ def call(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
 
 
-async def solve_and_install() -> None:
+async def solve_and_install(prefix: str, system: str, *packages: str) -> None:
     """Runs in the bootstrap environment, the only one that has py-rattler."""
     import rattler
     from rattler.shell import ActivationVariables, Shell, activate
 
-    records = await rattler.solve(["conda-forge"], CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, PREFIX, show_progress=False, execute_link_scripts=True)
-    shell = Shell.cmd_exe if WINDOWS else Shell.bash
-    ACTIVATE.write_text(
-        activate(PREFIX, ActivationVariables(current_path=[PREFIX / "bin"]), shell).script, encoding="utf-8"
-    )
-
-
-def install_qgis() -> None:
-    if ACTIVATE.exists():
+    if system:
+        foreign = rattler.Platform(system)
+        records = await rattler.solve(["conda-forge"], packages, platforms=[foreign, rattler.Platform("noarch")])
+        await rattler.install(records, prefix, platform=foreign, show_progress=False)
         return
-    say(f"installing QGIS from conda-forge into {PREFIX}")
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False, execute_link_scripts=True)
+    shell = Shell.cmd_exe if WINDOWS else Shell.bash
+    script = activate(Path(prefix), ActivationVariables(current_path=[Path(prefix, "bin")]), shell).script
+    Path(prefix, ACTIVATE.name).write_text(script, encoding="utf-8")
+
+
+def install_from_conda(prefix: Path, packages: list[str], system: str = "") -> None:
+    """`system` names another than this machine's, such as win-64."""
+    say(f"installing {', '.join(packages[:2])} from conda-forge into {prefix}")
     bootstrap = HOME / "bootstrap"
-    venv.create(bootstrap, with_pip=True, clear=True)
+    venv.create(bootstrap, with_pip=True, clear=True, symlinks=not WINDOWS)
     python = bootstrap / ("Scripts/python.exe" if WINDOWS else "bin/python")
     call(python, "-m", "pip", "install", "--quiet", "py-rattler>=0.20,<0.31")
     # py-rattler's threads can crash the interpreter while it shuts down, after all is done.
     script = "import asyncio, os, sys; sys.path.insert(0, sys.argv[1]); import dev; "
-    call(python, "-B", "-c", script + "asyncio.run(dev.solve_and_install()); os._exit(0)", ROOT)
+    script += "asyncio.run(dev.solve_and_install(*sys.argv[2:])); os._exit(0)"
+    call(python, "-I", "-B", "-c", script, ROOT, prefix, system, *packages)
 
 
 def install_torch(pip: list[str | Path]) -> None:
     """On Linux, PyPI's torch brings several GB of CUDA, which only a machine with a GPU should get."""
     if sys.platform != "linux" or shutil.which("nvidia-smi"):
-        call(*pip, TORCH)
-    elif subprocess.run([*pip, f"{TORCH}+cpu"], capture_output=True, check=False).returncode:
-        call(*pip, f"{TORCH}+cpu", "--index-url", TORCH_CPU_INDEX)
+        call(*pip, TORCH.pinned)
+    elif subprocess.run([*pip, f"{TORCH.pinned}+cpu"], capture_output=True, check=False).returncode:
+        call(*pip, f"{TORCH.pinned}+cpu", "--index-url", TORCH_CPU_INDEX)
 
 
 def install_packages() -> None:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-    packages = project["project"]["dependencies"] + project["dependency-groups"]["dev"]
-    packages += [package for extra in project["project"]["optional-dependencies"].values() for package in extra]
-    stamp, wanted = PREFIX / "geoselect-packages.json", json.dumps([TORCH, GEOH5PY, *packages])
-    if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
+    """The main installation gets the versions that users' engines get, and the development tools."""
+    packages = INSTALLATIONS[CHOSEN].pip
+    if CHOSEN == "main":
+        project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+        packages = [package.pinned for package in PACKAGES] + project["dependency-groups"]["dev"]
+    stamp, wanted = PREFIX / "geoselect-packages.json", json.dumps(packages)
+    if not packages or (stamp.exists() and stamp.read_text(encoding="utf-8") == wanted):
         return
-    say("installing torch and the other Python packages")
+    say("installing the Python packages")
     pip: list[str | Path] = [PYTHON, "-I", "-m", "pip", "install", "--quiet", "--root-user-action=ignore"]
-    install_torch(pip)
-    versions = "from importlib.metadata import version; print(*(f'{p}=={version(p)}' for p in ('numpy', 'scipy')))"
-    call(*pip, *packages, *subprocess.check_output([PYTHON, "-I", "-c", versions], text=True).split())
-    call(*pip, "--no-deps", GEOH5PY)
+    if CHOSEN == "main":
+        install_torch(pip)
+        call(*pip, *(package for package in packages if package != GEOH5PY.pinned))
+        call(*pip, "--no-deps", GEOH5PY.pinned)
+    else:
+        call(*pip, "--upgrade", *packages)
     stamp.write_text(wanted, encoding="utf-8")
 
 
 def private_profile() -> Path:
     """A QGIS configuration folder for this checkout alone, whose plugin folder links to it."""
-    folder = HOME / ("qgis-" + hashlib.sha256(bytes(ROOT)).hexdigest()[:8])
+    folder = HOME / ("qgis-" + hashlib.sha256(bytes(ROOT / CHOSEN)).hexdigest()[:8])
     profile = folder / "profiles" / "default"
     link = profile / "python" / "plugins" / "geoselect"
     if not link.is_symlink():
@@ -143,6 +165,7 @@ def environment() -> dict[str, str]:
         command = ["bash", "-c", 'source "$0" >&2 && exec "$@"', str(ACTIVATE), *dump]
     variables: dict[str, str] = json.loads(subprocess.check_output(command, stdin=subprocess.DEVNULL))
     variables["QGIS_CUSTOM_CONFIG_PATH"] = variables["GEOSELECT_PROFILE"] = str(private_profile())
+    variables.setdefault("GEOSELECT_DEV_OUTSIDE", json.dumps(dict(os.environ)))  # to start another QGIS from this one
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), *variables["PYTHONPATH"].split(os.pathsep)]))
     variables["PYTHONNOUSERSITE"] = "1"
     variables["PROJ_NETWORK"] = "OFF"
@@ -167,13 +190,17 @@ def main(arguments: list[str]) -> int:
         case ["test", *rest]:
             os.chdir(ROOT)
             command = ["python", "-m", "pytest", *rest]
+        case ["platforms", *rest]:
+            os.chdir(ROOT)
+            command = ["python", "-m", "pytest", "-m", "platforms", *rest]
         case ["run", *command] if command:
             pass
         case _:
             print(__doc__, file=sys.stderr)
             return 2
     try:
-        install_qgis()
+        if not ACTIVATE.exists():
+            install_from_conda(PREFIX, INSTALLATIONS[CHOSEN].conda)
         install_packages()
         variables = environment()
     except subprocess.CalledProcessError as error:

@@ -59,6 +59,10 @@ class GeoSelectProvider(QgsProcessingProvider):
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
         return ["tif", "tiff"]
 
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        """What QGIS 4 asks instead."""
+        return [("GTiff", extension) for extension in self.supportedOutputRasterLayerExtensions()]
+
     def supportsNonFileBasedOutput(self) -> bool:
         return False
 

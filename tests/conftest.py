@@ -1,5 +1,7 @@
 """QGIS is imported inside fixtures, so that tests/engine also runs on a machine that has only torch."""
 
+import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,7 +10,8 @@ import pytest
 from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
 from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
 
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
 DEPOSIT = DepositPlan((14, 40, 44), holes=20)
 PLAN = Plan({"gravity": 1, "magnetics": 2, "soil": 1}, {"magnetics": "blob"}, (130, 150), deposits=18, strength=1.6)
 
@@ -86,3 +89,24 @@ def chain(run, region, tmp_path_factory):
     model = run("trainmodel", **given, SELECTION=found["SELECTION"], MODEL=folder / "model.gsmodel")["MODEL"]
     maps = run("predict", STACK=stack, MODEL=model, PROSPECTIVITY=folder / "p.tif", UNCERTAINTY=folder / "u.tif")
     return SimpleNamespace(stack=stack, labels=labels, found=found, model=model, maps=maps)
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    """The working tree as a repository of its own, so that what is tested need not be committed."""
+    folder = tmp_path_factory.mktemp("source") / "geoselect"
+    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "demo-output", "zip_build", "*.zip"))
+    shutil.copy(ROOT / ".gitignore", folder)
+    for words in (
+        "init -q",
+        "add -A",
+        "-c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm test",
+    ):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def archive(source):
+    subprocess.run(["pb_tool", "zip", "-q"], cwd=source, check=True, capture_output=True)
+    return source / "geoselect.zip"

@@ -5,13 +5,15 @@ import sys
 import tomllib
 from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
+from importlib import metadata
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import geoselect_qgis
-from geoselect_qgis.hosting.packages import GEOH5PY, PACKAGES
+from geoselect_qgis.hosting.packages import PACKAGES
 
 PACKAGE = Path(geoselect_qgis.__file__).parent
 ABOVE = {"plugin", "provider", "algorithms", "qgis"}
@@ -121,10 +123,27 @@ def test_no_string_lacks_its_f():
 
 def test_set_up_installs_what_the_project_declares():
     project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    declared = {"core": project["dependencies"], **project["optional-dependencies"]}
-    assert {(part, each) for part in declared for each in declared[part]} | {("geoh5", GEOH5PY)} == {
-        (package.part, package.requirement) for package in PACKAGES
-    }
+    lists = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {each.name: each.specifier for own in lists for each in map(Requirement, own)}
+    assert {*declared, "geoh5py"} == {package.name for package in PACKAGES}
+    for package in PACKAGES:
+        pinned = package.pinned.partition("==")[2]
+        assert pinned in declared.get(package.name, [pinned])
+        assert metadata.version(package.name).partition("+")[0] == pinned, "the tests must run on what users get"
+
+
+def test_no_private_name_of_a_library_is_used():
+    """An object's own names are fine, and so are those that our classes define, and a named tuple's."""
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in MODULES.values()]
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    ours = {node.attr for node in attributes if isinstance(node.ctx, ast.Store) and ast.unparse(node.value) == "self"}
+    ours |= {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    ours |= {node.target.id for node in nodes if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)}
+    private = re.compile(r"(?<!\w)_(?!_)")
+    assert {node.attr for node in attributes if private.match(node.attr)} - ours <= {"_exit", "_replace", "_asdict"}
+    outside = {name for path in MODULES.values() for name in imported(path) if not name.startswith("geoselect_qgis")}
+    assert not list(filter(private.search, outside))
 
 
 def test_every_algorithm_explains_itself_and_runs_in_the_background(provider):

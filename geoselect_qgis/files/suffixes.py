@@ -8,3 +8,4 @@ GEOSOFT_SUFFIX = ".grd"
 GDAL_SUFFIXES = (".tif", ".tiff", ".vrt", ".asc", ".ers", ".img", ".nc", ".gxf", ".bil", ".hgt", ".dem")
 RASTER_SUFFIXES = (*GDAL_SUFFIXES, GEOSOFT_SUFFIX)
 VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".tab", ".sqlite")
+COMPOSITE_SUFFIXES = (".vrt", ".shp", ".tab", ".mif", ".ers", ".bil", ".img", ".gdb")  # read with other files

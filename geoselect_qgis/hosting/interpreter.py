@@ -3,7 +3,6 @@
 import os
 import queue
 import subprocess  # nosec B404
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,10 +14,9 @@ from ..engine import SILENT, InputError, Progress, reported_as
 from ..engine.execution import serialization
 from ..engine.execution.portable import HOST
 from .packages import missing
+from .programs import NO_WINDOW, POLL_SECONDS, without_qgis
 
-POLL_SECONDS = 0.1
 QUOTED = 3000  # characters of what a failed engine wrote
-NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 # This package alone is loaded from here. The folder that holds it may be QGIS's own, which must stay off the path.
 BOOTSTRAP = """
 import importlib, importlib.util, sys
@@ -27,16 +25,6 @@ sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules[spec.name])
 importlib.import_module("geoselect_qgis.hosting.serving").serve()
 """
-
-
-def _without_qgis() -> dict[str, str]:
-    """On Windows, QGIS's older runtime libraries on the PATH stop torch from loading."""
-    variables = {name: value for name, value in os.environ.items() if name not in ("PYTHONHOME", "PYTHONPATH")}
-    roots = [Path(variables[name]) for name in ("OSGEO4W_ROOT", "QGIS_PREFIX_PATH") if variables.get(name)]
-    if sys.platform == "win32":
-        folders = variables.get("PATH", "").split(os.pathsep)
-        variables["PATH"] = os.pathsep.join(each for each in folders if not any(map(Path(each).is_relative_to, roots)))
-    return variables
 
 
 class Interpreter:
@@ -66,7 +54,7 @@ class Interpreter:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=_without_qgis(),
+                env=without_qgis(os.environ),
                 creationflags=NO_WINDOW,
             )
         threading.Thread(target=self._listen, daemon=True).start()

@@ -1,4 +1,4 @@
-"""The outside packages: what each is for, and whether an interpreter has it."""
+"""The outside packages: what each is for, its tested version, and whether an interpreter has it."""
 
 import platform
 import sys
@@ -6,52 +6,63 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module, metadata
 from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
 
+from ..engine.execution.gpu import Gpu, prove_kernels
 from ..engine.execution.portable import portable
 
-TORCH_VERSION = "2.13.0"
-# It asks for numpy 1.26 and works with 2, so it is installed without its requirements.
-GEOH5PY = "geoh5py==0.12.2"
+PINS = Path(__file__).with_name("pins.txt")
 
 
 @dataclass(frozen=True)
 class Package:
     module: str
-    requirement: str
+    name: str
     part: str
 
     @property
-    def name(self) -> str:
-        return self.requirement.replace("=", ">").partition(">")[0]
+    def pinned(self) -> str:
+        """As pip takes it: 'torch==2.13.0'."""
+        lines = PINS.read_text(encoding="utf-8").splitlines()
+        return next(line for line in lines if line.startswith(f"{self.name.lower()}=="))
 
 
-# By part: what it is for, and roughly how many MB it downloads.
+class Part(NamedTuple):
+    purpose: str
+    megabytes: int  # roughly, to download
+
+
 PARTS = {
-    "core": ("Maps and volumes", 130),
-    "inversion": ("Inversion, by SimPEG", 15),
-    "geoh5": ("geoh5 files", 10),
-    "geosoft": ("Geosoft grids", 90),
-    "cluster": ("Dask clusters", 5),
+    "core": Part("Maps and volumes", 130),
+    "networks": Part("Convolutional networks", 200),
+    "inversion": Part("Inversion, by SimPEG", 15),
+    "geoh5": Part("geoh5 files", 10),
+    "geosoft": Part("Geosoft grids", 90),
+    "cluster": Part("Dask clusters", 5),
 }
+EXTRAS = ("inversion", "geoh5", "geosoft", "cluster")  # the parts that a user may leave out
 PACKAGES = (
-    Package("numpy", "numpy>=1.26", "core"),
-    Package("scipy", "scipy>=1.11", "core"),
-    Package("matplotlib", "matplotlib>=3.6", "core"),
-    Package("torch", "torch>=2.4", "core"),
-    Package("sklearn", "scikit-learn>=1.4", "core"),
-    Package("pymoo", "pymoo>=0.6.2", "core"),
-    Package("pywt", "PyWavelets>=1.5", "core"),
-    Package("discretize", "discretize>=0.11", "core"),
-    Package("simpeg", "simpeg>=0.25,<0.26", "inversion"),
+    Package("numpy", "numpy", "core"),
+    Package("scipy", "scipy", "core"),
+    Package("matplotlib", "matplotlib", "core"),
+    Package("torch", "torch", "networks"),
+    Package("sklearn", "scikit-learn", "core"),
+    Package("pymoo", "pymoo", "core"),
+    Package("pywt", "PyWavelets", "core"),
+    Package("discretize", "discretize", "core"),
+    Package("simpeg", "simpeg", "inversion"),
     Package("psutil", "psutil", "inversion"),
     Package("h5py", "h5py", "geoh5"),
     Package("pydantic", "pydantic", "geoh5"),
     Package("PIL", "pillow", "geoh5"),
-    Package("geoh5py", GEOH5PY, "geoh5"),
+    Package("geoh5py", "geoh5py", "geoh5"),
     Package("harmonica", "harmonica", "geosoft"),
     Package("distributed", "distributed", "cluster"),
 )
 BY_MODULE = {package.module: package for package in PACKAGES}
+TORCH = BY_MODULE["torch"]
+GEOH5PY = BY_MODULE["geoh5py"]  # it asks for numpy 1.26 and works with 2, so it is installed without its requirements
 
 
 def missing(modules: Iterable[str]) -> list[str]:
@@ -69,12 +80,20 @@ def versions() -> dict[str, str]:
     return found
 
 
-@portable("torch")
-def device() -> tuple[str, str]:
-    """The engine's interpreter's prefix, and where it would train. Asking loads torch, which shows that it can be."""
-    from ..engine.maps.training.device import choose_device, describe_device
+class Proof(NamedTuple):
+    prefix: str  # of the interpreter
+    device: str  # in words
+    problem: str  # a line for the log, if something that is there does not work
 
-    return sys.prefix, describe_device(choose_device())
+
+@portable("torch")
+def proven_device() -> Proof:
+    """Where the engine's interpreter would train, once torch has run a kernel there."""
+    from ..engine.maps.training.device import describe_device
+
+    prove_kernels("cpu")
+    gpu = Gpu.proven()
+    return Proof(sys.prefix, describe_device(gpu.device or "cpu"), gpu.problem)
 
 
 @portable()

@@ -7,20 +7,40 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 from ..engine import Event, InputError, Progress
+from ..engine.errors import lack_of_memory_recognised
 from ..engine.execution import serialization
 
 STEP_SECONDS = 0.05  # between moves of the progress bar
 
 
+def _take_the_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """The caller's two pipes, moved off the standard descriptors.
+
+    Whatever a library prints must not get among the replies. And on Windows, loading scipy's Fortran runtime
+    asks about descriptor 0, which waits for as long as another thread is reading it.
+    """
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    return pipes
+
+
+def _offer_the_cpp_runtime() -> None:
+    """torch needs Microsoft's, and lacks it. The environment has a copy, where Windows may have none or an old one."""
+    if sys.platform == "win32":
+        os.add_dll_directory(sys.prefix)
+
+
 def serve() -> None:
-    # Whatever a library prints must not get among the replies.
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = _take_the_pipes()
+    _offer_the_cpp_runtime()
     calls = queue.SimpleQueue[Any]()
     kept: list[Callable[..., Any]] = []  # functions that were returned, which the caller knows by number
-    os.dup2(2, 1)
 
     def keep(function: Callable[..., Any]) -> int:
         kept.append(function)
@@ -41,9 +61,8 @@ def serve() -> None:
     def listen() -> None:
         """The pipe closes however the caller ends, even if it is killed, and then so does this process."""
         try:
-            with os.fdopen(os.dup(0), "rb") as stream:
-                while True:
-                    calls.put(serialization.read(stream, bar))
+            while True:
+                calls.put(serialization.read(requests, bar))
         except EOFError:
             pass
         except BaseException:  # noqa: BLE001 - shown by the caller
@@ -56,7 +75,8 @@ def serve() -> None:
         name, positional, named = calls.get()
         try:
             function = kept[name] if isinstance(name, int) else serialization.named(name)
-            serialization.write(replies, ("result", function(*positional, **named)), keep)
+            with lack_of_memory_recognised():
+                serialization.write(replies, ("result", function(*positional, **named)), keep)
         except InputError as error:
             serialization.write(replies, ("input", str(error)))
         except MemoryError:

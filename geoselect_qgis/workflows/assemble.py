@@ -1,8 +1,8 @@
 """Rasters of any grid, as one stack of named layers in groups."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..files.rasters.grid import Grid, same_crs
 from ..files.rasters.names import layer_names, raster_names
 from ..files.rasters.raster import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
 from ..files.rasters.stack import band_layers, group_name, made_unique, matches
-from ..files.staging import FilePath, staged
+from ..files.staging import FilePath, staged, workspace
 from .settings import Assembly
 
 MOST_CODES = 2000
@@ -95,9 +95,8 @@ def assemble_stack(
     progress.info(f"The grid has {target.shape[1]} × {target.shape[0]} cells of {width:g} × {height:g} map units.")
     categorical = {_identity(RasterSource.of(source)) for source in settings.categorical}
     bands = _name_bands(rasters, settings.groups, categorical, progress)
-    protected = [raster.source.path for raster in [*rasters, reference] if raster]
-    with staged(output, inputs=protected) as (path,), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        layers = _write(bands, target, reference, path, Path(scratch), temporary, progress)
+    with staged(output, inputs=[*sources, settings.grid]) as (path,), ExitStack() as files:
+        layers = _write(bands, target, reference, path, files, temporary, progress)
     for group, members in group_members(layers).items():
         progress.info(f"Group '{group}' has {len(members)} layer{'s' * (len(members) > 1)}.")
     return layers
@@ -178,7 +177,7 @@ def _write(
     grid: Grid,
     reference: Raster | None,
     path: Path,
-    scratch: Path,
+    files: ExitStack,
     temporary: bool,
     progress: Progress,
 ) -> tuple[Layer, ...]:
@@ -193,7 +192,9 @@ def _write(
         step = part.stages(resample=7, count_classes=3)
         first = own[0]
         indices = [band.index for band in own]
-        readers.append(Aligned(first.raster, indices, grid, first.categorical, scratch / str(number), step["resample"]))
+        scratch = workspace(path) / str(number)
+        reader = Aligned(first.raster, indices, grid, first.categorical, scratch, step["resample"])
+        readers.append(files.enter_context(closing(reader)))
         planned += _with_codes(own, readers[-1], tiles, step["count_classes"]) if first.categorical else own
     layers = [layer for band in planned for layer in band.layers()]
     layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]

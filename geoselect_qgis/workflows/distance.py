@@ -10,7 +10,7 @@ from ..engine.evidence.layers import Layer
 from ..files.rasters.evidence_writer import write_evidence
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.raster import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath
+from ..files.staging import FilePath, require_writable
 from ..files.vectors import FeaturesLike, as_features, burn, parts_on
 
 TOO_FAR = 10  # grid widths: features with no CRS that are further than this are not in the grid's
@@ -55,6 +55,7 @@ def distance_to_features(
     """
     stage = progress.stages(read=1, burn=1, measure=8)
     require_geotiff(output)
+    require_writable(output, [features, grid])
     layer = as_features(features)
     target = Raster(grid)
     cells = target.grid

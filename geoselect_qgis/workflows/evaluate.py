@@ -77,7 +77,7 @@ def evaluate_map(
     stage = progress.stages(place=1, score=2, rank=6, report=1)
     deposits = as_features(occurrences)
     raster = Raster(prospectivity, deposits.crs, needs_crs=False)
-    with staged_where_given(report, inputs=[raster.source.path]) as paths:
+    with staged_where_given(report, inputs=[prospectivity, occurrences]) as paths:
         sites, owners = sites_on(deposits, raster.grid, stage["place"])
         scores = raster.values_at(*sites.cells, stage["score"])
         known = ~np.isnan(scores)

@@ -14,7 +14,7 @@ from ..engine.evidence.layers import Layer
 from ..engine.evidence.readings import is_number
 from ..files.rasters.evidence_writer import no_overlap, write_evidence
 from ..files.rasters.raster import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath
+from ..files.staging import FilePath, require_writable
 from ..files.tables.features import Features
 from ..files.vectors import FeaturesLike, as_features, burn, parts_on
 
@@ -75,6 +75,7 @@ def rasterize_geology(
     """
     stage = progress.stages(read=20, burn=20, count=5, write=55)
     require_geotiff(output)
+    require_writable(output, [polygons, grid])
     layer = as_features(polygons)
     target = Raster(grid)
     names = list({name.casefold(): name for name in (*fields, *class_fields)}.values())

@@ -13,7 +13,7 @@ from ..engine.inversion.meshes import Meshing
 from ..engine.inversion.results import Inverted
 from ..engine.inversion.surveys import InducingField
 from ..engine.volumes.meshes import Volume
-from ..files.rasters.raster import RasterLike, RasterSource, require_geotiff
+from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged_where_given
 from ..files.surveys.anomalies import Observations, read_anomalies
 from ..files.surveys.observations import read_electrical
@@ -49,9 +49,6 @@ class Setting:
 
     def meshing(self, meshing: Meshing) -> Meshing:
         return replace(meshing, mesh=read_mesh(Path(self.mesh))) if self.mesh else meshing
-
-    def files(self) -> list[FilePath]:
-        return [path for path in (self.mesh, self.topography) if path]
 
 
 def invert_magnetics(
@@ -125,8 +122,7 @@ def invert_magnetics(
     if structure:
         crs = require_same_crs([structure, replace(structure, name=survey.name, crs=crs)])
     topography = read_topography(setting.topography, crs, survey.places) if setting.topography else None
-    rasters = [each for each in (guide, observations) if isinstance(each, RasterSource | str | Path)]
-    inputs = [*setting.files(), *(RasterSource.of(each).path for each in rasters)]
+    inputs = [observations, guide, setting.mesh, setting.topography]
     with staged_where_given(output, sensitivity, report, inputs=inputs) as paths:
         settings = replace(settings, meshing=setting.meshing(settings.meshing))
         result = invert_readings(survey, earth, topography, structure, settings, stage["invert"])
@@ -198,7 +194,7 @@ def invert_dc_ip(
     if charges and np.array_equal(charges.values, voltages.values):
         raise InputError(f"'{charges.name}' holds the DC readings again, and not IP readings.")
     topography = read_topography(setting.topography, crs, voltages.places[:, 2]) if setting.topography else None
-    inputs = [dc, *setting.files(), *([ip] if ip else [])]
+    inputs = [dc, ip, setting.mesh, setting.topography]
     with staged_where_given(resistivity, chargeability, sensitivity, report, inputs=inputs) as paths:
         settings = replace(settings, meshing=setting.meshing(settings.meshing))
         results = invert_voltages(voltages, charges, secondary, topography, settings, stage["invert"])

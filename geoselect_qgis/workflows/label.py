@@ -85,7 +85,7 @@ def label_occurrences(
         patch = ground_metres(settings.patch_size, "patch size", opened, bare_is_metres=False)
     if settings.buffer is not None:
         interim = ground_metres(settings.buffer, "buffer", opened, bare_is_metres=True)[0]
-    with staged(output, inputs=[opened.source.path]) as (path,):
+    with staged(output, inputs=[stack, occurrences]) as (path,):
         sites, owners = sites_on(deposits, opened.grid, stage["place"])
         if not len(owners):
             hint = "" if deposits.crs else ", perhaps because it has no CRS"

@@ -1,12 +1,12 @@
 """The main job: rasters and deposits in, maps out."""
 
-import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from ..engine.execution.journal import discarding
+from ..engine.execution.journal import discard
 from ..engine.maps.model import Model
 from ..engine.maps.patches import PATCH_CELLS
 from ..engine.maps.selection.findings import Selection
@@ -17,7 +17,7 @@ from ..files.formats.scores import HOLDOUT_ITEM, TrainedOn
 from ..files.formats.selection import write_selection
 from ..files.rasters.raster import Raster, RasterLike, RasterSource, require_geotiff
 from ..files.rasters.stack import Stack
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_where_given, workspace
 from ..files.vectors.layers import FeaturesLike, as_features
 from ..report.provenance import Provenance
 from .assemble import assemble_stack, is_stack, keeps_its_grid
@@ -26,7 +26,7 @@ from .label import label_occurrences
 from .predict import write_maps
 from .search import searched
 from .settings import Assembly, Labelling, Searching, Training
-from .training_data import EffortLike, files_of
+from .training_data import EffortLike
 
 
 def map_prospectivity(
@@ -93,11 +93,9 @@ def map_prospectivity(
         # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
         labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
         assembly = replace(assembly, cell_size=None)
-    protected = files_of(*inputs, *assembly.categorical, assembly.grid, effort, *compare)
-    with (
-        staged_where_given(*maps, held_out, model, selection, report, inputs=protected) as paths,
-        tempfile.TemporaryDirectory(dir=paths[prospectivity].parent, ignore_cleanup_errors=True) as scratch,
-    ):
+    read = [*inputs, *assembly.categorical, assembly.grid, occurrences, effort, *compare]
+    with staged_where_given(*maps, held_out, model, selection, report, inputs=read) as paths, ExitStack() as files:
+        scratch = workspace(paths[prospectivity])
         if is_stack(inputs, assembly):
             source = RasterSource.of(inputs[0])
         else:
@@ -105,27 +103,26 @@ def map_prospectivity(
             assemble_stack(inputs, source.path, assembly, stage["assemble"], temporary=True)
         labels = Path(scratch, "labels.tif")
         label_occurrences(source, deposits, labels, labelling, seed, stage["label"])
-        stack = Stack(source)
+        stack = files.enter_context(closing(Stack(source)))
         found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"], effort, compare)
-        with discarding(found.journal):
-            trained = cast(Model, found.model)
-            metadata = TrainedOn.of(stack.grid, trained_positions(labels, stack, loaded)).metadata()
-            metadata |= {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
-            write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
-            if held_out:
-                write_held_out(paths[held_out], found, loaded, stack, progress)
-            if model:
-                write_model(paths[model], trained)
-            if selection:
-                write_selection(paths[selection], found.selection)
-            if report:
-                from ..report.maps import Picture
-                from ..report.prospectivity import write_map_report
+        trained = cast(Model, found.model)
+        metadata = TrainedOn.of(stack.grid, trained_positions(labels, stack, loaded)).metadata()
+        metadata |= {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
+        write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
+        if held_out:
+            write_held_out(paths[held_out], found, loaded, stack, progress)
+        if model:
+            write_model(paths[model], trained)
+        if selection:
+            write_selection(paths[selection], found.selection)
+        if report:
+            from ..report.maps import Picture
+            from ..report.prospectivity import write_map_report
 
-                pictures = [
-                    Picture.of(Raster(paths[prospectivity]), "Prospectivity"),
-                    Picture.of(Raster(paths[uncertainty]), "Uncertainty", "uncertainty"),
-                ]
-                write_map_report(paths[report], found, loaded, working_grid(stack, loaded), pictures, provenance)
-        del stack  # Windows cannot remove an open file
+            pictures = [
+                Picture.of(Raster(paths[prospectivity]), "Prospectivity"),
+                Picture.of(Raster(paths[uncertainty]), "Uncertainty", "uncertainty"),
+            ]
+            write_map_report(paths[report], found, loaded, working_grid(stack, loaded), pictures, provenance)
+    discard(found.journal)
     return found.selection

@@ -16,7 +16,7 @@ from ..files.rasters.evidence_writer import no_overlap, write_evidence
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid
 from ..files.rasters.raster import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath
+from ..files.staging import FilePath, require_writable
 from ..files.tables.features import Features
 from ..files.tables.headings import names_a_coordinate
 from ..files.vectors import FeaturesLike, as_features, parts_on
@@ -100,6 +100,7 @@ def grid_samples(
     """
     stage = progress.stages(place=1, read=2, neighbours=1, write=6)
     require_geotiff(output)
+    require_writable(output, [samples, grid])
     layer = as_features(samples)
     target = Raster(grid)
     geodesy = Geodesy(target.grid, target.name)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..engine.errors import InputError
-from ..engine.execution.journal import discarding
+from ..engine.execution.journal import discard
 from ..engine.maps.jobs import Searched, search_and_train
 from ..engine.maps.labelling.labels import Labels
 from ..engine.maps.labelling.validation_cells import METRICS
@@ -19,7 +19,7 @@ from ..report.provenance import Provenance
 from .candidates import candidate_layers, forced_layers, listing, space_of
 from .held_out import read_other_maps, with_comparisons, write_held_out
 from .settings import Searching, Training
-from .training_data import EffortLike, files_of, prepare_training
+from .training_data import EffortLike, prepare_training
 
 
 def search(
@@ -67,16 +67,16 @@ def search(
     """
     opened = Stack(stack)
     require_geotiff(*filter(None, [held_out]))
-    with staged_where_given(output, report, held_out, inputs=files_of(stack, labels, effort, *compare)) as paths:
+    with staged_where_given(output, report, held_out, inputs=[stack, labels, effort, *compare]) as paths:
         found, loaded = searched(opened, labels, searching, training, seed, False, progress, effort, compare)
-        with discarding(found.journal):
-            write_selection(paths[output], found.selection)
-            if held_out:
-                write_held_out(paths[held_out], found, loaded, opened, progress)
-            if report:
-                from ..report.prospectivity import write_map_report
+        write_selection(paths[output], found.selection)
+        if held_out:
+            write_held_out(paths[held_out], found, loaded, opened, progress)
+        if report:
+            from ..report.prospectivity import write_map_report
 
-                write_map_report(paths[report], found, loaded, working_grid(opened, loaded), [], provenance)
+            write_map_report(paths[report], found, loaded, working_grid(opened, loaded), [], provenance)
+    discard(found.journal)
     return found.selection
 
 

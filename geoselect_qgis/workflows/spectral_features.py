@@ -1,7 +1,7 @@
 """Spectral features of volumes, for the search between drillholes, and of rasters, for the map searches."""
 
-import tempfile
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +13,9 @@ from ..engine.volumes.meshes import shared_mesh
 from ..engine.volumes.spectral import features as spectral
 from ..engine.volumes.spectral.wavelets import Wavelets
 from ..files.formats.spectral import write_features
-from ..files.rasters.raster import RasterLike, RasterSource, RasterWriter, require_geotiff
+from ..files.rasters.raster import RasterLike, RasterWriter, require_geotiff
 from ..files.rasters.stack import Stack, made_unique
-from ..files.staging import FilePath, staged
+from ..files.staging import FilePath, staged, workspace
 from ..files.volumes.geotiff import read_volume
 from .assemble import assemble_stack
 from .settings import Assembly
@@ -81,7 +81,7 @@ def spectral_features(
     if names and len(names) != len(inputs):
         raise InputError(f"There are {len(inputs)} volumes and {len(names)} names, so give each volume one.")
     spectral.require_few_enough(len(inputs), wavelets)
-    with staged(output, inputs=[RasterSource.of(each).path for each in (*inputs, *sensitivities)]) as (path,):
+    with staged(output, inputs=[*inputs, *sensitivities]) as (path,):
         volumes = [read_volume(each) for each, _ in stage["read"].each([*inputs, *sensitivities])]
         if coded := [volume.name for volume in volumes if volume.classes]:
             raise InputError(f"'{coded[0]}' holds class codes, and spectral features need physical properties.")
@@ -141,12 +141,11 @@ def spectral_layers(
     """
     stage = progress.stages(assemble=1, layers=9)
     require_geotiff(output)
-    with (
-        staged(output, inputs=[RasterSource.of(each).path for each in inputs]) as (path,),
-        tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch,
-    ):
-        assemble_stack(inputs, Path(scratch, "stack.tif"), assembly, stage["assemble"])
-        return _write_layers(Stack(Path(scratch, "stack.tif")), path, wavelets, components, seed, stage["layers"])
+    with staged(output, inputs=[*inputs, *assembly.categorical, assembly.grid]) as (path,):
+        assembled = workspace(path) / "stack.tif"
+        assemble_stack(inputs, assembled, assembly, stage["assemble"])
+        with closing(Stack(assembled)) as stack:
+            return _write_layers(stack, path, wavelets, components, seed, stage["layers"])
 
 
 def _write_layers(

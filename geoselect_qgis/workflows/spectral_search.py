@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ..engine import SILENT, InputError, Progress
-from ..engine.execution.journal import discarding
+from ..engine.execution.journal import discard
 from ..engine.execution.workers import Cluster
 from ..engine.volumes.estimation.findings import Findings
 from ..engine.volumes.estimation.holdout import search_features
@@ -93,7 +93,7 @@ def search_spectral(
     stage = progress.stages(search=95, report=5)
     source = read_feature_set(features)
     composites = composites_of(as_features(samples, Placing(metric=True)), source, field, hole_field, target, progress)
-    with staged_where_given(model, selection, report, inputs=[features]) as paths:
+    with staged_where_given(model, selection, report, inputs=[features, samples]) as paths:
         folder = str(journal or "")
         result = search_features(source, composites, field, settings, seed, folder, cluster, stage["search"])
         *lines, verdict = result.findings.in_words()
@@ -101,15 +101,15 @@ def search_spectral(
             progress.info(line)
         trusted = result.findings.skilful and settings.split == "holes"
         (progress.info if trusted else progress.warn)(verdict)
-        with discarding(result.journal):
-            write_volume_model(paths[model], result.model)
-            if selection:
-                write_findings(paths[selection], result.findings)
-            if report:
-                from ..report.spectral import write_spectral_report
+        write_volume_model(paths[model], result.model)
+        if selection:
+            write_findings(paths[selection], result.findings)
+        if report:
+            from ..report.spectral import write_spectral_report
 
-                prediction, uncertainty = _volumes(result.model, source, False, stage["report"])
-                write_spectral_report(paths[report], result, composites, prediction, uncertainty, provenance)
+            prediction, uncertainty = _volumes(result.model, source, False, stage["report"])
+            write_spectral_report(paths[report], result, composites, prediction, uncertainty, provenance)
+    discard(result.journal)
     return result.findings
 
 

@@ -68,7 +68,7 @@ def define_study_area(
     if not np.isfinite(outline).all():
         raise InputError(f"'{polygons.name}' has no place in the grid's CRS, so check which CRS it is really in.")
     grid = covering_grid(outline, _cell_in_map_units(cell_size, outline, target, polygons.name), target)
-    with staged(output) as (path,):
+    with staged(output, inputs=[area]) as (path,):
         inside = burn(parts, [1] * len(parts), grid, stage["burn"], gdal.GDT_Byte)
         if not (cells := np.count_nonzero(inside)):
             raise InputError(f"'{polygons.name}' is too small for cells of {cell_size:g} m.")

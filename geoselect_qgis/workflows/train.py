@@ -12,7 +12,7 @@ from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged
 from .candidates import forced_layers, in_order, listing
 from .settings import Training
-from .training_data import EffortLike, files_of, prepare_training
+from .training_data import EffortLike, prepare_training
 
 
 def train_model(
@@ -65,6 +65,6 @@ def train_model(
         forced.update(selected.forced_in)
         if missing := [group for group in selected.groups if all(layer.group != group for layer in layers)]:
             raise InputError(f"'{opened.name}' is missing the selected group '{missing[0]}'.")
-    with staged(output, inputs=files_of(stack, labels, selection, effort)) as (path,):
+    with staged(output, inputs=[stack, labels, selection, effort]) as (path,):
         prepared = prepare_training(opened, labels, layers, forced, effort, training, seed, stage["read"])
         write_model(path, train_on_everything(prepared.data, stage["train"]).listed_as(order))

@@ -71,11 +71,6 @@ def prepare_training(
     return Prepared(TrainingData(evidence, loaded, training, seed), left_out, forced_in)
 
 
-def files_of(*inputs: EffortLike | None) -> list[str]:
-    """The paths of those that are files, which no output may replace."""
-    return [RasterSource.of(each).path for each in inputs if each and not isinstance(each, Features)]
-
-
 def _with_effort(labels: Labels, effort: EffortLike, grid: Grid, progress: Progress) -> Labels:
     ground = labels.folds != UNLABELLED
     if isinstance(effort, Features) or not (

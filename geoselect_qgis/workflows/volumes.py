@@ -9,7 +9,7 @@ from ..engine import SILENT, InputError, Progress
 from ..engine.volumes.air import above_ground, marked_air
 from ..engine.volumes.meshes import Volume
 from ..files.rasters.grid import same_crs
-from ..files.rasters.raster import RasterLike, RasterSource, require_geotiff
+from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
 from ..files.suffixes import TABLE_SUFFIXES
 from ..files.surveys.topography import read_topography
@@ -75,8 +75,7 @@ def import_volume(
     require_geotiff(output)
     reference = None if like is None else read_volume(like)
     crs = flat_crs(crs, Path(model).name) or (reference.crs if reference else "")
-    inputs = [path for path in (model, mesh, topography, like and RasterSource.of(like).path) if path]
-    with staged(output, inputs=inputs) as (path,):
+    with staged(output, inputs=[model, mesh, topography, like]) as (path,):
         volume = replace(_read(Path(model), mesh, field), crs=crs)
         stage["read"].update(1)
         volume = _without_air(volume, topography, air_value, progress)
@@ -161,19 +160,18 @@ def export_volume(source: RasterLike, output: FilePath, progress: Progress = SIL
     """
     stage = progress.stages(read=2, write=8)
     output = Path(output)
-    protected = [RasterSource.of(source).path]
     suffix = output.suffix.lower()
     if suffix not in (*UBC_SUFFIXES, *WRITERS):
         raise InputError(f"'{output.name}' must end in one of {', '.join([*UBC_SUFFIXES, *WRITERS])}.")
     volume = read_volume(source)
     stage["read"].update(1)
     if suffix in WRITERS:
-        with staged(output, inputs=protected) as (path,):
+        with staged(output, inputs=[source]) as (path,):
             WRITERS[suffix](path, volume)
         return None
     model = output.with_suffix(".mod") if suffix == ".msh" else output
     mesh = output.with_suffix(".msh")
-    with staged(model, mesh, inputs=protected) as (model_path, mesh_path):
+    with staged(model, mesh, inputs=[source]) as (model_path, mesh_path):
         air = write_ubc(model_path, mesh_path, volume)
         # Models often share one mesh file, and another mesh in its place would spoil the others.
         others = [each for each in map(mesh.with_suffix, UBC_SUFFIXES[:-1]) if each != model and each.exists()]

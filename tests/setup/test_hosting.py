@@ -1,6 +1,5 @@
-"""The engine in another interpreter, and the private environment that provides one."""
+"""The engine in another interpreter."""
 
-import http.server
 import io
 import os
 import signal
@@ -8,18 +7,21 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from qgis.core import QgsNetworkAccessManager, QgsProcessingException, QgsSettings
-from support import QUICK, Log, Read
+from qgis.core import QgsProcessingContext, QgsProcessingException
+from support import QUICK, Log, Read, raster
 
-from geoselect_qgis.algorithms.common.hosting import home
+from geoselect_qgis import workflows
 from geoselect_qgis.engine.execution import serialization
 from geoselect_qgis.engine.maps.training.fits import Draw, Fit
-from geoselect_qgis.hosting.building import torch_build
-from geoselect_qgis.hosting.home import EngineChoice, read_choice, write_choice
+from geoselect_qgis.hosting import packages
+from geoselect_qgis.hosting.interpreter import engine_in
 
 
 @pytest.fixture
@@ -108,79 +110,48 @@ def test_the_engine_ends_when_its_caller_is_killed(chain, tmp_path):
         time.sleep(0.05)
 
 
-def test_a_complete_qgis_is_ready_and_downloads_nothing(run):
-    log = Log()
-    found = run("setupenvironment", log)
-    assert (found["READY"], found["MISSING"], found["INTERPRETER"]) == (True, "", "QGIS's own")
-    assert "Nothing is missing" in log
-    assert "torch 2." in run("checkenvironment")["VERSIONS"]
-    run("setupenvironment", log, ALWAYS=True, DRY_RUN=True)
-    assert "To download" in log
-    assert not list(home().glob("env-*"))
+def test_a_lack_of_memory_in_torch_is_reported_as_one(run, chain, monkeypatch, tmp_path):
+    import torch
+
+    monkeypatch.setattr(workflows, "train_model", lambda *given, **named: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(QgsProcessingException, match="Memory ran out"):
+        run("trainmodel", STACK=chain.stack, LABELS=chain.labels, MODEL=tmp_path / "m.gsmodel")
 
 
-@pytest.mark.parametrize(
-    ("report", "build"),
-    [("CUDA Version: 13.1 |", "cu130"), ("CUDA Version: 12.8", "cu126"), ("CUDA Version: 11.4", "cpu"), ("", "cpu")],
-)
-def test_the_build_of_torch_suits_the_driver(report, build):
-    assert torch_build(report) == build
+def test_the_engine_takes_nothing_from_qgiss_python_and_reads_no_console(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONEXECUTABLE", str(tmp_path / "bin" / "python3"))
+    monkeypatch.setenv("PYTHONHOME", str(tmp_path))
+    with engine_in(sys.executable):
+        assert packages.proven_device().prefix == sys.prefix
+        (engine,) = engines()
+        assert not [name for name in engine.environ() if name.startswith("PYTHON")]
+        assert Path(f"/proc/{engine.pid}/fd/0").readlink() == Path(os.devnull)
 
 
-@pytest.fixture
-def refusing_proxy(monkeypatch):
-    """QGIS is set to a proxy of our own, which notes each request and turns it away."""
-    requests = []
+def test_overlapping_runs_leave_the_warning_filters_as_they_were(provider, monkeypatch, tmp_path):
+    """The first to start is the first to end, which is the order that saving and restoring gets wrong."""
+    entered, may_end = [threading.Event(), threading.Event()], [threading.Event(), threading.Event()]
 
-    class Refuse(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            requests.append((self.path, self.headers["Proxy-Authorization"]))
-            self.send_error(404)
+    def work(source, output, progress):
+        with warnings.catch_warnings(action="ignore"):  # as a library would
+            entered[int(Path(output).stem)].set()
+            may_end[int(Path(output).stem)].wait(30)
 
-        do_CONNECT = do_GET
-
-        def log_message(self, *arguments):
-            pass
-
-    for name in [name for name in os.environ if name.startswith("PIP_")]:
-        monkeypatch.delenv(name)
-    for name, value in {
-        "CONFIG_FILE": os.devnull,
-        "INDEX_URL": "https://packages.invalid/simple",
-        "RETRIES": "0",
-    }.items():
-        monkeypatch.setenv(f"PIP_{name}", value)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refuse) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        settings = {
-            "Enabled": True,
-            "Type": "HttpProxy",
-            "Host": "127.0.0.1",
-            "Port": server.server_port,
-            "User": "me",
-            "Password": "p@ss",
+    def export(number):
+        given = {
+            "INPUT": str(raster(tmp_path / f"{number}.tif", np.ones((2, 2)))),
+            "OUTPUT": f"{tmp_path}/{number}.vtr",
         }
-        for name, value in settings.items():
-            QgsSettings().setValue(f"proxy/proxy{name}", value)
-        QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
-        yield requests
-        QgsSettings().remove("proxy")
-        QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
-        server.shutdown()
-    (home() / "engine.json").unlink()
+        return provider.algorithm("exportvolume").run(given, QgsProcessingContext(), Log())[1]
 
-
-@pytest.mark.parametrize("cancelled", [False, True])
-def test_a_failed_set_up_goes_through_the_proxy_and_keeps_the_earlier_choice(run, refusing_proxy, cancelled):
-    earlier, log = EngineChoice(lends="earlier"), Log()
-    write_choice(home(), earlier)
-    log.progressChanged.connect(lambda done: cancelled and log.cancel())
-    with pytest.raises(
-        QgsProcessingException, match="Cancelled" if cancelled else "torch could not be installed"
-    ) as failure:
-        run("setupenvironment", log, ALWAYS=True)
-    assert cancelled or ("packages.invalid:443", "Basic bWU6cEBzcw==") in refusing_proxy
-    assert "p%40ss" not in str(failure.value) + log.textLog()
-    assert read_choice(home()) == earlier
-    assert not list(home().glob("env-*"))
-    assert not [each for each in psutil.Process().children() if "env-" in " ".join(each.cmdline())]
+    monkeypatch.setattr(workflows, "export_volume", work)
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(2) as pool:
+        runs = []
+        for number in range(2):
+            runs.append(pool.submit(export, number))
+            assert entered[number].wait(30)
+        for number in range(2):
+            may_end[number].set()
+            assert runs[number].result()
+    assert warnings.filters == before

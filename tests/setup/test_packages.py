@@ -19,27 +19,6 @@ PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
 
 
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """The working tree as a repository of its own, so that what is tested need not be committed."""
-    folder = tmp_path_factory.mktemp("source") / "geoselect"
-    shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*", "demo-output", "zip_build", "*.zip"))
-    shutil.copy(ROOT / ".gitignore", folder)
-    for words in (
-        "init -q",
-        "add -A",
-        "-c user.name=test -c user.email=test@example.org -c commit.gpgsign=false commit -qm test",
-    ):
-        subprocess.run(["git", *words.split()], cwd=folder, check=True)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def archive(source):
-    subprocess.run(["pb_tool", "zip", "-q"], cwd=source, check=True, capture_output=True)
-    return source / "geoselect.zip"
-
-
 def test_the_zip_meets_the_plugin_repositorys_rules(archive, tmp_path):
     with zipfile.ZipFile(archive) as opened:
         opened.extractall(tmp_path)

@@ -14,12 +14,15 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from ... import HOME
-from ...engine.errors import CancelledError, InputError
+from ...engine.errors import CancelledError, InputError, lack_of_memory_recognised
+from ...engine.process_settings import warnings_restored
+from ...files.staging import called_by
 from ...hosting.packages import BY_MODULE
-from .hosting import WHAT_TO_CLICK, hosted
-from .layers import gather_layers
+from .hosting import hosted, how_to_install
+from .layers import gather_layers, gather_sources
+from .loaded_layers import LoadedLayers
 from .parameters import Parameter
-from .request import Request, as_asked, needs_request
+from .request import Request, as_asked
 from .run import Run
 
 Results = dict[str, Any]  # by the name of each output
@@ -123,16 +126,21 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     ) -> bool:
         """Layers belong to the main thread, which is where this runs."""
         self._inputs = gather_layers(self, parameters, context)
-        self._request = as_asked(self, parameters, context) if needs_request(self) else Request({}, "", [])
+        self._loaded = LoadedLayers(context)
+        self._sources = gather_sources(self, parameters, context)
+        # Only a report quotes the request, and making it holds up the main thread.
+        self._request = as_asked(self, parameters, context) if self.parameterDefinition("REPORT") else Request({}, "")
         return True
 
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> Results:
         earlier = context.layersToLoadOnCompletion()
+        feedback = feedback or QgsProcessingFeedback()
+        run = Run(self, parameters, context, feedback, self._inputs, self._request, self._sources, self._loaded)
         try:
-            run = Run(self, parameters, context, feedback or QgsProcessingFeedback(), self._inputs, self._request)
-            return self.host_and_execute(run)
+            with warnings_restored(), lack_of_memory_recognised(), called_by(run.as_caller()):
+                return self.host_and_execute(run)
         except InputError as error:
             message = str(error)
         except CancelledError:
@@ -143,7 +151,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
             package = BY_MODULE.get((error.name or "").partition(".")[0])
             if package is None:
                 raise
-            message = f"'{self.title}' needs the package {package.name}. {WHAT_TO_CLICK}"
+            message = f"'{self.title}' needs the package {package.name}. {how_to_install(package.module)}"
         # Otherwise Processing would load an old file at the output path as if this run had made it.
         context.setLayersToLoadOnCompletion(earlier)
         raise QgsProcessingException(message)

@@ -9,10 +9,20 @@ from qgis.core import QgsApplication
 
 from ...engine.errors import InputError
 from ...engine.progress import Progress
+from ...hosting.machine import Machine
+from ...hosting.packages import BY_MODULE
 
 WHAT_TO_CLICK = "In the Processing Toolbox, run GeoSelect → Set-up → Set up environment, which installs it privately."
+NEEDED_IN_QGIS = ("scipy", "matplotlib")  # wherever the engine runs, to read rasters and draw reports
 # A package that is slow to load comes in steps, so that Cancel need not wait for all of it.
 LOADING_STEPS = {"sklearn": ("scipy.stats", "sklearn", "sklearn.ensemble")}
+
+
+def how_to_install(module: str) -> str:
+    if module in NEEDED_IN_QGIS:
+        return f"QGIS itself must have it: install python3-{module} with whatever installed QGIS."
+    reason = Machine.here().lacking_parts().get(BY_MODULE[module].part)
+    return f"It cannot be installed here, as {reason}." if reason else WHAT_TO_CLICK
 
 
 def home() -> Path:
@@ -25,12 +35,11 @@ def hosted(needs: Sequence[str], wants: Callable[[], Sequence[str]], progress: P
 
     `wants` gives further packages, which it does without if there is no Python that has them.
     """
-    from ...hosting.home import lend_what_qgis_lacks, read_choice
+    from ...hosting.home import read_choice
     from ...hosting.interpreter import engine_in
     from ...hosting.packages import missing
 
     choice = read_choice(home())
-    lend_what_qgis_lacks(choice)
     needs = [*needs, *(module for module in wants() if choice.python or not missing([module]))]
     lacking = missing(needs)
     if lacking and not choice.python:

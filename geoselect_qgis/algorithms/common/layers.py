@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass, replace
+from os.path import isfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qgis.core import (
     Qgis,
@@ -14,13 +15,14 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSource,
     QgsProcessingFeatureSourceDefinition,
-    QgsProviderRegistry,
+    QgsProperty,
     QgsRasterLayer,
     QgsVariantUtils,
 )
 
 from ...engine import Progress
 from ...files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VECTOR_SUFFIXES
+from .loaded_layers import address_of
 
 if TYPE_CHECKING:
     from ...files.tables.features import Features
@@ -101,6 +103,33 @@ def gather_layers(
     return gathered
 
 
+class Source(NamedTuple):
+    path: str
+    table: str = ""  # within a GeoPackage
+
+
+def gather_sources(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+) -> list[Source]:
+    """The files behind every input, which no output may replace."""
+    sources = []
+    for definition in algorithm.parameterDefinitions():
+        name = definition.name()
+        value = parameters.get(name)
+        if is_blank(value) or definition.type() not in ("source", "raster", "multilayer", "layer", "file"):
+            continue
+        for item in value if isinstance(value, list) else [value]:
+            given = item.source if isinstance(item, QgsProcessingFeatureSourceDefinition) else item
+            if isinstance(given, QgsProperty):
+                given = given.valueAsString(context.expressionContext())[0]
+            if _is_file(given, "") or (definition.type() == "file" and isinstance(given, str)):
+                sources.append(Source(str(given)))
+            else:
+                layers = algorithm.parameterAsLayerList({name: given}, name, context)
+                sources += [Source(*address_of(layer)) for layer in layers]
+    return sources
+
+
 def _any_layer(algorithm: QgsProcessingAlgorithm, name: str, value: Any, context: QgsProcessingContext) -> object:
     if _is_file(value, "") and not _is_file(value, RASTER_SUFFIXES + VECTOR_SUFFIXES):
         return value  # QGIS might take readings for a grid, and its drivers complain aloud
@@ -112,7 +141,7 @@ def _any_layer(algorithm: QgsProcessingAlgorithm, name: str, value: Any, context
 
 
 def _is_file(value: object, suffixes: str | tuple[str, ...]) -> bool:
-    return isinstance(value, str) and value.lower().endswith(suffixes) and Path(value).is_file()
+    return isinstance(value, str) and value.lower().endswith(suffixes) and isfile(value)  # noqa: PTH113
 
 
 def _vector(
@@ -130,10 +159,9 @@ def _vector(
     if source.wkbType() == Qgis.WkbType.NoGeometry and not narrowed:
         layer = algorithm.parameterAsVectorLayer({name: value}, name, context)
         if layer and not (layer.subsetString() or layer.isModified() or layer.vectorJoins()):
-            address = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-            if _is_file(address.get("path"), TABLE_SUFFIXES):
-                sheet = address.get("layerName") or None
-                return TableInput(Path(address["path"]), layer.name(), sheet, wkt(layer.crs()))
+            path, sheet = address_of(layer)
+            if _is_file(path, TABLE_SUFFIXES):
+                return TableInput(Path(path), layer.name(), sheet or None, wkt(layer.crs()))
     return VectorInput(source)
 
 

@@ -17,18 +17,11 @@ SECRET = re.compile(r"""\b(password|pwd|token|api_?key)=('(\\.|[^'\\])*'|[^\s&;]
 class Request:
     settings: dict[str, str]
     command: str
-    sources: list[str]  # of its layers and files
-
-
-def needs_request(algorithm: QgsProcessingAlgorithm) -> bool:
-    """A report quotes it, and a vector output must not be among its sources. Making it holds up the main thread."""
-    return any(each.name() == "REPORT" or each.type() == "sink" for each in algorithm.parameterDefinitions())
 
 
 def as_asked(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext) -> Request:
     settings = {}
     words = [f"qgis_process run geoselect:{algorithm.name()} --"]
-    sources = []
     for definition in algorithm.parameterDefinitions():
         name = definition.name()
         value = parameters.get(name, definition.defaultValue())
@@ -43,6 +36,4 @@ def as_asked(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], cont
             texts = [definition.options()[algorithm.parameterAsEnum(parameters, name, context)]]
         if texts and not definition.isDestination():
             settings[definition.description()] = ", ".join(texts)
-            if definition.type() in ("source", "raster", "file", "layer"):
-                sources += [text.partition("|")[0] for text in texts]
-    return Request(settings, " \\\n    ".join(words), sources)
+    return Request(settings, " \\\n    ".join(words))

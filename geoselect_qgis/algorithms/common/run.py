@@ -1,13 +1,18 @@
 """One run of an algorithm: its parameters as plain values, and its feedback as progress."""
 
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsVariantUtils
 
 from ...engine import Event, InputError, Progress
+from ...files.staging import Caller
 from .deferred import workflows
-from .layers import wkt
+from .layers import Source, wkt
+from .loaded_layers import LoadedLayers
 from .request import Request
 from .styling import Style, apply_style
 
@@ -25,7 +30,10 @@ class Run:
     feedback: QgsProcessingFeedback
     layers: dict[str, Any]
     request: Request
+    sources: Sequence[Source]
+    loaded: LoadedLayers
     _shown: float = 0
+    _saved: bool = False
 
     @property
     def progress(self) -> Progress:
@@ -40,7 +48,14 @@ class Run:
             self.feedback.pushWarning(event[1])
         else:
             self.feedback.pushInfo(event[1])
-        return not self.feedback.isCanceled()
+        return self._saved or not self.feedback.isCanceled()
+
+    def as_caller(self) -> Caller:
+        return Caller(self.sources, self.closing, on_saved=lambda: setattr(self, "_saved", True))
+
+    def closing(self, files: Sequence[Path], table: str = "") -> AbstractContextManager[None]:
+        """Within the block, QGIS's layers leave these files closed."""
+        return self.loaded.closing(self.context, files, table)
 
     def given(self, name: str) -> bool:
         value = self.parameters.get(name)

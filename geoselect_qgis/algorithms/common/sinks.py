@@ -1,23 +1,172 @@
 """Finished features, handed to whatever destination the user chose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsDataSourceUri,
     QgsFeature,
     QgsFeatureSink,
     QgsField,
     QgsFields,
     QgsGeometry,
+    QgsProcessing,
+    QgsProcessingContext,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
+    QgsProperty,
+    QgsProviderRegistry,
+    QgsVectorFileWriter,
 )
+from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QMetaType
 
 from ...engine import InputError, Progress
-from .deferred import workflows
+from ...files.sources import files_read, is_among
+from ...files.staging import check_written, require_writable, scratch_for, staged
 from .run import Run
+
+if TYPE_CHECKING:
+    from ...files.tables.features import Features
+
+NEW_KEYS = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
+TEXT_SUFFIXES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    named_table: str = ""
+
+    @property
+    def table(self) -> str:
+        return self.named_table or self.path.stem
+
+    @classmethod
+    def of(cls, destination: str) -> "_File | None":
+        """As QGIS reads it. None for a layer in memory or on a server."""
+        provider, _, address = destination.partition(":")
+        if not destination or destination == QgsProcessing.TEMPORARY_OUTPUT:
+            return None
+        if provider == "ogr":
+            uri = QgsDataSourceUri(address)
+            return cls(Path(uri.database() or address.removeprefix("//")), uri.table())
+        if provider in ("memory", "postgis", *QgsProviderRegistry.instance().providerList()):
+            return None
+        name, _, table = destination.partition("|layername=")
+        known = QgsVectorFileWriter.driverForExtension(Path(name).suffix)
+        return cls(Path(name if known else f"{name}.gpkg"), table)
+
+
+class Sink:
+    """A vector output. Making one proves that it can be written, so do that before the work."""
+
+    def __init__(self, run: Run, name: str) -> None:
+        from ...files.vectors.databases import is_database
+
+        self._run = run
+        self._name = name
+        given = run.parameters.get(name)
+        self._definition = given if isinstance(given, QgsProcessingOutputLayerDefinition) else None
+        given = self._definition.sink if self._definition else given
+        if isinstance(given, QgsProperty):
+            given = given.valueAsString(run.context.expressionContext())[0]
+        appending = self._definition and self._definition.useRemapping()
+        self._file = None if appending else _File.of(str(given or ""))
+        self._joins_others = bool(self._file and is_database(self._file.path))
+        if self._file and self._joins_others:
+            self._require_free_table(self._file)
+        elif self._file:
+            require_writable(self._file.path, ())
+
+    def _require_free_table(self, file: _File) -> None:
+        from ...files.vectors.databases import layer_names
+
+        tables = layer_names(file.path, to_change=True)
+        for source in self._run.sources:
+            read_table = source.table or next(iter(tables), "")
+            is_other_table = file.named_table and file.named_table.casefold() != read_table.casefold()
+            if is_among(file.path, files_read([source])) and not (is_other_table and file.path.samefile(source.path)):
+                raise InputError(f"'{file.path}' is already an input of this run, so choose another file or table.")
+        with self._run.closing([file.path], file.table):
+            pass
+
+    def write(self, features: "Features", geometry: Qgis.WkbType, progress: Progress) -> str:
+        """Returns the output's value, by which QGIS finds the layer."""
+        from ...files.vectors.databases import layer_names
+
+        run = self._run
+        file = self._file
+        crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
+        fields = _fields(features, bool(file and file.path.suffix.lower() in TEXT_SUFFIXES))
+        if file is None:
+            progress.update(0)  # the last chance to cancel with nothing half written
+            sink, identity = run.algorithm.parameterAsSink(
+                run.parameters, self._name, run.context, fields, geometry, crs, NEW_KEYS
+            )
+            _fill(sink, fields, features, False, Progress())
+            return str(identity)
+        with self._staged(file, progress) as path:
+            self._write_file(path, file.table, fields, features, geometry, progress)
+        is_alone = not file.named_table and (not self._joins_others or layer_names(file.path) == [file.table])
+        identity = str(file.path) if is_alone else f"{file.path}|layername={file.table}"
+        self._load_when_done(identity)
+        return identity
+
+    @contextmanager
+    def _staged(self, file: _File, progress: Progress) -> Iterator[Path]:
+        from ...files.vectors.databases import copy_layer
+
+        if not self._joins_others:
+            with staged(file.path) as (path,):
+                yield path
+            return
+        with scratch_for(file.path) as path:
+            yield path
+            check_written(path, file.path)
+            progress.update(1)
+            with self._run.closing([file.path], file.table):
+                copy_layer(path, file.path)
+
+    def _write_file(
+        self, path: Path, table: str, fields: QgsFields, features: "Features", kind: Qgis.WkbType, progress: Progress
+    ) -> None:
+        from ...files.vectors.databases import require_whole
+
+        is_text = path.suffix.lower() in TEXT_SUFFIXES
+        options = QgsVectorFileWriter.SaveVectorOptions()
+        options.driverName = QgsVectorFileWriter.driverForExtension(path.suffix)
+        options.layerName = table
+        options.fileEncoding = (self._definition.createOptions if self._definition else {}).get("fileEncoding", "UTF-8")
+        options.datasourceOptions = QgsVectorFileWriter.defaultDatasetOptions(options.driverName)
+        options.layerOptions = QgsVectorFileWriter.defaultLayerOptions(options.driverName)
+        if is_text:
+            options.layerOptions = ["GEOMETRY=AS_XYZ" if kind == Qgis.WkbType.PointZ else "GEOMETRY=AS_WKT"]
+        crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
+        transforms = self._run.context.transformContext()
+        writer = QgsVectorFileWriter.create(str(path), fields, kind, crs, transforms, options, NEW_KEYS)
+        try:
+            if writer.hasError() != QgsVectorFileWriter.WriterError.NoError:
+                raise InputError(f"'{path.name}' cannot be written: {writer.errorMessage()}")
+            _fill(writer, fields, features, is_text, progress)
+        finally:
+            sip.delete(writer)  # closes the file, even while a traceback holds the object
+        if features.shapes:
+            require_whole(path, len(features.shapes))
+
+    def _load_when_done(self, identity: str) -> None:
+        if self._definition and (project := self._definition.destinationProject):
+            title = (
+                self._definition.destinationName or self._run.algorithm.parameterDefinition(self._name).description()
+            )
+            hint = QgsProcessingUtils.LayerHint.Vector
+            details = QgsProcessingContext.LayerDetails(title, project, self._name, hint)
+            self._run.context.addLayerToLoadOnCompletion(identity, details)
 
 
 def _kind(cells: Sequence[object]) -> QMetaType.Type:
@@ -25,37 +174,35 @@ def _kind(cells: Sequence[object]) -> QMetaType.Type:
     return QMetaType.Type.Int if types == {int} else QMetaType.Type.QString if str in types else QMetaType.Type.Double
 
 
-def write_features(
-    run: Run, name: str, features: "workflows.Features", geometry: Qgis.WkbType, progress: Progress
-) -> str:
+def _fields(features: "Features", is_text: bool) -> QgsFields:
+    """Most formats take CO and Co for one name, and keep some names for themselves."""
     from ...files.tables.features import inert
 
-    # Asking QGIS for a temporary output's path would make up a second one, and have that loaded too.
-    given = run.parameters.get(name)
-    destination = str(given.sink.staticValue() if isinstance(given, QgsProcessingOutputLayerDefinition) else given)
-    if Path(destination).resolve() in {Path(source).resolve() for source in run.request.sources}:
-        raise InputError(f"'{destination}' is already an input of this run, so choose another file.")
-    as_text = inert if destination.lower().endswith((".csv", ".tsv")) else str
     fields = QgsFields()
-    crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
+    taken = {"fid", "geom", "ogc_fid"}
     for title, cells in features.columns.items():
-        fields.append(QgsField(as_text(title), _kind(cells)))
-    progress.update(0)  # the last chance to cancel with nothing half written
-    flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-    options = []
-    if as_text is inert:
-        options = ["GEOMETRY=AS_XYZ" if geometry == Qgis.WkbType.PointZ else "GEOMETRY=AS_WKT"]
-    sink, identity = run.algorithm.parameterAsSink(
-        run.parameters, name, run.context, fields, geometry, crs, flags, {}, [], options
-    )
-    for shape, *cells in zip(features.shapes, *features.columns.values(), strict=True):
+        name = title
+        number = 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{title}_{number}"
+        taken.add(name.casefold())
+        fields.append(QgsField(inert(name) if is_text else name, _kind(cells)))
+    return fields
+
+
+def _fill(sink: QgsFeatureSink, fields: QgsFields, features: "Features", is_text: bool, progress: Progress) -> None:
+    from ...files.tables.features import inert
+
+    for index, (shape, *cells) in enumerate(zip(features.shapes, *features.columns.values(), strict=True)):
+        if index % 1000 == 0:
+            progress.update(index / len(features.shapes))
         feature = QgsFeature(fields)
         outline = QgsGeometry()
         outline.fromWkb(shape)
         feature.setGeometry(outline)
-        feature.setAttributes([as_text(cell) if isinstance(cell, str) else cell for cell in cells])
+        feature.setAttributes([inert(cell) if is_text and isinstance(cell, str) else cell for cell in cells])
         if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
-            raise InputError(f"'{Path(destination).name}' cannot be written: {sink.lastError()}")
-    sink.finalize()
-    del sink  # closes the file, so that it can be styled
-    return str(identity)
+            raise InputError(f"The features cannot be written: {sink.lastError()}")
+    if not sink.flushBuffer():
+        raise InputError(f"The features cannot be written: {sink.lastError()}")

@@ -26,7 +26,10 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
+from ...engine import InputError, reported_as
 from ...files.formats.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
+from ...files.staging import staged
+from ...files.suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ...report import colours
 
 Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
@@ -166,8 +169,25 @@ def _keep(
 ) -> None:
     if layer is not None:
         style(layer)
-        message, saved = layer.saveNamedStyle(str(Path(path).with_suffix(".qml")))
-        if not saved:
-            feedback.pushWarning(f"The style of '{Path(path).name}' was not saved: {message}")
+        try:
+            _save_beside(Path(path), layer)
+        except InputError as error:
+            feedback.pushWarning(f"The style of '{Path(path).name}' was not saved. {error}")
     if context.willLoadLayerOnCompletion(path):
         context.layerToLoadOnCompletionDetails(path).setPostProcessor(_Restyle(style))
+
+
+def _save_beside(path: Path, layer: QgsMapLayer) -> None:
+    """Files of one stem share a style file, so it is left alone where it may be another's."""
+    is_raster = isinstance(layer, QgsRasterLayer)
+    style_file = path.with_suffix(".qml")
+    of_its_kind = [path.with_suffix(suffix) for suffix in (RASTER_SUFFIXES if is_raster else VECTOR_SUFFIXES)]
+    with reported_as(f"'{style_file}' cannot be read"):
+        if any(other.exists() and not other.samefile(path) for other in of_its_kind):
+            return
+        if style_file.exists() and (b"<rasterrenderer" in style_file.read_bytes()) != is_raster:
+            return
+    with staged(style_file) as (scratch,):
+        message, saved = layer.saveNamedStyle(str(scratch))
+        if not saved:
+            raise InputError(message)

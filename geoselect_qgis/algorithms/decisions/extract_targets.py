@@ -62,6 +62,7 @@ class ExtractTargets(GeoSelectAlgorithm):
 
     def execute(self, run: Run) -> Results:
         stage = run.progress.stages(extract=9, write=1)
+        sink = sinks.Sink(run, "OUTPUT")
         top = run.optional_number("TOP_PERCENT")
         settings = workflows.Targeting(
             workflows.Targeting.top_percent if top is None else top,
@@ -79,6 +80,6 @@ class ExtractTargets(GeoSelectAlgorithm):
             settings,
             stage["extract"],
         )
-        output = sinks.write_features(run, "OUTPUT", targets, Qgis.WkbType.MultiPolygon, stage["write"])
+        output = sink.write(targets, Qgis.WkbType.MultiPolygon, stage["write"])
         styling.apply_vector_style(output, outlined_and_numbered, run.context, run.feedback)
         return {"OUTPUT": output}

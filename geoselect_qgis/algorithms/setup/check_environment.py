@@ -8,7 +8,7 @@ class CheckEnvironment(SetupAlgorithm):
     keywords = "install,versions,gpu,cuda,torch,diagnose"
     help_paragraphs = (
         "Reports the versions that GeoSelect would use, which Python its engine runs in, whether training would use a "
-        "GPU, and which packages are missing.",
+        "GPU, and which packages are missing. The log ends with a block of text to paste into a bug report.",
         "It changes nothing. 'Set up environment' installs what is missing.",
     )
 
@@ -16,4 +16,6 @@ class CheckEnvironment(SetupAlgorithm):
         return environment_outputs()
 
     def execute(self, run: Run) -> Results:
-        return checked(run)
+        results = checked(run)
+        run.feedback.pushConsoleInfo(results["DIAGNOSIS"])
+        return results

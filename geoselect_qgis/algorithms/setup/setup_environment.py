@@ -1,24 +1,33 @@
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 from qgis.core import (
+    Qgis,
     QgsNetworkAccessManager,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
 )
+from qgis.PyQt.QtCore import QLockFile, QStandardPaths
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
-from ...engine import InputError
+from ...engine import InputError, reported_as
 from ...hosting import packages
+from ...hosting.machine import Machine, build_for, nvidia_card
+from ...hosting.packages import EXTRAS
 from ..common import Parameter, Results, Run, parameters
 from ..common.hosting import home
 from .shared import SetupAlgorithm, checked, environment_outputs
 
+if TYPE_CHECKING:
+    from ...hosting.order import Order
+
 DEVICES = {"automatic": "Whichever suits this machine", "cpu": "The CPU", "cuda": "An NVIDIA GPU"}
-EXTRAS = [part for part in packages.PARTS if part != "core"]
+FOLDER = Qgis.ProcessingFileParameterBehavior.Folder
 
 
 def proxy_variables() -> dict[str, str]:
@@ -35,20 +44,36 @@ def proxy_variables() -> dict[str, str]:
     return variables | {name.upper(): value for name, value in variables.items()}
 
 
+def default_root() -> Path:
+    """AppData\\Local on Windows, which is far shorter than a QGIS profile's path, and does not roam."""
+    return Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation), "GeoSelect")
+
+
+def _advanced_path(
+    name: str,
+    title: str,
+    explanation: str,
+    behaviour: Qgis.ProcessingFileParameterBehavior = Qgis.ProcessingFileParameterBehavior.File,
+) -> Parameter:
+    path = QgsProcessingParameterFile(name, title, behaviour, optional=True, fileFilter="All files (*)")
+    return parameters.described(path, explanation, advanced=True)
+
+
 class SetupEnvironment(SetupAlgorithm):
     id_name = "setupenvironment"
     title = "Set up environment"
     keywords = "install,download,gpu,cuda,torch,simpeg,dependencies"
     help_paragraphs = (
-        "Installs torch and GeoSelect's other packages into a private folder of your QGIS profile. QGIS's own packages "
-        "are not touched, and no restart is needed.",
-        "It downloads roughly 450 MB from PyPI and PyTorch's own index, or 3 GB with an NVIDIA GPU, through QGIS's "
-        "proxy if one is set. It can be cancelled and run again. If it fails, any earlier environment keeps working.",
-        "If you already have a Python with these packages, name it instead, and nothing is downloaded.",
+        "Installs a Python of GeoSelect's own, with torch and its other packages, in a private folder. QGIS's own "
+        "Python is not touched, and no restart is needed.",
+        "It downloads roughly 500 MB, or 3.3 GB with an NVIDIA GPU, through QGIS's proxy if one is set. It can be "
+        "cancelled and run again. If it fails, any earlier environment keeps working.",
+        "The advanced parameters serve a machine that cannot download Python, one with no network at all, and one "
+        "that already has a Python with these packages.",
     )
 
     def declare(self) -> list[Parameter]:
-        titles = [packages.PARTS[part][0] for part in EXTRAS]
+        titles = [packages.PARTS[part].purpose for part in EXTRAS]
         every = list(range(len(EXTRAS)))
         always = QgsProcessingParameterBoolean("ALWAYS", "Always use it, even where QGIS has the packages", False)
         return [
@@ -56,11 +81,11 @@ class SetupEnvironment(SetupAlgorithm):
             QgsProcessingParameterEnum("EXTRAS", "Also install for", titles, True, every, True),
             QgsProcessingParameterBoolean("DRY_RUN", "Only say what would be downloaded", False),
             parameters.described(always, "It also keeps a crash of the engine away from QGIS.", advanced=True),
-            parameters.described(
-                parameters.input_file("PYTHON", "Use this Python instead", "", optional=True),
-                "Version 3.11 or later, with the packages. It needs neither QGIS nor GeoSelect.",
-                advanced=True,
-            ),
+            _advanced_path("PYTHON", "Use this Python as it is", "It must have the packages. Nothing is installed."),
+            _advanced_path("BASE_PYTHON", "Build on this Python", "Version 3.11 to 3.14. It is not changed."),
+            _advanced_path("WHEELS", "Install from this folder of wheels", "No network is used.", FOLDER),
+            _advanced_path("KEEP_WHEELS", "Keep the wheels in this folder", "For a machine with no network.", FOLDER),
+            _advanced_path("FOLDER", "Install under this folder", "On Windows, its path must be short.", FOLDER),
             *environment_outputs(),
         ]
 
@@ -71,35 +96,76 @@ class SetupEnvironment(SetupAlgorithm):
         return super().prepareAlgorithm(parameters, context, feedback)
 
     def execute(self, run: Run) -> Results:
-        from ...hosting.building import Order, build_environment, suited_build
         from ...hosting.home import read_choice, write_choice
-        from ...hosting.interpreter import engine_in
 
+        if run.input_file("PYTHON"):
+            return self._adopt(run)
         earlier = read_choice(home())
-        if python := run.input_file("PYTHON"):
-            with engine_in(python, progress=run.progress):
-                if lacking := [name for name in ("torch", "scikit-learn", "scipy") if name not in packages.versions()]:
-                    raise InputError(f"'{python}' lacks {', '.join(lacking)}, so the engine stays where it was.")
-            if not run.flag("DRY_RUN"):
-                write_choice(home(), replace(earlier, python=python, always=True))
-            return checked(run)
-        device = run.choice("DEVICE", DEVICES)
-        chosen = [EXTRAS[index] for index in self.parameterAsEnums(run.parameters, "EXTRAS", run.context)]
-        order = Order(chosen, "cpu" if device == "cpu" else suited_build())
+        order = self._order(run)
         now = checked(run)
-        if device == "cuda" and order.build == "cpu":
-            raise InputError("No NVIDIA driver for CUDA 12.6 or later was found, so update it or train on the CPU.")
         complete = now["READY"] and not {each.name for each in order.packages()} & set(now["MISSING"].split(","))
-        suited = now["DEVICE"].startswith("CUDA") == (order.build != "cpu")
-        if complete and suited and (earlier.python or not run.flag("ALWAYS")):
+        suited = now["DEVICE"].startswith("CUDA") == (order.build != "cpu") or bool(order.wheels)
+        asked_for = order.keep_wheels or run.given("FOLDER") or (run.flag("ALWAYS") and not earlier.python)
+        if complete and suited and not asked_for:
             run.progress.info("Nothing is missing, so nothing is downloaded.")
             if earlier.python and not run.flag("DRY_RUN"):
                 write_choice(home(), replace(earlier, always=run.flag("ALWAYS") or earlier.always))
-        else:
-            run.progress.info(order.in_words())
-            if run.flag("DRY_RUN"):
-                return now
-            # If QGIS has a torch of its own that does not suit, the new one must be preferred to it.
-            always = run.flag("ALWAYS") or not (suited or packages.missing(["torch"]))
-            build_environment(home(), order, always, self._proxy, run.progress)
+                return checked(run)
+            return now
+        run.progress.info(order.in_words())
+        if run.flag("DRY_RUN"):
+            return now
+        # If QGIS has a torch of its own that does not suit, the new one must be preferred to it.
+        self._build(run, order, always=run.flag("ALWAYS") or not (suited or packages.missing(["torch"])))
         return checked(run)
+
+    def _adopt(self, run: Run) -> Results:
+        from ...hosting.home import EngineChoice, write_choice
+        from ...hosting.interpreter import engine_in
+
+        python = run.input_file("PYTHON")
+        with engine_in(python, progress=run.progress):
+            found = packages.versions()
+        if lacking := [name for name in ("torch", "scikit-learn", "scipy") if name not in found]:
+            raise InputError(
+                f"'{python}' lacks {', '.join(lacking)}, so the engine stays where it was. To install them beside it, "
+                "name it under 'Build on this Python' instead."
+            )
+        if not run.flag("DRY_RUN"):
+            write_choice(home(), EngineChoice(python, always=True))
+        return checked(run)
+
+    def _order(self, run: Run) -> "Order":
+        from ...hosting.order import Order
+
+        machine = Machine.here()
+        device = run.choice("DEVICE", DEVICES)
+        card = None if device == "cpu" else nvidia_card()
+        build, why_not = build_for(card)
+        if device == "cuda" and why_not:
+            raise InputError(f"{why_not} Mend that, or train on the CPU.")
+        if card and why_not:
+            run.progress.warn(f"{why_not} The CPU will be used.")
+        wheels, kept = (Path(path) if (path := run.input_file(name)) else None for name in ("WHEELS", "KEEP_WHEELS"))
+        if wheels and kept:
+            raise InputError("Give either a folder of wheels to install from, or one to keep them in.")
+        if wheels and not any(wheels.glob("*.whl")):
+            raise InputError(f"'{wheels}' holds no wheels. Fill it on a machine with a network, by KEEP_WHEELS.")
+        extras = [EXTRAS[index] for index in self.parameterAsEnums(run.parameters, "EXTRAS", run.context)]
+        return Order(machine, extras, build, run.input_file("BASE_PYTHON"), wheels, kept)
+
+    def _build(self, run: Run, order: "Order", always: bool) -> None:
+        from ...hosting.building import build_environment
+
+        with reported_as(f"'{home()}' cannot be written"):
+            home().mkdir(parents=True, exist_ok=True)
+        lock = QLockFile(str(home() / "set-up.lock"))
+        lock.setStaleLockTime(0)  # it is stale only once its process has ended
+        if not lock.tryLock(0):
+            raise InputError("'Set up environment' is already running for this profile, so wait for that one.")
+        try:
+            root = Path(run.input_file("FOLDER") or default_root()).absolute()
+            run.progress.info(f"Installing under '{root}'.")
+            build_environment(home(), root, order, always, self._proxy, run.progress)
+        finally:
+            lock.unlock()

@@ -42,6 +42,7 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
         from ...workflows.drillholes import FOOT, INTERVAL_KEYS, SURVEY_KEYS
 
         stage = run.progress.stages(desurvey=8, write=2)
+        sink = sinks.Sink(run, "OUTPUT")
         settings = workflows.Desurveying(
             {role: run.text(f"{role.upper()}_FIELD") for role in COLUMNS},
             run.crs("CRS"),
@@ -55,4 +56,4 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
             settings,
             stage["desurvey"],
         )
-        return {"OUTPUT": sinks.write_features(run, "OUTPUT", samples, Qgis.WkbType.PointZ, stage["write"])}
+        return {"OUTPUT": sink.write(samples, Qgis.WkbType.PointZ, stage["write"])}

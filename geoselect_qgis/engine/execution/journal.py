@@ -6,7 +6,7 @@ import time
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,9 +46,7 @@ class Journal:
             unfinished.replace(unfinished.with_suffix(".npz"))
 
 
-@contextmanager
-def discarding(folder: str) -> Iterator[None]:
-    """Removes a journal's folder, if there is one, once the block has saved what it led to."""
-    yield
+def discard(folder: str) -> None:
+    """Removes a journal's folder, if there is one. Call it once what it led to is in place."""
     if folder:
         shutil.rmtree(folder, ignore_errors=True)

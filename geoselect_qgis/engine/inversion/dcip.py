@@ -1,6 +1,5 @@
 """DC voltages to resistivity, and then apparent chargeabilities to chargeability on the same mesh."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.spatial import KDTree
 from ..arrays import Floats, Ints, Mask
 from ..errors import InputError
 from ..execution.portable import portable
+from ..process_settings import warnings_ignored
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
 from ..volumes.meshes import Mesh
@@ -95,7 +95,7 @@ def invert_voltages(
     electrodes = _on_the_mesh(electrodes, mesh, rock, topography)
     dc = settings.dc_errors.applied(dc, ERROR_PERCENT, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
     one_ohm_metre = np.zeros(rock.sum())  # a model is the logarithm of conductivity
-    with warnings.catch_warnings(action="ignore"):
+    with warnings_ignored():
         physics = Potentials(mesh, rock, electrodes, arrays, progress.still)
         if np.ptp(ground_at(topography, electrodes[:, :2])) < thinnest_level(mesh) / 10:
             # On flat ground the mesh's own error is known exactly for a uniform earth, and is divided out.

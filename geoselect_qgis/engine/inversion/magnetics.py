@@ -1,6 +1,5 @@
 """Total-field anomalies to susceptibility, with induced magnetisation alone."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.spatial import ConvexHull, KDTree, QhullError
 from ..arrays import Floats, Mask
 from ..errors import InputError
 from ..execution.portable import portable
+from ..process_settings import warnings_ignored
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
 from ..volumes.desurvey import directions
@@ -94,7 +94,7 @@ def invert_readings(
     rock = ~above_ground(mesh, topography)
     structure = _structure(guide, mesh)
     survey = _clear_of_rock(survey, mesh, rock, progress)
-    with warnings.catch_warnings(action="ignore"):
+    with warnings_ignored():
         matrix = magnetic_matrix(mesh, rock, survey.places, field, stage["matrix"])
         strengths = np.sqrt(column_squares(matrix, np.ones(len(matrix)))) / rock_volumes(mesh, rock)
         smoothing = Smoothing(mesh, rock, _depth_weights(mesh, rock, survey.places), SMOOTH_CELLS, structure)

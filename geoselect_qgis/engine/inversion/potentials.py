@@ -5,7 +5,6 @@ of its own.
 """
 
 import math
-import warnings
 
 import numpy as np
 from pymatsolver import Solver
@@ -14,6 +13,7 @@ from simpeg import maps
 from simpeg.electromagnetics.static import resistivity
 
 from ..arrays import Floats, Ints, Mask
+from ..process_settings import warnings_ignored
 from ..progress import Progress
 from ..volumes.meshes import Mesh, to_cell_order
 
@@ -55,7 +55,7 @@ class Potentials:
         conductivity = maps.InjectActiveCells(tensor, to_cell_order(rock), AIR) * maps.ExpMap(nP=int(rock.sum()))
         sources = [resistivity.sources.Pole([], place) for place in electrodes]
         # Its own solver is never called, but without a name SimPEG logs its choice.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings_ignored():
             self._simulation = resistivity.Simulation3DNodal(
                 tensor, survey=resistivity.Survey(sources), sigmaMap=conductivity, solver=Solver
             )

@@ -83,7 +83,10 @@ def train_on_everything(data: TrainingData, progress: Progress) -> Model:
 def _start(data: TrainingData, progress: Progress) -> tuple[Trainer, Recipe]:
     recipe = recipe_named(data.training.recipe, progress)
     trainer = Trainer(data.evidence, data.labels, recipe.epochs and (data.training.epochs or recipe.epochs), data.seed)
-    networks = f", for {trainer.epochs} epochs, on {_described(trainer.device)}" if trainer.epochs else ""
+    networks = ""
+    if trainer.epochs:
+        trainer.device, described = _device(progress)
+        networks = f", for {trainer.epochs} epochs, on {described}"
     progress.info(f"Training with the {recipe.name} recipe{networks}.")
     if muted := [data.evidence.layers[index].name for index in np.flatnonzero(trainer.muted(data.labels.withheld()))]:
         progress.warn(
@@ -118,10 +121,8 @@ def mapper(
     """A function from a tile to its maps: the score, its spread, any applicability, and each group's attribution."""
     device = "cpu"
     if model.needs_torch:
-        from .training.device import choose_device
-
-        device = choose_device()
-        progress.info(f"Predicting on {_described(device)}.")
+        device, described = _device(progress)
+        progress.info(f"Predicting on {described}.")
     predictor = Predictor(model, device)
 
     def maps_of(tile: Tile, progress: Progress) -> Floats:
@@ -142,7 +143,9 @@ def mapper(
     return maps_of
 
 
-def _described(device: str) -> str:
-    from .training.device import describe_device
+def _device(progress: Progress) -> tuple[str, str]:
+    """Where networks will run, by torch's name and in words."""
+    from .training.device import choose_device, describe_device
 
-    return describe_device(device)
+    device = choose_device(progress)
+    return device, describe_device(device)

@@ -8,6 +8,7 @@ from scipy import ndimage, special
 
 from ..arrays import Floats, Mask, windows
 from ..evidence.layers import Layer, Subset, group_members
+from ..execution.gpu import taken_over
 from ..progress import SILENT, Progress
 from .applicability import Applicability
 from .blend import Blend
@@ -93,6 +94,11 @@ class Predictor:
 
     def __init__(self, model: Model, device: str = "cpu") -> None:
         self._model = model
+        self._load(device)
+
+    def _load(self, device: str) -> None:
+        model = self._model
+        self._device = device
         self._learners = {name: LEARNERS[name](arrays, model.layers) for name, arrays in model.learners.items()}
         for learner in self._learners.values():
             learner.device = device if "torch" in learner.needs else "cpu"
@@ -149,6 +155,16 @@ class Predictor:
         return np.sum([weights[name] * each for name, each in logits.items() if weights.get(name)], 0)
 
     def _each(self, method: str, tile: Tile, known: Mask, sample: Mask, progress: Progress) -> dict[str, Floats]:
+        """Each learner's maps. If the GPU fails, the CPU makes these and all later ones."""
+        if self._device != "cpu":
+            try:
+                return self._by_reach(method, tile, known, sample, progress)
+            except RuntimeError as error:
+                progress.warn(taken_over(error))
+                self._load("cpu")
+        return self._by_reach(method, tile, known, sample, progress)
+
+    def _by_reach(self, method: str, tile: Tile, known: Mask, sample: Mask, progress: Progress) -> dict[str, Floats]:
         """Learners of one reach take the pieces together, and share their work on each.
 
         One reach ends before the next begins, or numpy's threads and torch's would spin against each other.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,8 +24,11 @@ def _meet(first: slice, second: slice) -> bool:
 
 def first_band_on(raster: Raster, grid: Grid, progress: Progress) -> Floats:
     """The whole of it, on a grid that fits in memory."""
-    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        return Aligned(raster, [0], grid, False, Path(scratch, "band"), progress).read(grid.whole)[0]
+    with (
+        TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        closing(Aligned(raster, [0], grid, False, Path(scratch, "band"), progress)) as aligned,
+    ):
+        return aligned.read(grid.whole)[0]
 
 
 class Aligned:
@@ -38,6 +42,7 @@ class Aligned:
     ) -> None:
         self._dtype: type[np.floating] = np.float64 if categorical else np.float32  # codes can outgrow a float32
         offset = grid.offset_of(raster.grid)
+        self._is_warped = offset is None
         if offset is None:
             raster = self._warp(raster, bands, grid, categorical, scratch, progress)
             bands = range(len(bands))
@@ -45,6 +50,11 @@ class Aligned:
         self._raster = raster
         self._bands = bands
         self._offset = offset
+
+    def close(self) -> None:
+        """Of the warped copy, if there is one."""
+        if self._is_warped:
+            self._raster.close()
 
     def read(self, window: Window) -> Floats:
         """(band, row, column) for a window of the new grid, and NaN beyond the raster."""
@@ -82,10 +92,10 @@ class Aligned:
             # One band at a time, or GDAL would give each the gaps of the others.
             for index, part in stage["warp"].each(range(len(bands))):
                 try:
-                    with failing_as(f"'{raster.name}' cannot be brought onto the grid"):
+                    with failing_as(f"'{raster.name}' cannot be brought onto the grid"), gdal.Open(cleaned) as source:
                         gdal.Warp(
                             writer.dataset,
-                            str(cleaned),
+                            source,
                             srcBands=[index + 1],
                             dstBands=[index + 1],
                             resampleAlg=for_classes if categorical or indicator[index] else for_values,

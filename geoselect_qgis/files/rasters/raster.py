@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +67,10 @@ class Raster:
         if needs_crs and not crs:
             raise InputError(f"'{self.name}' has no CRS, so set one on the layer or give CRS to assign it.")
         self.grid = replace(grid, crs=crs if crs == grid.crs else spatial_reference(crs).ExportToWkt())
+
+    def close(self) -> None:
+        """Windows removes no open file, and a traceback keeps this object alive."""
+        self._dataset.Close()
 
     def _reading(self) -> AbstractContextManager[None]:
         return failing_as(f"'{self.name}' cannot be read as a raster")
@@ -164,6 +168,7 @@ class RasterWriter:
         metadata: Mapping[str, str] | None = None,
         compressed: bool = True,
     ) -> None:
+        self._path = str(path)
         self._problem = f"'{Path(path).name}' cannot be written"
         options = ["TILED=YES", "INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", "BIGTIFF=IF_SAFER"]
         options += ["COMPRESS=DEFLATE", "ZLEVEL=1"] if compressed else ["SPARSE_OK=YES"]
@@ -191,9 +196,11 @@ class RasterWriter:
     def __enter__(self) -> "RasterWriter":
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        with failing_as(self._problem):
+    def __exit__(self, failure: object, *details: object) -> None:
+        # A second failure would hide the first.
+        with suppress(InputError) if failure else nullcontext(), failing_as(self._problem):
             self.dataset.Close()
+            gdal.Open(self._path).Close()  # its directory is written last
 
 
 def require_geotiff(*paths: FilePath) -> None:

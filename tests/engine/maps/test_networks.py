@@ -14,6 +14,7 @@ from geoselect_qgis.engine.maps.learners.ring_networks import RingNetworks
 from geoselect_qgis.engine.maps.metrics import auc
 from geoselect_qgis.engine.maps.model import Predictor, fit_model
 from geoselect_qgis.engine.maps.tiles import Tile
+from geoselect_qgis.engine.maps.training.device import exact
 from geoselect_qgis.engine.maps.training.fits import Draw
 from geoselect_qgis.engine.maps.training.trainer import Trainer
 from geoselect_qgis.engine.progress import SILENT
@@ -116,6 +117,18 @@ def test_batches_shrink_when_memory_runs_out(monkeypatch):
     trainer.jobs_at_once = 8
     RingNetworks.train(trainer, ("a",), [Draw((1,), repeat) for repeat in range(5)], SILENT)
     assert (sizes, trainer.count) == ([5, 2, 2, 1], 5)
+
+
+def test_overlapping_runs_leave_cudnn_as_it_was():
+    cudnn = torch.backends.cudnn
+    before = (cudnn.deterministic, cudnn.allow_tf32)
+    first, second = exact(torch.device("cuda")), exact(torch.device("cuda"))
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert (cudnn.deterministic, cudnn.allow_tf32) == (True, False) != before
+    second.__exit__(None, None, None)
+    assert (cudnn.deterministic, cudnn.allow_tf32) == before
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

@@ -9,9 +9,20 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
+from ...execution.gpu import Gpu
+from ...process_settings import SharedSetting
+from ...progress import SILENT, Progress
 
-def choose_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+_exact_cudnn = SharedSetting(
+    lambda: torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+)
+
+
+def choose_device(progress: Progress = SILENT) -> str:
+    """The GPU, if a kernel has just run on it. Otherwise the CPU."""
+    gpu = Gpu.proven()
+    gpu.report(progress)
+    return gpu.device or "cpu"
 
 
 def describe_device(device: str) -> str:
@@ -28,6 +39,4 @@ def patch_dtype(device: torch.device) -> torch.dtype:
 
 def exact(device: torch.device) -> AbstractContextManager[object]:
     """cuDNN's defaults vary from run to run, and round to ten bits."""
-    if device.type != "cuda":
-        return nullcontext()
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    return _exact_cudnn() if device.type == "cuda" else nullcontext()

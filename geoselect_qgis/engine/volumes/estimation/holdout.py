@@ -100,9 +100,11 @@ def search_features(
         scorer = Scorer(table, journal, workers)
         if resumed := len(scorer.scores):
             progress.info(f"Resuming an earlier run, with {resumed} subsets scored.")
-        progress.info(f"Searching {len(features)} features, on {'CUDA and ' * bool(table.gpu)}the CPU.")
+        progress.info(f"Searching {len(features)} features, on {'CUDA and ' * bool(table.gpu.device)}the CPU.")
+        table.gpu.report(progress)
         timed = announcing_time_left(stage["search"])
         final, folds = nested_holdout(range(len(outer)), learn, predict, splitter.by_hole, LEARNING_SHARE, timed)
+        table.gpu.report(progress)
 
     choices, held_out = zip(*folds, strict=True)
     guesses = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}

@@ -1,11 +1,10 @@
 """Interpolation between the holes, which uses no geophysics."""
 
-import warnings
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from ...arrays import Floats
+from ...process_settings import warnings_ignored
 
 VARIOGRAM_SAMPLES = 400
 KRIGING_SAMPLES = 3000
@@ -34,7 +33,7 @@ def kriging(places: Floats, targets: Floats, wanted: Floats, rng: np.random.Gene
     structure = kernels.ConstantKernel(0.7, (1e-3, 30)) * kernels.Matern([0.2] * 3, (3e-3, 10), nu=0.5)
     unknown_mean = kernels.ConstantKernel(1, "fixed")
     kernel = structure + kernels.WhiteKernel(0.3, (1e-3, 3)) + unknown_mean
-    with warnings.catch_warnings(action="ignore"):  # a range that reaches its bound is still the best one
+    with warnings_ignored():  # a range that reaches its bound is still the best one
         for rows, optimizer in ((order[:VARIOGRAM_SAMPLES], "fmin_l_bfgs_b"), (order[:KRIGING_SAMPLES], None)):
             process = GaussianProcessRegressor(kernel, optimizer=optimizer)
             kernel = process.fit(places[rows], (targets[rows] - mean) / spread).kernel_

@@ -12,6 +12,7 @@ import numpy as np
 
 from .... import __version__
 from ...arrays import Floats, Ints, generator
+from ...execution.gpu import Gpu
 from ...execution.journal import Journal
 from ...execution.workers import HERE, Workers
 from ...progress import Progress
@@ -38,13 +39,9 @@ class Table:
     seed: int
 
     @cached_property
-    def gpu(self) -> str:
+    def gpu(self) -> Gpu:
         """Of whichever machine does the fitting."""
-        try:
-            import torch
-        except (ImportError, OSError):  # on Windows, a torch that is installed may still not load inside QGIS
-            return ""
-        return "cuda" if torch.cuda.is_available() else ""
+        return Gpu.proven()
 
     def samples(self, rows: Ints, choice: Choice) -> tuple[Floats, Floats]:
         """The inputs and targets to learn from."""
@@ -67,7 +64,7 @@ class Table:
         return self.cross_validated(Networks, plan.choice, thinned, training, generator(self.seed, "fit", tuple(plan)))
 
     def fingerprint(self, *settings: object) -> str:
-        digest = hashlib.sha256(repr((__version__, self.seed, self.features.shape, self.gpu, settings)).encode())
+        digest = hashlib.sha256(repr((__version__, self.seed, self.features.shape, self.gpu.device, settings)).encode())
         for array in (self.features, self.targets):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()

@@ -4,7 +4,6 @@ A cell's features all follow from its *summary*: each property's value and its f
 raw features exist only for a chunk of cells at a time.
 """
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ import numpy as np
 from ...arrays import Floats, Ints, Mask, generator
 from ...errors import InputError
 from ...execution.portable import portable
+from ...process_settings import warnings_ignored
 from ...progress import Progress
 from ..meshes import Mesh, spans_decades
 from .wavelets import Wavelets
@@ -181,7 +181,7 @@ def _independent(table: Floats, wanted: int, seed: int, progress: Progress) -> F
 
     start = generator(seed, "ica").normal(size=(len(kept), len(kept)))
     analysis = FastICA(whiten=False, fun=log_cosh, max_iter=ICA_STEPS, tol=1e-3, w_init=start)
-    with warnings.catch_warnings(action="ignore"):  # any rotation keeps all the information, converged or not
+    with warnings_ignored():  # any rotation keeps all the information, converged or not
         analysis.fit((centred @ whitening).astype(np.float32))
     return (whitening @ analysis.components_.T).astype(np.float32)
 

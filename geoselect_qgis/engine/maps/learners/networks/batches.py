@@ -6,6 +6,7 @@ import torch
 
 from ....arrays import Floats, Ints
 from ....evidence.layers import Subset
+from ....execution.gpu import taken_over
 from ....progress import Progress
 from ...labelling.labels import Folds
 from ...training.fits import Draw, Fit, FitKey
@@ -38,12 +39,16 @@ def train_in_batches(
                 )
             yield _train(trainer, kind, networks, batch, cubes, part)
             done += len(batch)
-        except torch.cuda.OutOfMemoryError:
+        except RuntimeError as error:
             cubes = {}
-            trainer.jobs_at_once = max(1, len(batch) // 2)
-            if len(batch) == 1:
+            if isinstance(error, torch.cuda.OutOfMemoryError) and len(batch) > 1:
+                trainer.jobs_at_once = len(batch) // 2
+            elif device.type == "cpu":
+                raise
+            else:
                 trainer.device = "cpu"
-                progress.warn("The GPU has too little free memory for one fit, so the CPU takes over.")
+                trainer.jobs_at_once = 1
+                progress.warn(taken_over(error))
 
 
 def _train(

@@ -1,12 +1,13 @@
 """What the blend and the model file ask of every learner."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
 from ....arrays import Floats, Ints
+from ....execution.gpu import Gpu
 
 ReadArray = Callable[..., Floats]  # given a name and a shape, in which -1 is any length; raises unless they fit
 
@@ -18,7 +19,7 @@ class Training:
     decay: float = 1.5e-3  # the penalty on the squared weights, for each sample
     steps: int = 20
     members: Sequence[Ints | slice] = (slice(None),)  # the rows that each member learns from
-    gpu: str = ""  # a torch device
+    gpu: Gpu = field(default_factory=Gpu)
     draft: bool = False  # it will only be compared with others, so it may be rough
 
 

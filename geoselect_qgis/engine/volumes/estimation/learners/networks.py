@@ -1,6 +1,7 @@
 """The paper's learner: small networks on standardised features."""
 
 from dataclasses import astuple, dataclass, fields
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -45,7 +46,8 @@ class Networks:
         scaled_input = Standardiser.learn(inputs)
         scaled_target = Standardiser.learn(targets, together=True)
         samples = [(scaled_input(inputs)[rows], scaled_target(targets)[rows]) for rows in training.members]
-        members = [fit_network(x, y, training.decay * len(x), training.steps, rng, training.gpu) for x, y in samples]
+        fits = [partial(fit_network, x, y, training.decay * len(x), training.steps, rng) for x, y in samples]
+        members = [training.gpu.run(fit) for fit in fits]
         return cls(scaled_input, scaled_target, tuple(members))
 
     def predict(self, inputs: Floats) -> Floats:

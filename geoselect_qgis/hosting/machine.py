@@ -1,0 +1,93 @@
+"""This machine, and the build of torch that suits it."""
+
+import csv
+import platform
+import shutil
+import subprocess  # nosec B404
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .programs import NO_WINDOW
+
+OLDEST_MACOS_FOR_TORCH = 14
+
+
+class Card(NamedTuple):
+    name: str
+    capability: float  # NVIDIA's compute capability
+    driver: int  # its major version
+
+
+class CudaBuild(NamedTuple):
+    name: str
+    oldest_card: float
+    newest_card: float
+    oldest_driver: int
+
+
+# The newest first. The cards are those that the pinned torch lists in torch/cuda/__init__.py.
+CUDA_BUILDS = (CudaBuild("cu130", 7.5, 12.9, 580), CudaBuild("cu126", 5.0, 9.0, 560))
+
+
+def cards_in(report: str) -> list[Card]:
+    """From nvidia-smi's rows of name, compute capability and driver."""
+    cards = []
+    for row in csv.reader(report.splitlines(), skipinitialspace=True):
+        with suppress(ValueError):
+            name, capability, driver = row
+            cards.append(Card(name, float(capability), int(driver.partition(".")[0])))
+    return cards
+
+
+def nvidia_card() -> Card | None:
+    """The newest, which is the one that CUDA takes first."""
+    if not (program := shutil.which("nvidia-smi")):
+        return None
+    command = [program, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+    with suppress(OSError, subprocess.SubprocessError):
+        report = subprocess.check_output(  # nosec B603
+            command, stdin=subprocess.DEVNULL, timeout=20, errors="replace", creationflags=NO_WINDOW
+        )
+        return max(cards_in(report), key=lambda card: card.capability, default=None)
+    return None
+
+
+def build_for(card: Card | None) -> tuple[str, str]:
+    """torch's build, and for "cpu", why no other."""
+    if card is None:
+        return "cpu", "No NVIDIA card with a recent driver was found."
+    fitting = [build for build in CUDA_BUILDS if build.oldest_card <= card.capability <= build.newest_card]
+    if not fitting:
+        return "cpu", f"torch has no kernels for the {card.name}."
+    for build in fitting:
+        if card.driver >= build.oldest_driver:
+            return build.name, ""
+    return "cpu", f"The {card.name} needs NVIDIA's driver {fitting[-1].oldest_driver} or later, and has {card.driver}."
+
+
+@dataclass(frozen=True)
+class Machine:
+    system: str  # as in sys.platform
+    arm: bool = False
+    macos: int = 0  # its major version
+
+    @classmethod
+    def here(cls) -> "Machine":
+        if sys.platform == "darwin":
+            # An Intel QGIS under Rosetta is told that it runs on Intel, but the kernel's own name is true.
+            darwin = int(platform.release().partition(".")[0])
+            return cls("darwin", "ARM64" in platform.version(), darwin - 9)
+        # Windows on Arm runs Intel programs, and has too few wheels of its own.
+        return cls(sys.platform, sys.platform != "win32" and platform.machine() == "aarch64")
+
+    def lacking_parts(self) -> dict[str, str]:
+        """The parts of the environment whose packages are not published for it, and why."""
+        if self.system != "darwin":
+            return {}
+        if not self.arm:
+            return {"networks": "torch is not made for Intel Macs", "geosoft": "Numba is not made for Intel Macs"}
+        if self.macos < OLDEST_MACOS_FOR_TORCH:
+            return {"networks": f"torch needs macOS {OLDEST_MACOS_FOR_TORCH} or later"}
+        return {}

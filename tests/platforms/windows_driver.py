@@ -1,0 +1,93 @@
+"""Runs in a Windows Python that stands in for QGIS's: it has numpy and scipy, and no torch. Prints what happened."""
+
+import json
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from geoselect_qgis.engine import CancelledError, InputError, Progress
+from geoselect_qgis.engine.maps.jobs import TrainingData, train_on_everything
+from geoselect_qgis.engine.maps.settings import Training
+from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.files.staging import Caller, called_by, staged
+from geoselect_qgis.hosting import packages
+from geoselect_qgis.hosting.building import build_environment
+from geoselect_qgis.hosting.home import read_choice
+from geoselect_qgis.hosting.interpreter import engine_in
+from geoselect_qgis.hosting.machine import Machine
+from geoselect_qgis.hosting.order import Order
+
+FOLDER = Path(sys.argv[2])
+HOME = FOLDER / "profile"
+
+
+def build(base, wheels):
+    order = Order(Machine.here(), ["inversion"], base=base, wheels=Path(wheels))
+    try:
+        build_environment(HOME, FOLDER / ("long" * 20), order, False, {}, Progress())
+    except InputError as error:
+        refusal = str(error)
+    python = build_environment(HOME, FOLDER / "GeoSelect", order, False, {}, Progress()).python
+    with engine_in(python):
+        return {
+            "python": python,
+            "refusal": refusal,
+            "versions": packages.versions(),
+            **packages.proven_device()._asdict(),
+        }
+
+
+def job(ending):
+    engines = []
+
+    def watch(event):
+        if event[0] == "progress" and event[1] > 0.05 and not engines:
+            engines.extend(psutil.Process().children(recursive=True))
+            if ending == "crash":
+                [each for each in engines if each.name() == "python.exe"][-1].kill()
+        return not (engines and ending == "cancel")
+
+    region = synthetic_region(Plan({"a": 1, "b": 2}, {"b": "ring"}, (110, 120), deposits=18, strength=2), 0)
+    data = TrainingData(*region.labelled(), Training(members=2, epochs=1), 0)
+    try:
+        with engine_in(read_choice(HOME).python, always=False):
+            outcome = sorted(train_on_everything(data, Progress(watch)).learners)
+    except (CancelledError, InputError) as error:
+        outcome = f"{type(error).__name__}: {error}"
+    pythons = [each for each in engines if each.is_running() and each.name() == "python.exe"]
+    return {"outcome": outcome, "started": len(engines), "left": len(psutil.wait_procs(pythons, 20)[1])}
+
+
+def replace_what_is_held():
+    """Python opens a file as GDAL does: others may read and write it, but not rename or delete it."""
+    outputs = [FOLDER / "carte é.tif", FOLDER / "incertitude.tif"]
+    started = []
+
+    def write(text):
+        with staged(*outputs) as paths:
+            started.append(text)
+            for path in paths:
+                path.write_text(text)
+
+    @contextmanager
+    def closing(files):
+        nonlocal held
+        held.close()
+        yield
+        held = outputs[1].open()
+
+    write("first")
+    held = outputs[1].open()
+    try:
+        write("refused")
+    except InputError as error:
+        refusal = str(error)
+    with called_by(Caller(closing=closing)):
+        write("second")
+    left = [path.name for path in FOLDER.glob(".geoselect-*")]
+    return {"refusal": refusal, "started": started, "seen": [outputs[0].read_text(), held.read()], "left": left}
+
+
+print("ANSWER", json.dumps(globals()[sys.argv[1]](*sys.argv[3:])))
