@@ -46,6 +46,7 @@ PACKAGES = (
     Package("numpy", "numpy", "core"),
     Package("scipy", "scipy", "core"),
     Package("matplotlib", "matplotlib", "core"),
+    Package("charset_normalizer", "charset-normalizer", "core"),
     Package("torch", "torch", "networks"),
     Package("sklearn", "scikit-learn", "core"),
     Package("pymoo", "pymoo", "core"),

@@ -14,12 +14,14 @@ from ..engine.arrays import Window, windows
 from ..engine.evidence.classes import POOLED, common_classes, indicators
 from ..engine.evidence.layers import Layer, group_members
 from ..files.rasters.aligned import Aligned
-from ..files.rasters.common_grid import common_grid, footprint, overlap
+from ..files.rasters.common_grid import common_grid, footprints, overlap
+from ..files.rasters.contents import holds_classes, variables_of
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid, same_crs
 from ..files.rasters.names import layer_names, raster_names
 from ..files.rasters.raster import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
 from ..files.rasters.stack import band_layers, group_name, made_unique, matches
+from ..files.rasters.study_grid import StudyGrid
 from ..files.staging import FilePath, staged, workspace
 from .settings import Assembly
 
@@ -55,7 +57,7 @@ def assemble_stack(
 ) -> tuple[Layer, ...]:
     """Bring rasters of any CRS, extent and cell size onto one grid, as named layers in groups.
 
-    Values keep their units. A raster of class codes must be named in `settings`, or its codes are interpolated.
+    Values keep their units. A raster of class codes is known by its colour or attribute table, or from `settings`.
 
     Parameters
     ----------
@@ -83,20 +85,26 @@ def assemble_stack(
     ['gravity', 'magnetics', 'magnetics']
     """
     require_geotiff(output)
-    sources = _distinct([*inputs, *settings.categorical])
+    sources = _distinct([*inputs, *settings.categorical, *settings.continuous])
     if not sources:
         raise InputError("No evidence rasters were given.")
     if settings.cell_size is not None and not settings.cell_size > 0:
         raise InputError(f"The cell size must be above zero, not {settings.cell_size:g}.")
-    reference = None if settings.grid is None else Raster(settings.grid, settings.crs)
+    reference = None
+    if settings.grid is not None:
+        is_evidence = _identity(RasterSource.of(settings.grid)) in map(_identity, sources)
+        reference = StudyGrid(settings.grid, settings.crs, is_evidence)
     rasters = [Raster(source, settings.crs or (reference.grid.crs if reference else "")) for source in sources]
     target = _target_grid(rasters, reference, settings.crs, settings.cell_size)
     height, width = target.cell_size
     progress.info(f"The grid has {target.shape[1]} × {target.shape[0]} cells of {width:g} × {height:g} map units.")
-    categorical = {_identity(RasterSource.of(source)) for source in settings.categorical}
-    bands = _name_bands(rasters, settings.groups, categorical, progress)
+    coded = [raster for raster in rasters if _holds_classes(raster, settings, progress)]
+    bands = _name_bands(rasters, settings.groups, coded, progress)
     with staged(output, inputs=[*sources, settings.grid]) as (path,), ExitStack() as files:
         layers = _write(bands, target, reference, path, files, temporary, progress)
+    for raster in rasters:
+        if codes := ", ".join(f"{code:.10g}" for code in sorted(raster.undeclared_nodata)):
+            progress.info(f"In '{raster.name}', {codes} is taken for no value.")
     for group, members in group_members(layers).items():
         progress.info(f"Group '{group}' has {len(members)} layer{'s' * (len(members) > 1)}.")
     return layers
@@ -104,16 +112,18 @@ def assemble_stack(
 
 def is_stack(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
     """Whether assembling would only copy the one input."""
-    if len(inputs) != 1 or any(vars(settings).values()):
+    if len(_distinct(inputs)) != 1 or any(vars(settings).values()):
         return False
-    raster = Raster(inputs[0])
+    raster = Raster(_distinct(inputs)[0])
+    if holds_classes(raster, 0):
+        return False
     names = [layer.name for layer in band_layers(raster, raster.name).values()]
     return len(set(names)) == len(names)
 
 
 def keeps_its_grid(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
     """Whether there is one input, and nothing but a cell size stands between it and the output's grid."""
-    sources = _distinct([*inputs, *settings.categorical])
+    sources = _distinct([*inputs, *settings.categorical, *settings.continuous])
     if len(sources) != 1 or settings.grid is not None:
         return False
     return not settings.crs or same_crs(Raster(sources[0], settings.crs).grid.crs, settings.crs)
@@ -125,9 +135,20 @@ def _identity(source: RasterSource) -> Path:
 
 def _distinct(rasters: Sequence[RasterLike]) -> list[RasterSource]:
     sources: dict[Path, RasterSource] = {}
-    for source in map(RasterSource.of, rasters):
+    for source in chain.from_iterable(variables_of(RasterSource.of(raster)) for raster in rasters):
         sources.setdefault(_identity(source), source)
     return list(sources.values())
+
+
+def _holds_classes(raster: Raster, settings: Assembly, progress: Progress) -> bool:
+    for named, answer in ((settings.categorical, True), (settings.continuous, False)):
+        if _identity(raster.source) in map(_identity, _distinct(named)):
+            return answer
+    if found := holds_classes(raster, 0):
+        progress.info(
+            f"'{raster.name}' has a table of its codes, which are taken as classes. CONTINUOUS overrules that."
+        )
+    return found
 
 
 def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, cell_size: float | None) -> Grid:
@@ -142,7 +163,7 @@ def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, 
                 raise InputError(f"'{raster.name}' does not overlap the grid '{reference.name}'.")
         return reference.grid
     crs = crs or rasters[0].grid.crs
-    boxes = [(points.min(0), points.max(0)) for points in (footprint(r.grid, crs, r.name) for r in rasters)]
+    boxes = [(points.min(0), points.max(0)) for points in footprints(rasters, crs)]
     touching = [sum((low < end).all() and (start < high).all() for start, end in boxes) for low, high in boxes]
     if len(rasters) > 1 and min(touching) <= 1:
         alone = [raster.name for raster, count in zip(rasters, touching, strict=True) if count <= 1]
@@ -152,10 +173,11 @@ def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, 
 
 
 def _name_bands(
-    rasters: Sequence[Raster], groups: Sequence[tuple[str, str]], categorical: Collection[Path], progress: Progress
+    rasters: Sequence[Raster], groups: Sequence[tuple[str, str]], categorical: Collection[Raster], progress: Progress
 ) -> list[_Band]:
     bands = []
     owners = []
+    in_its_own_group = []
     used = set()
     for raster, name in zip(rasters, made_unique(raster_names([raster.source for raster in rasters])), strict=True):
         for index, layer in band_layers(raster, name).items():
@@ -163,19 +185,24 @@ def _name_bands(
             matching = [row for row in groups if any(matches(row[0], candidate) for candidate in names)]
             used.update(matching)
             grouped = replace(layer, group=group_name(matching[0][1])) if matching else layer
-            bands.append(_Band(raster, index, grouped, _identity(raster.source) in categorical))
+            bands.append(_Band(raster, index, grouped, raster in categorical))
             owners.append(name)
+            in_its_own_group.append(not matching and group_name(layer.name) == layer.group)
     for pattern, group in groups:
         if (pattern, group) not in used:
             progress.warn(f"The pattern '{pattern}' of group '{group}' matches no layer.")
     unique = layer_names([band.layer.name for band in bands], owners)
-    return [replace(band, layer=replace(band.layer, name=name)) for band, name in zip(bands, unique, strict=True)]
+    named = []
+    for band, name, is_own in zip(bands, unique, in_its_own_group, strict=True):
+        # Two distances of one name, each in a group of that name, are still two groups.
+        named.append(replace(band, layer=Layer(name, group_name(name) if is_own else band.layer.group)))
+    return named
 
 
 def _write(
     bands: Sequence[_Band],
     grid: Grid,
-    reference: Raster | None,
+    reference: StudyGrid | None,
     path: Path,
     files: ExitStack,
     temporary: bool,

@@ -4,13 +4,13 @@ import numpy as np
 
 from ..engine import InputError, Progress
 from ..engine.arrays import Floats, Mask
-from ..engine.evidence.assays import resolve_limits
+from ..engine.evidence.units import METRE
 from ..engine.volumes.estimation.composites import Composites, composite
 from ..engine.volumes.spectral.features import FeatureSet, rock_cells
-from ..files.tables.features import Features
+from ..files.tables.columns import Columns, require_known
+from ..files.tables.roles import Role
 from ..files.vectors import places_of
 from .drillholes import Desurveying
-from .samples import limits_note
 
 MOST_CLASSES = 20  # that are learnt: rarer rock types are pooled
 MOST_NAMES = 200  # in a field of rock types
@@ -19,12 +19,15 @@ TARGETS = ("automatic", "grade", "classes")
 
 
 def composites_of(
-    samples: Features, source: FeatureSet, field: str, hole_field: str, target: str, progress: Progress
+    columns: Columns, source: FeatureSet, field: str, hole_field: str, target: str, progress: Progress
 ) -> Composites:
-    places = places_of(samples, source.crs)
+    samples = columns.table
+    require_known(samples.meanings, [samples])
+    places = places_of(samples, source.crs, columns=columns)
     mesh = source.mesh
     names = [name.casefold() for name in samples.names(hole_field or Desurveying().column(samples, "hole"))]
-    classes, values = _values(samples, field, target, progress)
+    classes, values = _values(columns, field, target, progress)
+    columns.log(progress)
     cells = mesh.cells_at(places)
     inside = (cells >= 0) & rock_cells(source.values).ravel()[cells]
     if not inside.any():
@@ -38,6 +41,8 @@ def composites_of(
     if outside := np.sum(~inside):
         progress.warn(f"{outside:,} of {len(inside):,} samples lie outside the volume or in air, and are left out.")
     kept = inside & ~np.isnan(values)
+    if unknown := np.sum(inside & ~kept):
+        progress.info(f"{unknown:,} samples have no '{field}', and are left out.")
     if len(unnamed := np.flatnonzero(kept & (np.array(names) == ""))):
         row = samples.row(unnamed[0])
         raise InputError(f"'{samples.name}', {row}: the sample has no hole, so it cannot be held out.")
@@ -45,7 +50,7 @@ def composites_of(
         raise InputError(f"The field '{field}' is constant or empty inside the volume, so there is nothing to learn.")
     classes, targets = _indicators(classes, values[kept], progress) if classes else ({}, values[kept, None])
     holes = np.unique(np.array(names)[kept], return_inverse=True)[1]
-    made = composite(mesh, places[kept], holes, targets, _lengths(samples, kept), classes)
+    made = composite(mesh, places[kept], holes, targets, _lengths(columns, kept), classes)
     drilled = holes.max() + 1
     if twins := holes.max() - made.holes.max():
         progress.info(f"{twins} holes run beside another, and are held out with it.")
@@ -53,17 +58,16 @@ def composites_of(
     return made
 
 
-def _values(samples: Features, field: str, target: str, progress: Progress) -> tuple[dict[int, str], Floats]:
+def _values(columns: Columns, field: str, target: str, progress: Progress) -> tuple[dict[int, str], Floats]:
     if target not in TARGETS:
         raise InputError(f"There is no kind of target '{target}', only {', '.join(TARGETS)}.")
-    if target == "grade" or (target == "automatic" and samples.holds_numbers(field)):
-        readings = samples.numbers(field)
-        assay = resolve_limits(field, readings)
+    if target == "grade" or (target == "automatic" and _may_be_a_grade(columns, field)):
+        assay = columns.measurements(field)
         distinct = np.unique(assay.values[~np.isnan(assay.values)])
         if target == "grade" or assay.concentration or len(distinct) > MOST_CODES or (distinct % 1).any():
-            progress.info(f"{limits_note(assay, readings)}. It is taken as a grade.")
+            progress.info(f"'{field}' is taken as a grade.")
             return {}, assay.values
-    classes, values = samples.classes(field)
+    classes, values = columns.table.classes(field)
     if len(classes) > MOST_NAMES:
         raise InputError(f"The field '{field}' has {len(classes):,} different values, too many to be rock types.")
     if all(name.isdigit() and 0 < int(name) < 2**16 and name[0] != "0" for name in classes.values()):
@@ -73,6 +77,11 @@ def _values(samples: Features, field: str, target: str, progress: Progress) -> t
         values = own[np.nan_to_num(values).astype(int)]
     progress.info(f"'{field}' is taken as {len(classes)} rock types.")
     return classes, values
+
+
+def _may_be_a_grade(columns: Columns, field: str) -> bool:
+    """One that looks like a running number was still chosen to be learnt."""
+    return columns.role(field) not in (Role.CLASS, Role.EMPTY)
 
 
 def _indicators(classes: dict[int, str], values: Floats, progress: Progress) -> tuple[dict[int, str], Floats]:
@@ -88,11 +97,12 @@ def _indicators(classes: dict[int, str], values: Floats, progress: Progress) -> 
     return {code: classes[code] for code in codes.tolist()}, (values[:, None] == codes).astype(float)
 
 
-def _lengths(samples: Features, kept: Mask) -> Floats:
+def _lengths(columns: Columns, kept: Mask) -> Floats:
     """Where the intervals are known, a long one counts for more."""
-    columns = [Desurveying().column(samples, end, required=False) for end in ("from", "to")]
-    if all(column and samples.holds_numbers(column) for column in columns):
-        lengths = (samples.numbers(columns[1]).values - samples.numbers(columns[0]).values)[kept]
+    ends = [Desurveying().column(columns.table, end, required=False) for end in ("from", "to")]
+    if all(end and _may_be_a_grade(columns, end) for end in ends):
+        unit = next(filter(None, map(columns.length_unit, ends)), METRE).size
+        lengths = (columns.lengths(ends[1], unit, unit) - columns.lengths(ends[0], unit, unit))[kept]
         if (lengths > 0).any():
             return np.where(lengths > 0, lengths, lengths[lengths > 0].min())
     return np.ones(kept.sum())

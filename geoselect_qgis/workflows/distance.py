@@ -9,7 +9,8 @@ from ..engine.evidence.distances import NearestPiece, short_pieces
 from ..engine.evidence.layers import Layer
 from ..files.rasters.evidence_writer import write_evidence
 from ..files.rasters.geodesy import Geodesy
-from ..files.rasters.raster import Raster, RasterLike, require_geotiff
+from ..files.rasters.raster import RasterLike, require_geotiff
+from ..files.rasters.study_grid import StudyGrid
 from ..files.staging import FilePath, require_writable
 from ..files.vectors import FeaturesLike, as_features, burn, parts_on
 
@@ -56,8 +57,8 @@ def distance_to_features(
     stage = progress.stages(read=1, burn=1, measure=8)
     require_geotiff(output)
     require_writable(output, [features, grid])
-    layer = as_features(features)
-    target = Raster(grid)
+    layer = as_features(features, progress=progress.still)
+    target = StudyGrid(grid)
     cells = target.grid
     geodesy = Geodesy(target.grid, target.name)
     parts = parts_on(layer, cells, stage["read"])

@@ -9,25 +9,19 @@ import numpy as np
 
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
-from ..engine.evidence.assays import resolve_limits
+from ..engine.evidence.assays import Negatives
+from ..engine.evidence.readings import NO_RESULT, is_number
+from ..engine.evidence.units import METRE, without_unit
 from ..engine.volumes.desurvey import directions, offsets_at
+from ..files.tables.columns import Columns, require_known
+from ..files.tables.depths import Depths
 from ..files.tables.features import Features
-from ..files.tables.headings import Placing, bare_heading, column_like
+from ..files.tables.headings import DRILLHOLE, Placing, bare_heading, column_like
+from ..files.tables.roles import MEASURED, Role
 from ..files.vectors import FeaturesLike, as_features, places_of, point_z
 from ..files.volumes.geotiff import flat_crs
-from .samples import limits_note
 
-UNIT = "(m|ft|deg)?"
-# The usual headings, in lower case without punctuation. Earlier patterns win.
-USUAL = {
-    "hole": ("(bh|dh|ddh|hole|drillhole|borehole)(id|no|num|number|name)?", "(well|site|collar)(id|name)?", "id|name"),
-    "depth": (f"(at|depth|md|surveydepth|measureddepth|atdepth|depthat){UNIT}", f"(dist|distance|from){UNIT}"),
-    "dip": (f"dip{UNIT}", f"(inc|incl|inclination|plunge){UNIT}"),
-    "azimuth": (f"(grid|utm)?(az|azi|azm|azim|azimuth|brg|bearing)(grid|utm)?{UNIT}", "(true)?azi(muth)?(true)?"),
-    "from": (f"(depth|samp|sample|geol|m)?from(depth)?{UNIT}", f"(start|top)(depth)?{UNIT}"),
-    "to": (f"(depth|samp|sample|geol|m)?to(depth)?{UNIT}", f"(end|bottom|base)(depth)?{UNIT}"),
-}
-FOOT = 0.3048
+NO_POSITION = (-99, -999, -999.9, -999.99, 9999, 99999, 999999)
 SURVEY_KEYS = ("hole", "dip")  # the two columns by which each table's header is found
 INTERVAL_KEYS = ("hole", "to")
 
@@ -46,6 +40,12 @@ class Desurveying:
         The sign of a hole that goes down: "negative", "positive", or "automatic" for the commoner.
     depth_scale : float
         Map units to a unit of depth: 0.3048 for depths in feet and coordinates in metres.
+    depth_unit : str
+        "m" or "ft", in place of `depth_scale`. Either is only for columns that do not state their own unit.
+    negatives : bool or "missing", optional
+        Whether -2 means "below 2", is a reading, or stands for no result. By default, decided for each column.
+    meanings : mapping of str to str
+        What columns are, by heading, as in the parameter COLUMNS.
 
     Examples
     --------
@@ -57,17 +57,20 @@ class Desurveying:
     crs: str = ""
     dip_down: str = "automatic"
     depth_scale: float = 1.0
+    depth_unit: str = ""
+    negatives: Negatives = None
+    meanings: Mapping[str, str] = field(default_factory=dict)
 
     def patterns(self, role: str) -> list[re.Pattern[str]]:
         given = bare_heading(self.columns.get(role, ""))
         # The three tables may call their holes differently, so a given name does not rule out the usual ones.
-        usual = USUAL[role] if role == "hole" or not given else ()
+        usual = DRILLHOLE[role] if role == "hole" or not given else ()
         return [re.compile(pattern) for pattern in ([re.escape(given)] if given else []) + list(usual)]
 
     def placing(self, *roles: str) -> Placing:
         """How to find a table's header: by two of its columns, or by the collars' coordinates."""
         keys = tuple((role, re.compile("|".join(each.pattern for each in self.patterns(role)))) for role in roles)
-        return Placing(self.crs, self.columns.get("x", ""), self.columns.get("y", ""), True, keys)
+        return Placing(self.crs, self.columns.get("x", ""), self.columns.get("y", ""), True, keys, self.meanings)
 
     def column(self, table: Features, role: str, required: bool = True) -> str:
         found = next(filter(None, (column_like(table.columns, each) for each in self.patterns(role))), "")
@@ -115,17 +118,23 @@ def desurvey_drillholes(
     ['HoleID', 'From', 'To', 'Au_gpt', 'Rock']
     """
     stage = progress.stages(read=2, place=5, columns=3)
-    collar_table = as_features(collars, settings.placing())
-    table = as_features(intervals, settings.placing(*INTERVAL_KEYS))
+    collar_table = as_features(collars, settings.placing(), progress.still)
+    table = as_features(intervals, settings.placing(*INTERVAL_KEYS), progress.still)
+    survey_tables = [] if surveys is None else [as_features(surveys, settings.placing(*SURVEY_KEYS), progress.still)]
+    require_known(table.meanings, [table, collar_table, *survey_tables])
+    of_collars, of_intervals, *of_surveys = (
+        Columns(each, settings.negatives) for each in (collar_table, table, *survey_tables)
+    )
     crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
-    tops = _collars(collar_table, crs, settings)
-    survey_tables = [] if surveys is None else [as_features(surveys, settings.placing(*SURVEY_KEYS))]
-    stations = _stations([*survey_tables, collar_table], settings, progress)
+    tops = _collars(of_collars, crs, settings, progress)
+    depths_in = {each: [settings.column(each.table, "depth")] for each in of_surveys}
+    depths_in[of_intervals] = depth_columns = [settings.column(table, end) for end in ("from", "to")]
+    in_map_units = Depths(collar_table, crs, depths_in, settings.depth_unit, settings.depth_scale)
+    stations = _stations([*of_surveys, of_collars], in_map_units, settings, progress)
     hole_column = settings.column(table, "hole")
-    depth_columns = [settings.column(table, end) for end in ("from", "to")]
     names = table.names(hole_column)
-    spans = np.column_stack([_depths(table, each, settings) for each in depth_columns])
-    filled = (np.array(names) != "") | ~np.isnan(spans).all(1)  # a row of units has neither
+    spans = np.column_stack(in_map_units(of_intervals, *depth_columns))
+    filled = (np.array(names) != "") | ~np.isnan(spans).all(1)
     if len(wrong := np.flatnonzero(filled & ~((spans[:, 0] >= 0) & (spans[:, 1] >= spans[:, 0])))):
         where = f"'{table.name}', {table.row(wrong[0])}, hole '{names[wrong[0]]}'"
         raise InputError(f"{where}: FROM and TO must be depths, FROM the lesser.")
@@ -158,9 +167,14 @@ def desurvey_drillholes(
     spelling = {row: names[rows[0]] for rows in holes.values() for row in rows}
     columns: dict[str, Sequence[object]] = {}
     for name, _ in stage["columns"].each(table.columns):
-        cells = [spelling[row] for row in range(len(names))] if name == hole_column else _cells(table, name, progress)
+        if name == hole_column:
+            cells: Sequence[object] = [spelling[row] for row in range(len(names))]
+        else:
+            cells = _cells(of_intervals, name, name in depth_columns)
         columns[name] = [cells[row] for row in kept.tolist()]
-    progress.info(f"Placed {len(kept):,} intervals in {len(holes.keys() & tops.keys())} holes.")
+    of_intervals.log(progress)
+    left_out = f", and left out {len(names) - len(kept):,}" if len(kept) < len(names) else ""
+    progress.info(f"Placed {len(kept):,} intervals in {len(holes.keys() & tops.keys())} holes{left_out}.")
     return Features(table.name, [point_z(*place) for place in places[kept].tolist()], crs, columns)
 
 
@@ -175,14 +189,17 @@ def _rows_by_hole(names: Iterable[str]) -> dict[str, list[int]]:
     return rows
 
 
-def _depths(table: Features, column: str, settings: Desurveying) -> Floats:
-    if settings.depth_scale == 1 and re.search(r"(?<![a-z])(ft|feet)\W*$", column.casefold()):
-        raise InputError(f"'{column}' of '{table.name}' is in feet, so choose the unit of depth.")
-    return table.numbers(column).values * settings.depth_scale
-
-
-def _collars(table: Features, crs: str, settings: Desurveying) -> dict[str, Floats]:
-    places = places_of(table, crs, settings.columns.get("z", ""))
+def _collars(columns: Columns, crs: str, settings: Desurveying, progress: Progress) -> dict[str, Floats]:
+    table = columns.table
+    places = places_of(table, crs, settings.columns.get("z", ""), columns=columns)
+    # A mine's workings can lie at such a level, but not exactly, and not on their own.
+    for axis in places.T:
+        others = axis[~np.isin(axis, NO_POSITION) & ~np.isnan(axis)]
+        axis[np.isin(axis, [code for code in NO_POSITION if not (np.abs(others - code) < 0.2 * abs(code)).any()])] = (
+            np.nan
+        )
+    if len(unplaced := np.flatnonzero(np.isnan(places).any(1))):
+        progress.warn(f"'{table.name}': {len(unplaced)} collars, such as {table.row(unplaced[0])}, lack X, Y or Z.")
     names = table.names(settings.column(table, "hole"))
     tops = {}
     for key, rows in _rows_by_hole(names).items():
@@ -194,21 +211,31 @@ def _collars(table: Features, crs: str, settings: Desurveying) -> dict[str, Floa
     return tops
 
 
-def _stations(tables: Sequence[Features], settings: Desurveying, progress: Progress) -> dict[str, Floats]:
+def _stations(
+    tables: Sequence[Columns], in_map_units: Depths, settings: Desurveying, progress: Progress
+) -> dict[str, Floats]:
     """By hole, rows of depth, dip below the horizontal and azimuth. The collars serve holes that have no survey."""
     stations: dict[str, Floats] = {}
-    for table in tables:
-        of_collars = table is tables[-1]
+    for columns in tables:
+        table = columns.table
+        of_collars = columns is tables[-1]
         dip, azimuth = (settings.column(table, role, not of_collars) for role in ("dip", "azimuth"))
         if not (dip and azimuth):
             continue
         names = table.names(settings.column(table, "hole"))
         dips = table.numbers(dip).values
-        depths = np.zeros(len(names)) if of_collars else _depths(table, settings.column(table, "depth"), settings)
+        depths = np.zeros(len(names)) if of_collars else in_map_units(columns, settings.column(table, "depth"))[0]
         if len(wrong := np.flatnonzero(np.abs(dips) > 90.001)):
             raise InputError(f"'{table.name}', {table.row(wrong[0])}: a dip of {dips[wrong[0]]:g}° is beyond vertical.")
         azimuths = table.numbers(azimuth).values
-        azimuths[np.isnan(azimuths) & (np.abs(dips) == 90)] = 0
+        azimuths[~(np.abs(azimuths) <= 360) & (np.abs(dips) == 90)] = 0
+        if len(wrong := np.flatnonzero(np.abs(azimuths) > 360)):
+            where = f"'{table.name}', {table.row(wrong[0])}, field '{azimuth}'"
+            raise InputError(f"{where}: {azimuths[wrong[0]]:g}° is no azimuth, so mend it or leave it blank.")
+        if len(wrong := np.flatnonzero(depths < 0)):
+            raise InputError(
+                f"'{table.name}', {table.row(wrong[0])}: a depth of {depths[wrong[0]]:g} is above the collar."
+            )
         rows = np.column_stack([depths, dips * _down_sign(table, dip, dips, settings, progress), azimuths])
         if not of_collars and len(blank := np.flatnonzero(np.isnan(rows).any(1))):
             holes = _listed(list(dict.fromkeys(names[row] for row in blank)))
@@ -242,16 +269,21 @@ def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying
     return sign
 
 
-def _cells(table: Features, name: str, progress: Progress) -> Sequence[object]:
-    """Assays as numbers, and names and codes as text."""
-    if not table.holds_numbers(name) or re.search(r"(?i)samp.*(id|no|num)|date|batch|^sample$", name):
-        return [text or None for text in table.names(name)]
-    try:
-        readings = table.numbers(name)
-    except InputError as error:
-        progress.warn(f"{error} That column is kept as text.")
-        return [text or None for text in table.texts(name)]
-    assay = resolve_limits(name, readings)
-    if assay.below.any() or assay.above.any() or np.isnan(assay.values).any():
-        progress.info(f"{limits_note(assay, readings)}.")
-    return [None if value != value else value for value in assay.values.tolist()]
+def _cells(columns: Columns, name: str, is_depth: bool) -> Sequence[object]:
+    """Assays as numbers. Names, codes and any other column that has words in it stay text."""
+    table = columns.table
+    role = columns.role(name)
+    if is_depth:
+        unit = columns.length_unit(name) or METRE
+        return _plain(Columns(table).lengths(name, unit.size, unit.size))
+    if role is Role.CONCENTRATION:
+        return _plain(columns.measurements(name).values)
+    texts = table.names(name)
+    numbers = (is_number(without_unit(text)[0]) or NO_RESULT.fullmatch(text) for text in set(texts))
+    if role in (*MEASURED, Role.COORDINATE) and all(numbers):
+        return _plain(columns.measurements(name).values)
+    return [text or None for text in texts]
+
+
+def _plain(values: Floats) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]

@@ -13,8 +13,10 @@ from ..engine.evidence.classes import POOLED, common_classes, indicators
 from ..engine.evidence.layers import Layer
 from ..engine.evidence.readings import is_number
 from ..files.rasters.evidence_writer import no_overlap, write_evidence
-from ..files.rasters.raster import Raster, RasterLike, require_geotiff
+from ..files.rasters.raster import RasterLike, require_geotiff
+from ..files.rasters.study_grid import StudyGrid
 from ..files.staging import FilePath, require_writable
+from ..files.tables.columns import Columns
 from ..files.tables.features import Features
 from ..files.vectors import FeaturesLike, as_features, burn, parts_on
 
@@ -76,8 +78,8 @@ def rasterize_geology(
     stage = progress.stages(read=20, burn=20, count=5, write=55)
     require_geotiff(output)
     require_writable(output, [polygons, grid])
-    layer = as_features(polygons)
-    target = Raster(grid)
+    layer = as_features(polygons, progress=progress.still)
+    target = StudyGrid(grid)
     names = list({name.casefold(): name for name in (*fields, *class_fields)}.values())
     if not names:
         raise InputError(f"No fields of '{layer.name}' were chosen.")
@@ -111,6 +113,7 @@ def _plan(layer: Features, name: str, as_classes: bool, cells: Ints, progress: P
     if not areas:
         raise InputError(f"The field '{name}' of '{layer.name}' is empty all over the grid.")
     filled = list(filter(None, texts))
+    as_classes = as_classes or Columns(layer).named_as_classes(name)
     if not as_classes and sum(map(is_number, filled)) >= NUMERIC_SHARE * len(filled):
         values = layer.numbers(name).values
         progress.info(f"'{name}' is one layer of values, and is unknown for {np.isnan(values).sum()} polygons.")

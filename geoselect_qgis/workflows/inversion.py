@@ -13,6 +13,7 @@ from ..engine.inversion.meshes import Meshing
 from ..engine.inversion.results import Inverted
 from ..engine.inversion.surveys import InducingField
 from ..engine.volumes.meshes import Volume
+from ..files.rasters.grid import metres_in
 from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged_where_given
 from ..files.surveys.anomalies import Observations, read_anomalies
@@ -60,6 +61,7 @@ def invert_magnetics(
     inducing: Mapping[str, float] | None = None,
     field: str = "",
     error_field: str = "",
+    meanings: Mapping[str, str] | None = None,
     guide: RasterLike | None = None,
     sensitivity: FilePath | None = None,
     report: FilePath | None = None,
@@ -87,6 +89,8 @@ def invert_magnetics(
         The column of anomalies, for points. By default, a usual name.
     error_field : str
         The column of their standard deviations, in nT. By default, a usual name.
+    meanings : mapping of str to str, optional
+        What a table's columns are, by heading, as in the parameter COLUMNS.
     guide : raster, optional
         A volume on any mesh, at whose edges the result may change sharply.
     sensitivity : path, optional
@@ -113,7 +117,7 @@ def invert_magnetics(
     """
     stage = progress.stages(invert=97, write=3)
     require_geotiff(*filter(None, (output, sensitivity)))
-    survey, stated, crs = read_anomalies(observations, setting.crs, field, error_field, progress)
+    survey, stated, crs = read_anomalies(observations, setting.crs, field, error_field, meanings or {}, progress)
     if stated is None and len(inducing or {}) < 3:
         raise InputError(f"'{survey.name}' gives no inducing field, so set INCLINATION, DECLINATION and STRENGTH.")
     given = dict(inducing or {})
@@ -188,16 +192,16 @@ def invert_dc_ip(
     require_geotiff(*filter(None, (resistivity, chargeability, sensitivity)))
     if bool(ip) != bool(chargeability):
         raise InputError("IP readings and an output for their chargeability go together, so give both or neither.")
-    voltages, _ = read_electrical(Path(dc))
+    voltages, _ = read_electrical(Path(dc), progress)
     crs = flat_crs(setting.crs, Path(dc).name)
-    charges, secondary = read_electrical(Path(ip)) if ip else (None, False)
+    charges, secondary = read_electrical(Path(ip), progress) if ip else (None, False)
     if charges and np.array_equal(charges.values, voltages.values):
         raise InputError(f"'{charges.name}' holds the DC readings again, and not IP readings.")
     topography = read_topography(setting.topography, crs, voltages.places[:, 2]) if setting.topography else None
     inputs = [dc, ip, setting.mesh, setting.topography]
     with staged_where_given(resistivity, chargeability, sensitivity, report, inputs=inputs) as paths:
         settings = replace(settings, meshing=setting.meshing(settings.meshing))
-        results = invert_voltages(voltages, charges, secondary, topography, settings, stage["invert"])
+        results = invert_voltages(voltages, charges, secondary, topography, settings, stage["invert"], metres_in(crs))
         volumes = {
             resistivity: results[0].volume,
             chargeability: results[-1].volume,

@@ -79,7 +79,7 @@ def label_occurrences(
     stage = progress.stages(place=5, coverage=45, divide=40, write=10)
     require_geotiff(output)
     opened = Stack(stack)
-    deposits = as_features(occurrences)
+    deposits = as_features(occurrences, progress=progress.still)
     patch = interim = None
     if settings.patch_size is not None:
         patch = ground_metres(settings.patch_size, "patch size", opened, bare_is_metres=False)
@@ -138,7 +138,7 @@ def _add_barren(sites: Sites, barren: FeaturesLike | None, stack: Stack, ground:
     """A hole is a site with no weight."""
     if barren is None:
         return sites
-    layer = as_features(barren)
+    layer = as_features(barren, progress=progress.still)
     holes = sites_on(layer, stack.grid, progress)[0]
     holes = holes.where(ground[holes.cells])
     if not len(holes.shares):

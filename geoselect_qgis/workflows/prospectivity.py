@@ -88,12 +88,12 @@ def map_prospectivity(
     stage = progress.stages(assemble=6, label=4, search=83, predict=7)
     maps = (prospectivity, uncertainty, applicability, attribution)
     require_geotiff(*filter(None, [*maps, held_out]))
-    deposits = as_features(occurrences)
+    deposits = as_features(occurrences, progress=progress.still)
     if assembly.cell_size and keeps_its_grid(inputs, assembly):
         # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
         labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
         assembly = replace(assembly, cell_size=None)
-    read = [*inputs, *assembly.categorical, assembly.grid, occurrences, effort, *compare]
+    read = [*inputs, *assembly.categorical, *assembly.continuous, assembly.grid, occurrences, effort, *compare]
     with staged_where_given(*maps, held_out, model, selection, report, inputs=read) as paths, ExitStack() as files:
         scratch = workspace(paths[prospectivity])
         if is_stack(inputs, assembly):

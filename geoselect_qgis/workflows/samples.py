@@ -1,30 +1,29 @@
 """A table of assays or readings as a layer for each column."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Ints, Window, cell_centres
-from ..engine.evidence.assays import Assay, levelled, resolve_limits, transformed
-from ..engine.evidence.gridding import NEIGHBOURS, Gridder, column_sets, merged, sample_spacing
+from ..engine.evidence.assays import Negatives, levelled, transformed
+from ..engine.evidence.gridding import NEIGHBOURS, Gridder, column_sets, merged, search_radii
 from ..engine.evidence.layers import Layer
-from ..engine.evidence.readings import Readings, is_number
 from ..files.rasters.evidence_writer import no_overlap, write_evidence
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid
-from ..files.rasters.raster import Raster, RasterLike, require_geotiff
+from ..files.rasters.raster import RasterLike, require_geotiff
+from ..files.rasters.study_grid import StudyGrid
 from ..files.staging import FilePath, require_writable
+from ..files.tables.columns import Columns, require_known
 from ..files.tables.features import Features
-from ..files.tables.headings import names_a_coordinate
+from ..files.tables.headings import Placing
+from ..files.tables.roles import MEASURED
 from ..files.vectors import FeaturesLike, as_features, parts_on
 
-BOOKKEEPING = re.compile(
-    r"(^|[\W_])(id|fid|no|num|number|zone|date|year|batch|line|code)$|^(sample|site|object|hole|station)(id|no|num|number)?$"
-)
-RADIUS_IN_SPACINGS = 1.2
+NEAR_SAMPLES = 12  # the ground that is gridded reaches well past this many of the nearest
+ELSEWHERE = 500_000  # metres from the grid, beyond which a sample is misplaced or of another survey
 SAME_SITE = 1e-3  # of a cell
 WORDING = {"none": "not transformed", "log": "as log10", "clr": "as a centred log-ratio"}
 
@@ -42,10 +41,12 @@ class Gridding:
         The field that names each sample's campaign. Campaigns are brought to one median.
     max_distance : float, optional
         Ground metres from a sample, beyond which a cell is empty. By default a little over the samples' spacing.
-    negatives_are_limits : bool, optional
-        Whether -2 means "below 2". By default, decided for each column.
+    negatives_are_limits : bool or "missing", optional
+        Whether -2 means "below 2", is a reading, or stands for no result. By default, decided for each column.
     group : str
         Of the layers. By default, the name of the samples.
+    meanings : mapping of str to str
+        What columns are, by heading, as in the parameter COLUMNS.
 
     Examples
     --------
@@ -56,8 +57,9 @@ class Gridding:
     transform: str = "automatic"
     level_by: str = ""
     max_distance: float | None = None
-    negatives_are_limits: bool | None = None
+    negatives_are_limits: Negatives = None
     group: str = ""
+    meanings: Mapping[str, str] = field(default_factory=dict)
 
 
 def grid_samples(
@@ -101,33 +103,43 @@ def grid_samples(
     stage = progress.stages(place=1, read=2, neighbours=1, write=6)
     require_geotiff(output)
     require_writable(output, [samples, grid])
-    layer = as_features(samples)
-    target = Raster(grid)
+    layer = as_features(samples, Placing(meanings=settings.meanings), progress.still)
+    target = StudyGrid(grid)
     geodesy = Geodesy(target.grid, target.name)
-    positions, owners = _positions(layer, target.grid, stage["place"])
-    names = list(dict.fromkeys(fields)) or _measurements(layer, settings.level_by)
-    table = _values(layer, names, owners, settings, stage["read"])
-    sites = _merge_sites(np.column_stack([positions, table]), progress)
-    positions, table = np.hsplit(sites, [2])
+    require_known(layer.meanings, [layer])
+    columns = Columns(layer, settings.negatives_are_limits)
     cell = geodesy.cell_metres()
+    positions, owners = _positions(layer, target.grid, stage["place"])
+    beyond = np.linalg.norm((positions - positions.clip(0, target.grid.shape)) * cell, axis=1)
+    reach = _reach(beyond, np.hypot(*np.multiply(target.grid.shape, cell)), settings.max_distance or 0)
+    kept = beyond <= max(reach, ELSEWHERE)
+    if far := np.flatnonzero(beyond > reach).tolist():
+        where = f"such as {layer.row(owners[far[0]])}, lie far off the grid"
+        progress.warn(f"{len(far):,} of the {len(owners):,} samples of '{layer.name}', {where}, and are left out.")
+    names = list(dict.fromkeys(fields)) or _measurements(columns, settings.level_by)
+    table = _values(columns, names, owners[kept], bool(fields), settings, stage["read"])
+    sites = _merge_sites(np.column_stack([positions[kept], table])[beyond[kept] <= reach], progress)
+    positions, table = np.hsplit(sites, [2])
     places = geodesy.of_points(target.grid.to_map(positions))
     gridders = []
-    for columns, _ in stage["neighbours"].each(column_sets(table)):
-        rows = ~np.isnan(table[:, columns]).all(1) & np.isfinite(places).all(1)
+    for own, _ in stage["neighbours"].each(column_sets(table)):
+        rows = ~np.isnan(table[:, own]).all(1) & np.isfinite(places).all(1)
         if not rows.any():
             raise no_overlap(layer.name, target)
-        radius = settings.max_distance or max(
-            RADIUS_IN_SPACINGS * sample_spacing(positions[rows] * cell), np.hypot(*cell)
-        )
-        which = "" if len(columns) == len(names) else f" of {', '.join(names[column] for column in columns)}"
-        progress.info(f"Cells over {radius:,.0f} m from any sample{which} are left empty.")
-        gridders.append((columns, Gridder(places[rows], table[rows][:, columns], radius)))
+        if settings.max_distance:
+            surveys = [(np.ones(rows.sum(), bool), settings.max_distance)]
+        else:
+            surveys = search_radii(positions[rows] * cell, np.hypot(*cell))
+        which = "" if len(own) == len(names) else f" of {', '.join(names[column] for column in own)}"
+        wider = "".join(f", or {radius:,.0f} m among {chosen.sum():,} sparser ones," for chosen, radius in surveys[1:])
+        progress.info(f"Cells over {surveys[0][1]:,.0f} m from any sample{which}{wider} are left empty.")
+        gridders.append((own, Gridder(places[rows], table[rows][:, own], surveys)))
 
     def values(window: Window) -> Floats:
         centres = geodesy.of_cells(*cell_centres(window))
         gridded = np.empty((len(names), *centres.shape[:2]), np.float32)
-        for columns, gridder in gridders:
-            gridded[columns] = gridder(centres.reshape(-1, 3)).reshape(-1, *centres.shape[:2])
+        for own, gridder in gridders:
+            gridded[own] = gridder(centres.reshape(-1, 3)).reshape(-1, *centres.shape[:2])
         return gridded
 
     layers = [Layer(name, settings.group or layer.name) for name in names]
@@ -146,48 +158,37 @@ def _positions(layer: Features, grid: Grid, progress: Progress) -> tuple[Floats,
     return positions[placed], np.array([part.feature for part in parts])[placed]
 
 
-def _measurements(layer: Features, level_by: str) -> list[str]:
-    names = []
-    for name, cells in layer.columns.items():
-        lowered = name.strip().casefold()
-        placing = name in layer.coordinates or names_a_coordinate(name, layer.columns if not layer.coordinates else ())
-        if not (placing or lowered == level_by.casefold() or BOOKKEEPING.search(lowered)):
-            with_digits = [cell for cell in cells[:: len(cells) // 2000 + 1] if re.search(r"\d", str(cell))]
-            if sum(map(is_number, with_digits)) > len(with_digits) / 2:
-                names.append(name)
+def _reach(beyond: Floats, diagonal: float, max_distance: float) -> float:
+    """How far outside the grid a sample may matter. All in metres; `beyond` is how far outside each lies."""
+    nearest = np.sort(beyond)[min(NEAR_SAMPLES, len(beyond) // 3)]
+    return max(diagonal, max_distance, 3 * float(nearest))
+
+
+def _measurements(columns: Columns, level_by: str) -> list[str]:
+    names = [name for name in columns.with_role(*MEASURED) if name.strip().casefold() != level_by.casefold()]
     if not names:
-        raise InputError(f"'{layer.name}' has no columns of measurements.")
+        raise InputError(f"'{columns.table.name}' has no columns of measurements, so choose FIELDS.")
     return names
 
 
-def _values(layer: Features, names: Sequence[str], owners: Ints, settings: Gridding, progress: Progress) -> Floats:
-    assays = list[Assay]()
-    notes = []
-    for name, _ in progress.each(names):
-        readings = layer.numbers(name)
-        assay = resolve_limits(name, readings.of(owners), settings.negatives_are_limits)
+def _values(
+    columns: Columns, names: Sequence[str], owners: Ints, were_chosen: bool, settings: Gridding, progress: Progress
+) -> Floats:
+    layer = columns.table
+    assays = [columns.measurements(name, owners) for name, _ in progress.each(names)]
+    for assay in assays:
         if np.isnan(assay.values).all():
-            raise InputError(f"The field '{name}' of '{layer.name}' holds no numbers.")
-        notes.append(limits_note(assay, readings))
-        assays.append(assay)
-    table, kinds = transformed(assays, settings.transform)
-    for note, kind in zip(notes, kinds, strict=True):
-        progress.info(f"{note}; {WORDING[kind]}.")
+            raise InputError(f"The field '{assay.name}' of '{layer.name}' holds no numbers.")
+    table, kinds = transformed(assays, settings.transform, were_chosen)
+    for name, kind in zip(names, kinds, strict=True):
+        columns.note(name, WORDING[kind])
+    columns.log(progress)
     if not settings.level_by:
         return table
     campaigns = np.array([text.casefold() for text in layer.texts(settings.level_by)])[owners].tolist()
     progress.info(f"Levelled {len(set(campaigns))} campaigns of '{settings.level_by}' to a common median.")
     by_ratio = [assay.concentration and kind == "none" for assay, kind in zip(assays, kinds, strict=True)]
     return levelled(table, campaigns, by_ratio)
-
-
-def limits_note(assay: Assay, readings: Readings) -> str:
-    words = f" ({', '.join(readings.words[:6])})" if readings.words else ""
-    negative = f", {np.mean(assay.values < 0):.1%} negative and kept" if (assay.values < 0).any() else ""
-    return (
-        f"'{assay.name}': {assay.below.mean():.1%} below detection, {assay.above.mean():.1%} above it, "
-        f"{np.isnan(assay.values).mean():.1%} missing{words}{negative}"
-    )
 
 
 def _merge_sites(rows: Floats, progress: Progress) -> Floats:

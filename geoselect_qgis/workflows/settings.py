@@ -26,6 +26,8 @@ class Assembly:
         The stack's, and that of inputs which have none. By default, the first raster's.
     cell_size : float, optional
         In the CRS's units. By default, the finest input's.
+    continuous : sequence of rasters
+        Rasters of values that have a colour or attribute table, and would be taken for classes. They join the inputs.
 
     Examples
     --------
@@ -41,6 +43,7 @@ class Assembly:
     grid: RasterLike | None = None
     crs: str = ""
     cell_size: float | None = None
+    continuous: Sequence[RasterLike] = ()
 
 
 @dataclass(frozen=True)

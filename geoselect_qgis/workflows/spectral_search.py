@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ..engine import SILENT, InputError, Progress
+from ..engine.evidence.assays import Negatives
 from ..engine.execution.journal import discard
 from ..engine.execution.workers import Cluster
 from ..engine.volumes.estimation.findings import Findings
@@ -15,6 +16,7 @@ from ..engine.volumes.spectral.features import FeatureSet
 from ..files.formats.spectral import read_feature_set, read_volume_model, write_findings, write_volume_model
 from ..files.rasters.raster import require_geotiff
 from ..files.staging import FilePath, staged, staged_where_given
+from ..files.tables.columns import Columns
 from ..files.tables.headings import Placing
 from ..files.vectors import FeaturesLike, as_features
 from ..files.volumes.geotiff import write_volume
@@ -32,6 +34,7 @@ def search_spectral(
     selection: FilePath | None = None,
     report: FilePath | None = None,
     target: str = "automatic",
+    negatives: Negatives = None,
     settings: SpectralSettings = SpectralSettings(),
     journal: FilePath | None = None,
     cluster: Cluster | None = None,
@@ -62,6 +65,8 @@ def search_spectral(
         An HTML file to write.
     target : str
         "grade", "classes", or "automatic" to tell from the field.
+    negatives : bool or "missing", optional
+        Whether -2 means "below 2", is a reading, or stands for no result. By default, the other values decide.
     settings : SpectralSettings
         The recipe, what is held out, and the population and generations of the genetic search.
     journal : path, optional
@@ -92,7 +97,8 @@ def search_spectral(
     """
     stage = progress.stages(search=95, report=5)
     source = read_feature_set(features)
-    composites = composites_of(as_features(samples, Placing(metric=True)), source, field, hole_field, target, progress)
+    columns = Columns(as_features(samples, Placing(metric=True), progress.still), negatives)
+    composites = composites_of(columns, source, field, hole_field, target, progress)
     with staged_where_given(model, selection, report, inputs=[features, samples]) as paths:
         folder = str(journal or "")
         result = search_features(source, composites, field, settings, seed, folder, cluster, stage["search"])

@@ -11,9 +11,10 @@ from scipy.spatial import KDTree
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats, Mask, Window, cell_centres, windows
 from ..engine.decisions.targets import best_ground, ranked_patches
+from ..files.rasters.contents import single_map
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid
-from ..files.rasters.raster import Raster, RasterLike
+from ..files.rasters.raster import Raster, RasterLike, RasterSource
 from ..files.tables.features import Features
 from ..files.vectors import FeaturesLike, area_mask, as_features, outlines, parts_on, sites_on
 
@@ -95,7 +96,7 @@ def extract_targets(
     [1, 2, 3]
     """
     stage = progress.stages(read=2, exclude=1, deposits=1, clear=1, describe=5)
-    raster = Raster(prospectivity)
+    raster = single_map(RasterSource.of(prospectivity))
     grid = raster.grid
     geodesy = Geodesy(raster.grid, raster.name)
     percent = settings.top_percent
@@ -122,7 +123,9 @@ def extract_targets(
     deposits = None
     drilled = np.zeros(grid.shape, bool)
     if occurrences is not None:
-        deposits = _deposits(as_features(occurrences), grid, geodesy, drilled, stage["deposits"])
+        deposits = _deposits(
+            as_features(occurrences, progress=progress.still), grid, geodesy, drilled, stage["deposits"]
+        )
 
     def distances(window: Window, cells: Mask) -> Floats:
         places = geodesy.of_cells(*cell_centres(window))[cells]

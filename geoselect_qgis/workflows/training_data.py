@@ -76,7 +76,7 @@ def _with_effort(labels: Labels, effort: EffortLike, grid: Grid, progress: Progr
     if isinstance(effort, Features) or not (
         isinstance(effort, RasterSource) or str(effort).lower().endswith(RASTER_SUFFIXES)
     ):
-        features = as_features(effort)
+        features = as_features(effort, progress=progress.still)
         places = sites_on(features, grid, progress)[0]
         if not places.count(ground):
             raise InputError(f"The effort '{features.name}' has no places on the labelled ground, so check its CRS.")

@@ -1,18 +1,22 @@
 """Volumes from and to other programs' files."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..engine import SILENT, InputError, Progress
+from ..engine.evidence.assays import Negatives
 from ..engine.volumes.air import above_ground, marked_air
-from ..engine.volumes.meshes import Volume
+from ..engine.volumes.meshes import OHM_METRES, SIEMENS, Volume
 from ..files.rasters.grid import same_crs
 from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
 from ..files.suffixes import TABLE_SUFFIXES
 from ..files.surveys.topography import read_topography
+from ..files.tables.headings import Placing, unit_in
+from ..files.tables.roles import Role, role_by_heading
 from ..files.volumes.block_tables import read_block_table, write_block_table
 from ..files.volumes.geoh5 import read_geoh5, write_geoh5
 from ..files.volumes.geotiff import flat_crs, read_volume, write_volume
@@ -20,6 +24,8 @@ from ..files.volumes.ubc import read_ubc, write_ubc
 from ..files.volumes.vtk import write_vtk
 
 UBC_SUFFIXES = (".mod", ".sus", ".den", ".con", ".res", ".chg", ".msh")
+UBC_UNITS = {".con": SIEMENS, ".res": OHM_METRES}
+MOST_SIEMENS = 3  # sea water's, which a model's median does not reach
 WRITERS = {".geoh5": write_geoh5, ".csv": write_block_table, ".xyz": write_block_table}
 WRITERS |= {".vtk": write_vtk, ".vtr": write_vtk}
 
@@ -34,6 +40,8 @@ def import_volume(
     field: str = "",
     air_value: float | None = None,
     like: RasterLike | None = None,
+    meanings: Mapping[str, str] | None = None,
+    negatives: Negatives = None,
     progress: Progress = SILENT,
 ) -> None:
     """Write another program's model as a volume: a GeoTIFF with a band for each level, top first.
@@ -58,6 +66,10 @@ def import_volume(
         The value that marks air. By default, a usual one such as -100 or 1e-8.
     like : raster, optional
         A volume whose mesh is copied.
+    meanings : mapping of str to str, optional
+        What a table's columns are, by heading, as in the parameter COLUMNS.
+    negatives : bool or "missing", optional
+        Whether -2 in a table means "below 2", is a reading, or stands for no result. By default, the others decide.
     progress : Progress
         Takes the log and the share done, and can cancel.
 
@@ -76,9 +88,18 @@ def import_volume(
     reference = None if like is None else read_volume(like)
     crs = flat_crs(crs, Path(model).name) or (reference.crs if reference else "")
     with staged(output, inputs=[model, mesh, topography, like]) as (path,):
-        volume = replace(_read(Path(model), mesh, field), crs=crs)
+        is_table = mesh is None and Path(model).suffix.lower() in (*TABLE_SUFFIXES, ".dat")
+        if is_table:
+            placing = Placing(metric=True, meanings=meanings or {})
+            volume = read_block_table(Path(model), field, crs, placing, negatives, stage["read"])
+        else:
+            volume = _read(Path(model), mesh, field)
+        volume = replace(volume, crs=crs)
+        # A table leaves air out, unless it is a geophysical model's. A grade of zero is rock in any file.
+        role = role_by_heading(field or volume.name, unit_in(field or volume.name))
+        zero_is_rock = role is Role.CONCENTRATION or (is_table and role is not Role.READING)
         stage["read"].update(1)
-        volume = _without_air(volume, topography, air_value, progress)
+        volume = _without_air(volume, topography, air_value, zero_is_rock, progress)
         if reference:
             require_same_crs([reference, volume])
         target = reference.mesh if reference else volume.mesh.regular()
@@ -91,7 +112,7 @@ def import_volume(
             f"The volume has {target.describe()}. {np.isnan(volume.values).mean():.0%} is air, and the values run from "
             f"{np.nanmin(volume.values):g} to {np.nanmax(volume.values):g}."
         )
-        write_volume(path, volume)
+        write_volume(path, replace(volume, unit=UBC_UNITS.get(Path(model).suffix.lower(), "")))
 
 
 def require_same_crs(volumes: list[Volume]) -> str:
@@ -111,15 +132,15 @@ def _read(model: Path, mesh: FilePath | None, field: str) -> Volume:
         return read_geoh5(model, field)
     if suffix == ".msh":
         raise InputError(f"'{model.name}' is a mesh, so give it as MESH, and the file of values as MODEL.")
-    if mesh is None and suffix in (*TABLE_SUFFIXES, ".xyz", ".dat"):
-        return read_block_table(model, field)
     if mesh is None and not model.with_suffix(".msh").is_file():
         raise InputError(f"The UBC model '{model.name}' needs its MESH.")
     return read_ubc(model, Path(mesh or model.with_suffix(".msh")))
 
 
-def _without_air(volume: Volume, topography: FilePath | None, air_value: float | None, progress: Progress) -> Volume:
-    air, markers = marked_air(volume.values)
+def _without_air(
+    volume: Volume, topography: FilePath | None, air_value: float | None, zero_is_rock: bool, progress: Progress
+) -> Volume:
+    air, markers = marked_air(volume.values, zero_is_rock)
     if air_value is not None:
         air = ~np.isfinite(volume.values) | np.isclose(volume.values, air_value, 1e-6, 0)
         markers = [air_value]
@@ -128,9 +149,21 @@ def _without_air(volume: Volume, topography: FilePath | None, air_value: float |
     if topography is not None:
         corners = np.column_stack([volume.mesh.x[[0, -1]], volume.mesh.y[[0, -1]]])
         air |= above_ground(volume.mesh, read_topography(topography, volume.crs, corners))
-    elif not air.any() and (volume.values[0] == 0).any():
+    elif not (air.any() or zero_is_rock) and (volume.values[0] == 0).any():
         progress.warn("Zeros lie in the rock as well as at the top, so all are kept. Give TOPOGRAPHY to mark the air.")
     return replace(volume, values=np.where(air, np.float32("nan"), volume.values))
+
+
+def _in_the_unit_of(suffix: str, volume: Volume, progress: Progress) -> Volume:
+    """UBC's programs take a .con file for conductivity and a .res file for resistivity."""
+    wanted = UBC_UNITS.get(suffix)
+    if not wanted or volume.classes or not np.nanmin(volume.values) > 0:
+        return volume
+    unit = volume.unit or (OHM_METRES if np.nanmedian(volume.values) > MOST_SIEMENS else SIEMENS)
+    if unit == wanted:
+        return volume
+    progress.info(f"'{volume.name}' is in {unit}, and is written in {wanted}.")
+    return replace(volume, values=1 / volume.values)
 
 
 def export_volume(source: RasterLike, output: FilePath, progress: Progress = SILENT) -> Path | None:
@@ -172,7 +205,7 @@ def export_volume(source: RasterLike, output: FilePath, progress: Progress = SIL
     model = output.with_suffix(".mod") if suffix == ".msh" else output
     mesh = output.with_suffix(".msh")
     with staged(model, mesh, inputs=[source]) as (model_path, mesh_path):
-        air = write_ubc(model_path, mesh_path, volume)
+        air = write_ubc(model_path, mesh_path, _in_the_unit_of(suffix, volume, progress))
         # Models often share one mesh file, and another mesh in its place would spoil the others.
         others = [each for each in map(mesh.with_suffix, UBC_SUFFIXES[:-1]) if each != model and each.exists()]
         if others and mesh.exists() and mesh.read_bytes() != mesh_path.read_bytes():

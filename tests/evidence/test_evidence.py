@@ -125,7 +125,7 @@ def test_samples_are_merged_weighted_and_never_stretched_far(make):
     assert made.names == ["Cu"]
     expected = [2, 10, 1000, 6, (2 + 10 / 9) / (1 + 1 / 9), np.nan]
     np.testing.assert_allclose(made["Cu"][[5, 5, 9, 5, 5, 9], [5, 9, 9, 7, 6, 3]], expected, rtol=1e-5)
-    assert "'Cu': 20.0% below detection, 20.0% above it, 20.0% missing (NS)" in log
+    assert "'Cu': concentration; 20.0% below detection, 20.0% above it, 20.0% missing (NS)" in log
 
 
 def test_the_default_reach_fills_between_lines_of_samples_and_no_further(make):

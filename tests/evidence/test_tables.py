@@ -4,7 +4,7 @@ import pytest
 from qgis.core import QgsProcessingException, QgsVectorLayer
 from support import Read, raster
 
-from geoselect_qgis.engine.evidence.assays import resolve_limits
+from geoselect_qgis.files.tables.columns import Columns
 from geoselect_qgis.files.vectors.layers import read_features
 
 CLEAN = """\
@@ -80,7 +80,7 @@ def test_a_sheets_numbers_and_its_typed_text_each_keep_their_meaning(tmp_path, c
     for row in [["x", "y", "Cu"], *([1.5, 2, cell] for cell in cells)]:
         book.active.append(row)
     book.save(tmp_path / "a.xlsx")
-    assert resolve_limits("Cu", read_features(tmp_path / "a.xlsx").numbers("Cu")).values.tolist() == expected
+    assert Columns(read_features(tmp_path / "a.xlsx")).measurements("Cu").values.tolist() == expected
 
 
 def test_a_filter_on_a_table_is_kept(gridded, tmp_path):
@@ -95,9 +95,8 @@ def test_a_filter_on_a_table_is_kept(gridded, tmp_path):
         ("Title\n" + CLEAN.replace("1250", "12S0"), "row 5, field 'Cu': '12S0' is not a number"),
         (CLEAN.replace("12.5", "12,5"), "row 2: it has more cells than there are headings"),
         (CLEAN.replace("b,", '"b,'), "row 3: a quotation mark is never closed"),
-        (CLEAN.replace("Easting", "Where"), "no row of UTF-8 headings that names X and Y"),
+        (CLEAN.replace("Easting", "Where"), "no row of headings that names X and Y"),
         (CLEAN.replace("Easting,Northing", "lon,lat"), "row 2: 400125, .* is not a longitude"),
-        ("lat_deg,lat_min,lon_deg,lon_min\n55,2,-124,33", "no row of UTF-8 headings"),
         (CLEAN.replace("12.5", "").replace(",", " "), "row 2: it lacks a cell"),
         (CLEAN.replace("Cu", "Zn"), "has no field 'Cu', only Sample, Easting"),
         (CLEAN.replace("Sample", "Cu"), "two columns are headed 'Cu'"),

@@ -44,9 +44,9 @@ def job(ending):
 
     def watch(event):
         if event[0] == "progress" and event[1] > 0.05 and not engines:
-            engines.extend(psutil.Process().children(recursive=True))
+            engines.extend(each for each in psutil.Process().children(recursive=True) if each.name() == "python.exe")
             if ending == "crash":
-                [each for each in engines if each.name() == "python.exe"][-1].kill()
+                engines[-1].kill()  # the interpreter itself, and not the launcher that started it
         return not (engines and ending == "cancel")
 
     region = synthetic_region(Plan({"a": 1, "b": 2}, {"b": "ring"}, (110, 120), deposits=18, strength=2), 0)
@@ -56,8 +56,7 @@ def job(ending):
             outcome = sorted(train_on_everything(data, Progress(watch)).learners)
     except (CancelledError, InputError) as error:
         outcome = f"{type(error).__name__}: {error}"
-    pythons = [each for each in engines if each.is_running() and each.name() == "python.exe"]
-    return {"outcome": outcome, "started": len(engines), "left": len(psutil.wait_procs(pythons, 20)[1])}
+    return {"outcome": outcome, "started": len(engines), "left": len(psutil.wait_procs(engines, 20)[1])}
 
 
 def replace_what_is_held():

@@ -21,7 +21,7 @@ from ...hosting.packages import BY_MODULE
 from .hosting import hosted, how_to_install
 from .layers import gather_layers, gather_sources
 from .loaded_layers import LoadedLayers
-from .parameters import Parameter
+from .parameters import Parameter, columns
 from .request import Request, as_asked
 from .run import Run
 
@@ -47,6 +47,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     section: ClassVar[str] = "steps"
     keywords: ClassVar[str] = ""
     needs: ClassVar[tuple[str, ...]] = ()  # the modules that its engine imports
+    reads_tables: ClassVar[bool] = False  # and so has the parameter COLUMNS
     help_paragraphs: ClassVar[Sequence[str]]
 
     def declare(self) -> Sequence[Parameter]:
@@ -96,7 +97,10 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         return type(self)()
 
     def initAlgorithm(self, configuration: object = None) -> None:
-        for item in self.declare():
+        declared = list(self.declare())
+        if self.reads_tables:
+            declared.append(columns())
+        for item in declared:
             if isinstance(item, QgsProcessingOutputDefinition):
                 self.addOutput(item)
             else:

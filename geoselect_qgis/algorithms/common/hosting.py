@@ -13,14 +13,14 @@ from ...hosting.machine import Machine
 from ...hosting.packages import BY_MODULE
 
 WHAT_TO_CLICK = "In the Processing Toolbox, run GeoSelect → Set-up → Set up environment, which installs it privately."
-NEEDED_IN_QGIS = ("scipy", "matplotlib")  # wherever the engine runs, to read rasters and draw reports
+NEEDED_IN_QGIS = ("scipy", "matplotlib", "charset_normalizer")  # wherever the engine runs, to read files and report
 # A package that is slow to load comes in steps, so that Cancel need not wait for all of it.
 LOADING_STEPS = {"sklearn": ("scipy.stats", "sklearn", "sklearn.ensemble")}
 
 
 def how_to_install(module: str) -> str:
     if module in NEEDED_IN_QGIS:
-        return f"QGIS itself must have it: install python3-{module} with whatever installed QGIS."
+        return f"QGIS itself must have it: install python3-{BY_MODULE[module].name} with whatever installed QGIS."
     reason = Machine.here().lacking_parts().get(BY_MODULE[module].part)
     return f"It cannot be installed here, as {reason}." if reason else WHAT_TO_CLICK
 

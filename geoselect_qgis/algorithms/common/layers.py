@@ -1,6 +1,8 @@
 """QGIS's layers as the plain inputs that workflows take."""
 
+import codecs
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import isfile
 from pathlib import Path
@@ -18,11 +20,14 @@ from qgis.core import (
     QgsProperty,
     QgsRasterLayer,
     QgsVariantUtils,
+    QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QUrl, QUrlQuery
 
 from ...engine import Progress
-from ...files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VECTOR_SUFFIXES
+from ...files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VARIABLES_SUFFIXES, VECTOR_SUFFIXES
 from .loaded_layers import address_of
+from .model_names import step_name
 
 if TYPE_CHECKING:
     from ...files.tables.features import Features
@@ -42,12 +47,13 @@ class VectorInput:
     """A feature source keeps a layer's filter, selection and unsaved edits, and may be read on any thread."""
 
     source: QgsProcessingFeatureSource
+    name: str
 
     def read(self, placing: "Placing", progress: Progress) -> "Features":
         from ...files.tables.features import Features
         from ...files.tables.reader import table_features
 
-        name = self.source.sourceName()
+        name = self.name
         titles = self.source.fields().names()
         crs = wkt(self.source.sourceCrs())
         shapes = []
@@ -58,9 +64,11 @@ class VectorInput:
             shapes.append(bytes(feature.geometry().asWkb()))
             rows.append([cell if type(cell) in PLAIN_TYPES else _plain(cell) for cell in feature.attributes()])
         if self.source.wkbType() == Qgis.WkbType.NoGeometry:
-            return table_features(name, list(enumerate([titles, *rows])), replace(placing, crs=crs or placing.crs))
+            return table_features(
+                name, list(enumerate([titles, *rows])), replace(placing, crs=crs or placing.crs), progress
+            )
         columns = {title: [row[index] for row in rows] for index, title in enumerate(titles)}
-        return Features(name, shapes, crs or placing.crs, columns)
+        return Features(name, shapes, crs or placing.crs, columns, meanings=placing.meanings)
 
 
 @dataclass(frozen=True)
@@ -71,11 +79,13 @@ class TableInput:
     name: str
     sheet: str | None = None
     crs: str = ""
+    encoding: str = ""
 
     def read(self, placing: "Placing", progress: Progress) -> "Features":
         from ...files.tables.reader import read_table
 
-        return read_table(self.path, self.name, replace(placing, crs=self.crs or placing.crs), self.sheet, progress)
+        placing = replace(placing, crs=self.crs or placing.crs, encoding=self.encoding)
+        return read_table(self.path, self.name, placing, self.sheet, progress)
 
 
 def _plain(cell: object) -> object:
@@ -152,17 +162,25 @@ def _vector(
     if isinstance(value, QgsProcessingFeatureSourceDefinition):
         narrowed = bool(value.selectedFeaturesOnly or value.filterExpression or value.featureLimit >= 0)
         value = value.source.staticValue()
-    if source is None and _is_file(value, TABLE_SUFFIXES):
+    if (source is None and _is_file(value, TABLE_SUFFIXES)) or _is_file(value, ".xyz"):
         return TableInput(Path(value), Path(value).stem)
     if source is None:
         raise QgsProcessingException(f"'{value}' cannot be opened as a vector layer.")
-    if source.wkbType() == Qgis.WkbType.NoGeometry and not narrowed:
-        layer = algorithm.parameterAsVectorLayer({name: value}, name, context)
-        if layer and not (layer.subsetString() or layer.isModified() or layer.vectorJoins()):
-            path, sheet = address_of(layer)
-            if _is_file(path, TABLE_SUFFIXES):
-                return TableInput(Path(path), layer.name(), sheet or None, wkt(layer.crs()))
-    return VectorInput(source)
+    layer = algorithm.parameterAsVectorLayer({name: value}, name, context)
+    is_whole = layer and not (narrowed or layer.subsetString() or layer.isModified() or layer.vectorJoins())
+    if is_whole and source.wkbType() == Qgis.WkbType.NoGeometry:
+        path, sheet = address_of(layer)
+        if _is_file(path, TABLE_SUFFIXES):
+            return TableInput(Path(path), layer.name(), sheet or None, wkt(layer.crs()), _encoding(layer))
+    return VectorInput(source, (layer and step_name(layer, context)) or source.sourceName())
+
+
+def _encoding(layer: QgsVectorLayer) -> str:
+    """The one that the user set, if any. QGIS's own default tells nothing of the file."""
+    name = QUrlQuery(QUrl(layer.source())).queryItemValue("encoding") or layer.dataProvider().encoding()
+    with suppress(LookupError):
+        return "" if name.casefold() in ("utf-8", "system") else codecs.lookup(name).name
+    return ""
 
 
 def _rasters(
@@ -170,8 +188,8 @@ def _rasters(
 ) -> list[tuple[object, ...]]:
     layers = algorithm.parameterAsLayerList({name: value}, name, context)
     if layers and all(isinstance(layer, QgsRasterLayer) and layer.isValid() for layer in layers):
-        return [_raster_fields(layer) for layer in layers]
-    if _is_file(value, GEOSOFT_SUFFIX):
+        return [_raster_fields(layer, step_name(layer, context) or layer.name()) for layer in layers]
+    if _is_file(value, (GEOSOFT_SUFFIX, *VARIABLES_SUFFIXES)):
         return [(value, Path(value).stem)]
     raise QgsProcessingException(f"'{value}' cannot be opened as a raster layer.")
 
@@ -180,7 +198,7 @@ def is_blank(value: object) -> bool:
     return QgsVariantUtils.isNull(value) or (isinstance(value, str | list) and not value)
 
 
-def _raster_fields(layer: QgsRasterLayer) -> tuple[object, ...]:
+def _raster_fields(layer: QgsRasterLayer, name: str) -> tuple[object, ...]:
     if layer.providerType() != "gdal":
         raise QgsProcessingException(f"'{layer.name()}' is not a raster file, so export it to a GeoTIFF first.")
     ranges = tuple(
@@ -188,4 +206,4 @@ def _raster_fields(layer: QgsRasterLayer) -> tuple[object, ...]:
         for band in range(layer.bandCount())
         for span in layer.dataProvider().userNoDataValues(band + 1)
     )
-    return layer.source(), layer.name(), wkt(layer.crs()), ranges
+    return layer.source(), name, wkt(layer.crs()), ranges

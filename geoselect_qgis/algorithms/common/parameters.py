@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 from qgis.core import (
     Qgis,
     QgsProcessingOutputDefinition,
+    QgsProcessingParameterBand,
     QgsProcessingParameterCrs,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
@@ -12,6 +13,7 @@ from qgis.core import (
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMatrix,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
@@ -23,6 +25,12 @@ Parameter: TypeAlias = QgsProcessingParameterDefinition | QgsProcessingOutputDef
 
 MODEL_FILTER = "GeoSelect models (*.gsmodel)"
 SELECTION_FILTER = "GeoSelect selections (*.json)"
+NEGATIVES = {
+    "automatic": "Decide for each column",
+    "limits": "Detection limits",
+    "readings": "Real readings",
+    "missing": "No result",
+}
 
 
 def described(parameter: Any, help_text: str, advanced: bool = False) -> Parameter:
@@ -109,6 +117,26 @@ def labels() -> Parameter:
 def occurrences() -> Parameter:
     help_text = "Mines and showings of the kind that you want: any geometry, or a table with coordinates."
     return table("OCCURRENCES", "Known deposits", help_text)
+
+
+def band() -> Parameter:
+    chosen = QgsProcessingParameterBand("BAND", "Band", None, "PROSPECTIVITY", optional=True)
+    return described(chosen, "Of a raster that has several.", advanced=True)
+
+
+def columns() -> Parameter:
+    table = QgsProcessingParameterMatrix("COLUMNS", "What columns are", 1, False, ["Column", "Is"], optional=True)
+    help_text = (
+        "Only where the log shows one misread: x, y, z, identifier, concentration, reading, class, 'flag of Cu', "
+        "'unit of Cu', or a unit such as ppb or ft."
+    )
+    return described(table, help_text, advanced=True)
+
+
+def negatives() -> Parameter:
+    return choice(
+        "NEGATIVES", "Negative values are", NEGATIVES, "Some laboratories write <2 as -2, or no result as -9."
+    )
 
 
 def report() -> Parameter:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,12 @@ from ...files.staging import Caller
 from .deferred import workflows
 from .layers import Source, wkt
 from .loaded_layers import LoadedLayers
+from .parameters import NEGATIVES
 from .request import Request
 from .styling import Style, apply_style
 
 if TYPE_CHECKING:
+    from ...engine.evidence.assays import Negatives
     from ...files.tables.headings import Placing
 
 STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
@@ -67,6 +69,18 @@ class Run:
     def raster(self, name: str) -> "workflows.RasterSource":
         return self.rasters(self._required(name))[0]
 
+    def band_of(self, name: str) -> "workflows.RasterSource":
+        """The raster, narrowed to BAND if that is given."""
+        band = self.optional_integer("BAND")
+        return replace(self.raster(name), band=band if band and band > 0 else None)
+
+    def meanings(self) -> dict[str, str]:
+        return dict(self.pairs("COLUMNS"))
+
+    def negatives(self) -> "Negatives":
+        meant: dict[str, Negatives] = {"limits": True, "readings": False, "missing": "missing"}
+        return meant.get(self.choice("NEGATIVES", NEGATIVES))
+
     def optional_raster(self, name: str) -> "workflows.RasterSource | None":
         return self.raster(name) if name in self.layers else None
 
@@ -79,7 +93,7 @@ class Run:
         return self.table(name, Placing(crs, x, y, metric))
 
     def table(self, name: str, placing: "Placing") -> "workflows.Features":
-        return self.layers[self._required(name)].read(placing, self.progress)
+        return self.layers[self._required(name)].read(replace(placing, meanings=self.meanings()), self.progress)
 
     def any_layer(self, name: str) -> "str | workflows.Features | workflows.RasterSource":
         """A raster, features, or the path of a file that is neither to QGIS."""

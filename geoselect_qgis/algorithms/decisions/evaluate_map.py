@@ -10,6 +10,7 @@ class EvaluateMap(GeoSelectAlgorithm):
     title = "Evaluate map"
     section = "decisions"
     keywords = "auc,roc,success rate,prediction-area,validate"
+    reads_tables = True
     help_paragraphs = (
         "Scores a prospectivity raster from any tool against occurrences. It gives the AUC, the curves, and the share "
         "of the deposits in the best 1, 5 and 10 % of the area.",
@@ -20,7 +21,8 @@ class EvaluateMap(GeoSelectAlgorithm):
 
     def declare(self) -> list[Parameter]:
         return [
-            parameters.input_raster("PROSPECTIVITY", "Prospectivity", "Its first band is scored."),
+            parameters.input_raster("PROSPECTIVITY", "Prospectivity", "Higher values are the better ground."),
+            parameters.band(),
             parameters.occurrences(),
             parameters.report(),
             QgsProcessingOutputNumber("AUC", "AUC"),
@@ -34,7 +36,7 @@ class EvaluateMap(GeoSelectAlgorithm):
 
     def execute(self, run: Run) -> Results:
         files = run.output_files("REPORT")
-        scores = run.raster("PROSPECTIVITY")
+        scores = run.band_of("PROSPECTIVITY")
         deposits = run.features("OCCURRENCES")
         found = workflows.evaluate_map(scores, deposits, files.get("REPORT"), run.provenance(), run.progress)
         tops = {f"TOP_{top}": found.captured[top / 100] for top in TOPS}

@@ -33,6 +33,7 @@ class ExtractTargets(GeoSelectAlgorithm):
     title = "Extract targets"
     section = "decisions"
     keywords = "drill,rank,polygons,tenure"
+    reads_tables = True
     help_paragraphs = (
         "Turns the best ground of a prospectivity map into polygons, ranked by their peak score. Each has its area, "
         "its peak and mean score, and where the peak lies.",
@@ -57,6 +58,7 @@ class ExtractTargets(GeoSelectAlgorithm):
                 "MIN_CELLS", "Fewest cells in a target", 4, 1, 10**8, "Smaller patches are dropped."
             ),
             parameters.whole_number("MAX_TARGETS", "Most targets", 50, 1, 10**5, "The best are kept."),
+            parameters.band(),
             QgsProcessingParameterFeatureSink("OUTPUT", "Targets", Qgis.ProcessingSourceType.VectorPolygon),
         ]
 
@@ -72,7 +74,7 @@ class ExtractTargets(GeoSelectAlgorithm):
             run.optional_number("CLEARANCE") or 0,
         )
         targets = workflows.extract_targets(
-            run.raster("PROSPECTIVITY"),
+            run.band_of("PROSPECTIVITY"),
             run.optional_raster("UNCERTAINTY"),
             run.optional_features("OCCURRENCES"),
             run.optional_raster("ATTRIBUTION"),

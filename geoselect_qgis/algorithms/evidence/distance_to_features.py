@@ -8,6 +8,7 @@ class DistanceToFeatures(EvidenceAlgorithm):
     id_name = "distancetofeatures"
     title = "Distance to features"
     keywords = "fault,contact,intrusion,proximity"
+    reads_tables = True
     help_paragraphs = (
         "Measures the ground metres from each cell to the nearest fault, contact or intrusion.",
         "Points, lines and polygons all work, and features beyond the grid's edge count. Inside a polygon the distance "

@@ -4,20 +4,20 @@ from ..common import Parameter, Run, parameters, workflows
 from .shared import EvidenceAlgorithm
 
 TRANSFORMS = {"automatic": "Automatic", "none": "None", "log": "Log", "clr": "Centred log-ratio"}
-NEGATIVES = {"automatic": "Decide for each column", "limits": "Detection limits", "readings": "Real readings"}
 
 
 class GridSamples(EvidenceAlgorithm):
     id_name = "gridsamples"
     title = "Grid samples"
     keywords = "geochemistry,assays,interpolate,csv,excel"
+    reads_tables = True
     help_paragraphs = (
         "Grids many columns of assays or readings at once, as a layer for each.",
         "The input is a point layer, or a CSV or Excel table with columns of coordinates. With no fields chosen, every "
         "column of measurements is gridded.",
         "A value below detection (&lt;2, or -2 in a column of concentrations) becomes half the limit, and one above it "
-        "(&gt;1000) the limit. NS, -9999 and blanks are missing. Real negative readings stay. The log gives the share "
-        "of each.",
+        "(&gt;1000) the limit. NS, -9999 and blanks are missing. Real negative readings stay. The log says how each "
+        "column was read.",
         "Repeated sites are averaged, and each cell is weighted from its 12 nearest by inverse distance. Cells far "
         "from any sample are left empty.",
     )
@@ -31,7 +31,7 @@ class GridSamples(EvidenceAlgorithm):
             parameters.amount(
                 "MAX_DISTANCE", "Greatest distance from a sample, in metres", "By default, from their spacing."
             ),
-            parameters.choice("NEGATIVES", "Negative values are", NEGATIVES, "Some surveys publish <2 as -2."),
+            parameters.negatives(),
             parameters.text("GROUP", "Group", "By default, the input's name."),
             parameters.text("X_FIELD", "A table's X column", "By default X, easting, longitude or the like."),
             parameters.text("Y_FIELD", "A table's Y column", "By default Y, northing, latitude or the like."),
@@ -43,7 +43,7 @@ class GridSamples(EvidenceAlgorithm):
             run.choice("TRANSFORM", TRANSFORMS),
             run.text("LEVEL_FIELD"),
             run.optional_number("MAX_DISTANCE"),
-            {"limits": True, "readings": False}.get(run.choice("NEGATIVES", NEGATIVES)),
+            run.negatives(),
             run.text("GROUP"),
         )
         samples = run.features("INPUT", run.crs("INPUT_CRS"), run.text("X_FIELD"), run.text("Y_FIELD"))

@@ -8,6 +8,7 @@ class RasterizeGeology(EvidenceAlgorithm):
     id_name = "rasterizegeology"
     title = "Rasterize geology"
     keywords = "lithology,polygons,classes,age"
+    reads_tables = True
     help_paragraphs = (
         "Turns the fields of a geology map into layers, with a group for each field.",
         "A field of text gives a layer of ones and zeros for each class. Classes that cover under 0.1 % of the map are "

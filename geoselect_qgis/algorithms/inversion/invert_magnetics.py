@@ -19,6 +19,7 @@ class InvertMagnetics(GeoSelectAlgorithm):
     section = "inversion"
     keywords = "3d,susceptibility,tmi,simpeg,ubc,cooperative"
     needs = ("simpeg", "psutil")
+    reads_tables = True
     help_paragraphs = (
         "Turns total-field anomalies into a volume of susceptibility, with depth weighting and no negative values. It "
         "takes a UBC observation file, points, or a grid with its flight height. Dense readings are thinned.",
@@ -71,6 +72,7 @@ class InvertMagnetics(GeoSelectAlgorithm):
             inducing={name.lower(): value for name in INDUCING if (value := run.optional_number(name)) is not None},
             field=run.text("FIELD"),
             error_field=run.text("ERROR_FIELD"),
+            meanings=run.meanings(),
             guide=run.optional_raster("GUIDE"),
             sensitivity=volumes.get("SENSITIVITY"),
             report=files.get("REPORT"),

@@ -24,6 +24,11 @@ def assembly_parameters(advanced: bool) -> list[Parameter]:
             "Also assigned to inputs that have none. By default, the first raster's.", advanced, "Output CRS"
         ),
         parameters.amount("CELL_SIZE", "Cell size, in the output CRS's units", finest, advanced=advanced),
+        parameters.described(
+            parameters.input_rasters("CONTINUOUS", "Rasters of values, despite their colour tables", "", optional=True),
+            "A raster with a colour or attribute table is otherwise taken for classes.",
+            advanced=True,
+        ),
     ]
 
 
@@ -34,6 +39,7 @@ def assembly(run: Run) -> "workflows.Assembly":
         run.optional_raster("GRID"),
         run.crs("CRS"),
         run.optional_number("CELL_SIZE") or None,
+        run.rasters("CONTINUOUS"),
     )
 
 

@@ -39,6 +39,7 @@ class LabelOccurrences(GeoSelectAlgorithm):
     id_name = "labeloccurrences"
     title = "Label occurrences"
     keywords = "deposits,folds,validation"
+    reads_tables = True
     help_paragraphs = (
         "Turns known deposits into labels and spatial folds on a stack's grid.",
         "Ground is positive within a quarter patch of an occurrence, interim in a buffer around that, and negative "

@@ -11,6 +11,7 @@ class MapProspectivity(LearningAlgorithm):
     title = "Map prospectivity"
     section = "maps"
     keywords = "cnn,deposits,targets,feature selection,uncertainty"
+    reads_tables = True
     help_paragraphs = (
         "Makes prospectivity and uncertainty maps from survey rasters and known deposits. It aligns the rasters, finds "
         "which of them help, learns from those what the deposits have in common, and maps the whole area.",

@@ -3,7 +3,7 @@ from qgis.core import Qgis, QgsProcessingParameterFeatureSink
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, sinks, workflows
 
 SIGNS = {"automatic": "The commoner sign", "negative": "Negative", "positive": "Positive"}
-UNITS = {"same": "The same as the coordinates'", "feet": "Feet, with coordinates in metres"}
+UNITS = {"": "The same as the coordinates'", "ft": "Feet", "m": "Metres"}
 COLUMNS = {
     "hole": "Hole", "x": "Collar X", "y": "Collar Y", "z": "Collar Z", "depth": "Survey depth", "dip": "Dip",
     "azimuth": "Azimuth", "from": "From", "to": "To",
@@ -15,6 +15,7 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
     title = "Desurvey drillholes"
     section = "volumes"
     keywords = "3d,collar,survey,assay,minimum curvature,borehole"
+    reads_tables = True
     help_paragraphs = (
         "Places each drillhole interval in three dimensions, by minimum curvature. The output has a point at each "
         "interval's middle, with the interval's columns.",
@@ -30,7 +31,8 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
             parameters.table("INTERVALS", "Intervals", "Hole, from, to, and the assays or rock types."),
             parameters.crs("The output's, and that of collars which have none."),
             parameters.choice("DIP_DOWN", "Sign of a downward dip", SIGNS, "Choose it for underground drilling."),
-            parameters.choice("DEPTH_UNIT", "Unit of depth", UNITS, "Of the surveys and intervals."),
+            parameters.choice("DEPTH_UNIT", "Unit of depth", UNITS, "Of columns whose headings do not say."),
+            parameters.negatives(),
             *(
                 parameters.text(f"{role.upper()}_FIELD", f"{title} column", "By default, a usual name.")
                 for role, title in COLUMNS.items()
@@ -39,7 +41,7 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
         ]
 
     def execute(self, run: Run) -> Results:
-        from ...workflows.drillholes import FOOT, INTERVAL_KEYS, SURVEY_KEYS
+        from ...workflows.drillholes import INTERVAL_KEYS, SURVEY_KEYS
 
         stage = run.progress.stages(desurvey=8, write=2)
         sink = sinks.Sink(run, "OUTPUT")
@@ -47,7 +49,8 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
             {role: run.text(f"{role.upper()}_FIELD") for role in COLUMNS},
             run.crs("CRS"),
             run.choice("DIP_DOWN", SIGNS),
-            FOOT if run.choice("DEPTH_UNIT", UNITS) == "feet" else 1,
+            depth_unit=run.choice("DEPTH_UNIT", UNITS),
+            negatives=run.negatives(),
         )
         samples = workflows.desurvey_drillholes(
             run.table("COLLARS", settings.placing()),

@@ -11,11 +11,12 @@ class ImportVolume(GeoSelectAlgorithm):
     title = "Import volume"
     section = "volumes"
     keywords = "3d,ubc,geoh5,block model,voxel,inversion"
+    reads_tables = True
     help_paragraphs = (
         "Makes a volume from a UBC model and mesh, a geoh5 block model or octree, or a table of blocks with X, Y and "
         "Z.",
         "Levels may be uneven. The mesh's regular core is kept, and its padding on the sides left out. Air comes from "
-        "the file's marker (-100, 1e-8, NaN or 0), or from the topography where rock can have the same value.",
+        "the file's marker (-100, -1, 1e-8, NaN or 0), or from the topography where rock can have the same value.",
         VOLUME_HELP,
     )
 
@@ -28,6 +29,7 @@ class ImportVolume(GeoSelectAlgorithm):
             parameters.text("FIELD", "Property", "Of a geoh5 file or table that holds several.", advanced=False),
             parameters.amount("AIR_VALUE", "Value that marks air", "By default, a usual one.", lowest=-1e300),
             parameters.input_raster("LIKE", "Volume whose mesh to copy", "By default, its own.", True, advanced=True),
+            parameters.negatives(),
             parameters.raster_output("Volume"),
         ]
 
@@ -42,6 +44,8 @@ class ImportVolume(GeoSelectAlgorithm):
             field=run.text("FIELD"),
             air_value=run.optional_number("AIR_VALUE"),
             like=run.optional_raster("LIKE"),
+            meanings=run.meanings(),
+            negatives=run.negatives(),
             progress=run.progress,
         )
         run.style(output, styling.volume)

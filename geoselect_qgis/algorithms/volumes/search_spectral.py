@@ -20,6 +20,7 @@ class SearchSpectral(GeoSelectAlgorithm):
     section = "volumes"
     keywords = "3d,grade,rock type,lithology,nsga,genetic,drillholes,feature selection"
     needs = ("sklearn", "pymoo")
+    reads_tables = True
     help_paragraphs = (
         "Learns a grade or rock type from drillhole samples, with the few features that help. A genetic search trades "
         "error against the number of features, around a small network.",
@@ -37,6 +38,7 @@ class SearchSpectral(GeoSelectAlgorithm):
             QgsProcessingParameterField("FIELD", "Grade or rock type", parentLayerParameterName="SAMPLES"),
             parameters.fields("HOLE_FIELD", "Hole", "SAMPLES", "By default, a usual name such as BHID."),
             parameters.choice("TARGET", "The field holds", TARGETS, "Text, or a few whole numbers, is rock types."),
+            parameters.negatives(),
             parameters.choice("SPLIT", "Hold out", SPLITS, "Neighbouring samples in a hole give each other away."),
             parameters.choice("RECIPE", "Recipe", RECIPES, paper),
             parameters.whole_number("POPULATION", "Population", 20, 4, 1000, "Subsets in each generation."),
@@ -71,6 +73,7 @@ class SearchSpectral(GeoSelectAlgorithm):
             selection=files.get("SELECTION"),
             report=files.get("REPORT"),
             target=run.choice("TARGET", TARGETS),
+            negatives=run.negatives(),
             settings=settings,
             journal=execution.journal(run),
             cluster=execution.cluster(run),

@@ -3,25 +3,22 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from ..arrays import Floats, Mask
 from ..errors import InputError
+from .dummies import dummies_among
 from .readings import Readings
 
-ELEMENTS = """ag al as au b ba be bi br c ca cd ce cl co cr cs cu dy er eu f fe ga gd ge hf hg ho i in ir k la li lu
-mg mn mo na nb nd ni os p pb pd pr pt rb re rh ru s sb sc se si sm sn sr ta tb te th ti tl tm u v w y yb zn zr loi
-gold silver copper lead zinc nickel cobalt arsenic antimony molybdenum uranium tungsten tin lithium mercury iron"""
-CONCENTRATION_WORDS = frozenset(ELEMENTS.split())
-UNIT_OR_OXIDE = re.compile(r"pp[mbt]|pct|gpt|g/t|mg/kg|%|^[a-z]{1,2}\d?o\d?(?![a-z])")
-# Geophysics, and assays that were transformed already.
-SIGNED = re.compile(
-    r"(?<![a-z])(mag|tmi|rtp|grav|boug|anom|resid|rad|elev|mgal|1vd|tilt|log|clr|zscore|(nt|sp|ip|em|ln|z)(?![a-z]))"
-)
-NO_RESULT = re.compile(r"99+(\.9+)?|(\d)\2{3,}")  # -999, -5555 and the like
+NOT_ASSAYED = re.compile(r"99+(\.9+)?|(\d)\2{3,}")  # -999, -5555 and the like
+MOST_UNDER_A_LIMIT = 0.2  # of the readings: some come from a better laboratory
 LEAST_TO_LEVEL = 3
+LEAST_TO_JUDGE = 6  # values, beside which -999 may be seen to be a code
 TRANSFORMS = ("automatic", "none", "log", "clr")
+
+Negatives = bool | Literal["missing"] | None  # whether they are limits, or readings, or stand for no result
 
 
 @dataclass(frozen=True)
@@ -31,35 +28,53 @@ class Assay:
     below: Mask
     above: Mask
     concentration: bool
+    codes: tuple[float, ...] = ()  # the negative values that were taken for no result
 
 
-def resolve_limits(name: str, readings: Readings, negatives_are_limits: bool | None = None) -> Assay:
+def resolve_limits(name: str, readings: Readings, concentration: bool | None, negatives: Negatives = None) -> Assay:
     """A value below detection becomes half the limit, and one above it the limit.
 
-    Some laboratories write <5 as -5. Unless `negatives_are_limits` says, the name and the values decide.
+    `concentration` is None where the heading does not say. Some laboratories write <5 as -5, and some write -9 for
+    no result. Unless `negatives` says, the other values decide.
     """
     values = readings.values.copy()
     below = readings.below.copy()
-    lowered = name.casefold()
-    first_word = re.split(r"[^a-z]+", lowered)[0]
-    named = bool(first_word in CONCENTRATION_WORDS or UNIT_OR_OXIDE.search(lowered)) and not SIGNED.search(lowered)
-    concentration = named or bool(below.any())
-    negatives = np.unique(-values[values < 0])
-    codes = np.array([bool(NO_RESULT.fullmatch(f"{size:.10g}")) for size in negatives], bool)
-    if negatives_are_limits is None:
-        telling = concentration or not SIGNED.search(lowered)
-        negatives_are_limits = telling and _like_limits(negatives[~codes], values[values >= 0], concentration)
-    if negatives_are_limits and len(negatives):
-        values[np.isin(-values, negatives[codes])] = np.nan
+    may_have_limits = concentration is not False or bool(below.any())
+    concentration = bool(concentration or below.any())
+    sizes = np.unique(-values[values < 0])
+    codes = np.array([bool(NOT_ASSAYED.fullmatch(f"{size:.10g}")) for size in sizes], bool)
+    if negatives == "missing":
+        codes[:] = True
+    elif negatives is None:
+        real = values[(values > 0) & ~below]
+        negatives = may_have_limits and _like_limits(sizes[~codes], values[values >= 0], concentration)
+        if negatives:
+            codes |= [
+                size not in values[below] and _too_high_for_a_limit(size, real) for size in sizes.tolist()
+            ] or False
+        elif not concentration:
+            codes = np.isin(-sizes, dummies_among(values) if np.isfinite(values).sum() >= LEAST_TO_JUDGE else [])
+    elif not negatives:
+        codes[:] = False
+    values[np.isin(-values, sizes[codes])] = np.nan
+    if negatives:
         below |= values < 0
         values = np.abs(values)
-        concentration = concentration or bool(below.any())
     if below.any():
         stated = values[below & (values > 0)]
         limits = stated if len(stated) else values[values > 0]
-        values[below & np.isnan(values)] = limits.min() if len(limits) else np.nan
-        values[below & (values > 0)] /= 2
-    return Assay(name, values, below, readings.above, concentration)
+        values[below & ~(values > 0)] = limits.min() if len(limits) else np.nan
+        values[below] /= 2
+    found = tuple((-sizes[codes]).tolist())
+    return Assay(name, values, below, readings.above, concentration or bool(below.any()), found)
+
+
+def _too_high_for_a_limit(size: float, real: Floats) -> bool:
+    """A laboratory reads nothing under its limit."""
+    if not len(real):
+        return False
+    under = np.count_nonzero(real < size)
+    return bool(size > 5 * np.median(real) or (under > 1 and under > MOST_UNDER_A_LIMIT * len(real)))
 
 
 def _like_limits(sizes: Floats, others: Floats, concentration: bool) -> bool:
@@ -71,18 +86,31 @@ def _like_limits(sizes: Floats, others: Floats, concentration: bool) -> bool:
     return len(sizes) <= 3 and len(others) > 0 and sizes.min() <= others.min() and sizes.max() <= np.median(others)
 
 
-def transformed(assays: Sequence[Assay], transform: str) -> tuple[Floats, list[str]]:
-    """(sample, column), and the transform that each column got."""
+def transformed(assays: Sequence[Assay], transform: str, all_are_parts: bool = True) -> tuple[Floats, list[str]]:
+    """(sample, column), and the transform that each column got.
+
+    Unless `all_are_parts`, only concentrations enter a log-ratio, and the others take the automatic transform.
+    """
     if transform not in TRANSFORMS:
         raise InputError(f"There is no transform '{transform}', only {', '.join(TRANSFORMS)}.")
-    if transform == "clr" and len(assays) < 2:
-        raise InputError("A centred log-ratio needs at least two columns.")
-    kinds = [("log" if _wants_log(assay) else "none") if transform == "automatic" else transform for assay in assays]
+    all_are_parts = all_are_parts or not any(assay.concentration for assay in assays)
+
+    def kind_of(assay: Assay) -> str:
+        if transform == "automatic" or (transform == "clr" and not (all_are_parts or assay.concentration)):
+            return "log" if _wants_log(assay) else "none"
+        return transform
+
+    kinds = [kind_of(assay) for assay in assays]
+    if transform == "clr" and kinds.count("clr") < 2:
+        raise InputError("A centred log-ratio needs at least two columns of concentrations.")
     columns = [assay.values if kind == "none" else _log10(assay) for assay, kind in zip(assays, kinds, strict=True)]
     table = np.column_stack(columns)
     if transform == "clr":
+        is_part = np.array(kinds) == "clr"
+        parts = table[:, is_part]
         # A missing part stands at its column's mean, so that it does not shift the rest of its sample.
-        table = np.log(10) * (table - np.where(np.isnan(table), np.nanmean(table, 0), table).mean(1, keepdims=True))
+        centres = np.where(np.isnan(parts), np.nanmean(parts, 0), parts).mean(1, keepdims=True)
+        table[:, is_part] = np.log(10) * (parts - centres)
     return table, kinds
 
 

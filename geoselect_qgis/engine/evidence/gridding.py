@@ -4,9 +4,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import Delaunay, KDTree, QhullError
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, Mask
 
 NEIGHBOURS = 12
+RADIUS_IN_SPACINGS = 1.2
+LEAST_SURVEY = 10  # samples
+EVEN = 4  # times the gap to the nearest sample: the spacing of a random scatter is about 3.5
 SHARED_COVERAGE = 0.7  # a column with more gaps than this leaves would be crowded out by the others' samples
 
 
@@ -30,6 +33,23 @@ def sample_spacing(places: Floats) -> float:
     return float(np.quantile(np.linalg.norm(corners - np.roll(corners, 1, 1), axis=2).max(1), 0.75))
 
 
+def search_radii(places: Floats, least: float) -> list[tuple[Mask, float]]:
+    """All the samples and how far each reaches, and then those of any sparser survey among them, with its own reach.
+
+    Samples that stand alone are a survey if they are many, and as close to each other as to the rest.
+    """
+    surveys = [(np.ones(len(places), bool), max(RADIUS_IN_SPACINGS * sample_spacing(places), least))]
+    if len(places) <= LEAST_SURVEY:
+        return surveys
+    gaps = KDTree(places).query(places, [2])[0][:, 0]
+    while (alone := gaps > surveys[-1][1]).sum() >= LEAST_SURVEY:
+        spacing = sample_spacing(places[alone])
+        if not surveys[-1][1] < RADIUS_IN_SPACINGS * spacing or spacing > EVEN * np.median(gaps[alone]):
+            break
+        surveys.append((alone, RADIUS_IN_SPACINGS * spacing))
+    return surveys
+
+
 def column_sets(table: Floats) -> list[list[int]]:
     """Columns that can share a neighbour search: all the well-filled ones, and sparse ones with the same samples."""
     sets: dict[bytes, list[int]] = {}
@@ -39,11 +59,13 @@ def column_sets(table: Floats) -> list[list[int]]:
 
 
 class Gridder:
-    """Weights of one over distance squared, on the nearest samples within `radius`. Beyond that there is no value."""
+    """Weights of one over distance squared, on the nearest samples within reach. Beyond that there is no value."""
 
-    def __init__(self, places: Floats, table: Floats, radius: float) -> None:
+    def __init__(self, places: Floats, table: Floats, surveys: list[tuple[Mask, float]]) -> None:
+        """`surveys` are as `search_radii` gives them."""
         self._tree = KDTree(places)
-        self._radius = radius
+        self._radii = [radius for _, radius in surveys]
+        self._sparser = [KDTree(places[chosen]) for chosen, _ in surveys[1:]]
         # The tree names a missing neighbour by one past the last sample, so that row is empty.
         table = np.vstack([table, np.full(table.shape[1], np.nan)])
         known = ~np.isnan(table)
@@ -56,8 +78,11 @@ class Gridder:
 
     def __call__(self, places: Floats) -> Floats:
         """(column, place), from rows of (x, y)."""
-        distances, samples = self._tree.query(places, NEIGHBOURS, distance_upper_bound=self._radius, workers=-1)
-        weights = (1 / np.square(distances / self._radius + 1e-7)).astype(np.float32)
+        distances, samples = self._tree.query(places, NEIGHBOURS, distance_upper_bound=self._radii[-1], workers=-1)
+        reach = np.full(len(places), self._radii[0])
+        for tree, radius in zip(self._sparser, self._radii[1:], strict=True):
+            reach[np.isfinite(tree.query(places, distance_upper_bound=radius)[0])] = radius
+        weights = ((distances <= reach[:, None]) / np.square(distances / self._radii[0] + 1e-7)).astype(np.float32)
         starts = np.arange(0, weights.size + 1, NEIGHBOURS)
         matrix = sparse.csr_matrix((weights.ravel(), samples.ravel(), starts), (len(places), len(self._values)))
         with np.errstate(invalid="ignore"):

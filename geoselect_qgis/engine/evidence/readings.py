@@ -9,6 +9,7 @@ from numbers import Real
 import numpy as np
 
 from ..arrays import Floats, Ints, Mask
+from .dummies import ALWAYS, DUMMY
 
 NUMBER = re.compile(r"([<>≤≥]?)=?([-+]?)(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?")
 # With one mark and three digits after it, only the rest of the table says whether the mark is decimal.
@@ -17,9 +18,13 @@ GROUPED = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
 }
+# A laboratory's words for no result, and a spreadsheet's.
+NO_RESULT = re.compile(
+    r"[-–—*?.x]*|n[./]?[sadrc]\.?|nss|nan|null|nil|none|i[./]?s\.?|ins|lnr|snr|<\D*|b\.?d\.?l?\.?|lod|dl|tr|trace|#.*"
+    r"|not? \w+|missing|pending|lost|insufficient.*",
+    re.IGNORECASE,
+)
 NOT_DETECTED = re.compile(r"<[a-z.]*|n\.?d\.?|b\.?d\.?l?\.?|lod|<?dl|tr|trace")
-SENTINELS = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -999.25)
-DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
 
 
 class UnreadableError(ValueError):
@@ -66,7 +71,7 @@ def decimal_mark(cells: Iterable[object]) -> str:
 def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
     """One column of a table. `table_mark` is the decimal mark to assume where the column itself does not show one.
 
-    Text without a digit is missing, as are the SENTINELS. Any other that is no number raises UnreadableError.
+    Text without a digit is missing, as are -9999 and its kind. Any other that is no number raises UnreadableError.
     """
     plain = _plain_numbers(cells) if table_mark != "," else None
     if plain is not None:
@@ -83,7 +88,7 @@ def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
 
 def _readings(values: Floats, flags: Floats, words: list[str]) -> Readings:
     values[~(np.abs(values) < DUMMY)] = np.nan  # first, since rounding the largest would overflow
-    values[np.isin(values.round(2), SENTINELS)] = np.nan
+    values[np.isin(values.round(2), ALWAYS)] = np.nan
     return Readings(values, flags < 0, flags > 0, tuple(sorted(set(words) - {""})))
 
 

@@ -11,7 +11,7 @@ from ..execution.portable import portable
 from ..process_settings import warnings_ignored
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
-from ..volumes.meshes import Mesh
+from ..volumes.meshes import OHM_METRES, Mesh
 from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
 from .surveys import ErrorModel, Survey, span
@@ -65,11 +65,12 @@ def invert_voltages(
     topography: Floats | None,
     settings: ElectricalSettings,
     progress: Progress,
+    metres: float = 1.0,
 ) -> list[Inverted]:
     """Resistivity in ohm-m, and chargeability if there is IP.
 
     `dc` is in volts per ampere, and so is `ip` if `secondary`. Otherwise that is a ratio, in mV/V or V/V.
-    `topography` is rows of (x, y, z), in the survey's map units.
+    `topography` is rows of (x, y, z), in the survey's map units, each of which is `metres` long.
     """
     from .potentials import Potentials
     from .tikhonov import Linear, Smoothing, column_squares, solve
@@ -104,14 +105,14 @@ def invert_voltages(
             physics.use(arrays, np.where((ratios > 0.5) & (ratios < 2), ratios, 1))
         uniform = physics.predicted(one_ohm_metre)
         dc = replace(_with_array_signs(dc, uniform, progress), places=true_places)
-        reference = np.full(rock.sum(), -np.log(_background_resistivity(dc, uniform, progress)))
+        reference = np.full(rock.sum(), -np.log(_background_resistivity(dc, uniform, metres, progress)))
         strengths = np.sqrt(column_squares(physics.jacobian(reference), 1 / dc.errors)) / rock_volumes(mesh, rock)
         weights = np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1)
         smoothing = Smoothing(mesh, rock, weights, SMOOTH_CELLS)
         bounds = np.log(CONDUCTIVITIES).tolist()
         fit = solve(physics, dc, smoothing, reference, reference, bounds, settings.iterations, stage["resistivity"])
         sensitivity = sensitivity_volume(strengths, mesh, rock, core)
-        resistivity = as_volume("Resistivity", np.exp(-fit.model), mesh, rock, core)
+        resistivity = replace(as_volume("Resistivity", metres * np.exp(-fit.model), mesh, rock, core), unit=OHM_METRES)
         results = [Inverted(resistivity, "V/A", dc, fit.predicted, fit.history, sensitivity, memory)]
         if not ip:
             return results
@@ -210,12 +211,12 @@ def _with_array_signs(dc: Survey, uniform: Floats, progress: Progress) -> Survey
     return dc
 
 
-def _background_resistivity(dc: Survey, uniform: Floats, progress: Progress) -> float:
-    """In ohm-m. `uniform` is what an earth of one ohm-m would give."""
-    background = float(np.median(np.abs(dc.values / uniform)))
+def _background_resistivity(dc: Survey, uniform: Floats, metres: float, progress: Progress) -> float:
+    """In ohms times map units. `uniform` is what an earth of one of those would give."""
+    background = metres * float(np.median(np.abs(dc.values / uniform)))
     if not 1 / CONDUCTIVITIES[1] < background < 1 / CONDUCTIVITIES[0]:
         raise InputError(
             f"'{dc.name}' implies a resistivity of {background:.3g} ohm-m, so check that it holds volts per ampere."
         )
     progress.info(f"Starting from the median apparent resistivity, {background:.3g} ohm-m.")
-    return background
+    return background / metres

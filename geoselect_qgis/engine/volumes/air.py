@@ -5,27 +5,30 @@ from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import KDTree, QhullError
 
 from ..arrays import Floats, Mask
-from ..evidence.readings import DUMMY
+from ..evidence.dummies import DUMMY
 from .meshes import Mesh, middles
 
 ALWAYS_AIR = (-9999, -99999, -999999)
+# Markers, each only if no other value is under the second number.
+BELOW_ROCK: dict[float, float] = {-999: -500, -100: -50, -99: -50, -1: 0}
 MOST_POINTS = 200_000  # triangulated
 
 
-def marked_air(values: Floats) -> tuple[Mask, list[float]]:
+def marked_air(values: Floats, zero_is_rock: bool = False) -> tuple[Mask, list[float]]:
     """The cells, and the markers that were found. A value that rock can have is a marker only if none lies in rock."""
     air = ~(np.abs(values) < DUMMY)
     markers = []
-    for marker in (*ALWAYS_AIR, -100, 1e-8, 1e8, 0):
+    for marker in (*ALWAYS_AIR, *BELOW_ROCK, 1e-8, 1e8, *[0] * (not zero_is_rock)):
         marked = np.isclose(values, marker, rtol=1e-6, atol=0)
         others = ~(air | marked)
         if not (marked.any() and others.any()):
             continue
         buried = (marked & np.logical_or.accumulate(others, 0)).any()
         empty_columns = (marked.any(0) & ~others.any(0)).any()
-        impossible = marker in ALWAYS_AIR or (marker == -100 and values[others].min() > -50)
+        impossible = marker in ALWAYS_AIR or values[others].min() >= BELOW_ROCK.get(marker, np.inf)
         # Zeros may be a background that reaches the mesh's floor, or rock beneath air of another marker.
-        if impossible or not (buried or (marker == 0 and (empty_columns or air.any()))):
+        unburied = not (buried or (marker == 0 and (empty_columns or air.any())))
+        if impossible or (unburied and marker != -1):
             air |= marked
             markers.append(float(marker))
     return air, markers

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..arrays import Floats, Ints
 from ..errors import InputError
@@ -33,6 +34,48 @@ def from_blocks(
     mesh = Mesh(edges[2][::-1], edges[1][::-1], edges[0])
     require_room(mesh.cells, name)
     return Volume(name, mesh, _painted(name, mesh, starts[:, ::-1], stops[:, ::-1], values))
+
+
+def from_turned_blocks(name: str, centres: Floats, sizes: Floats | None, values: Floats) -> Volume:
+    """As `from_blocks`, where their rows need not run east and north."""
+    is_usual = np.ones(len(centres), bool)
+    if sizes is not None:
+        kinds = np.unique(sizes[:, 0] + 1j * sizes[:, 1], return_inverse=True)[1]
+        is_usual = kinds == np.bincount(kinds).argmax()
+    plan = np.unique(centres[is_usual, 0] + 1j * centres[is_usual, 1])  # places in plan, as complex numbers
+    if len(plan) < 4:
+        return from_blocks(name, centres, sizes, values)
+    points = np.column_stack([plan.real, plan.imag])
+    steps = plan[KDTree(points).query(points, [2])[1][:, 0]] - plan
+    step = float(np.median(np.abs(steps)))
+    steps = steps[np.abs(np.abs(steps) / step - 1) < 0.05]
+    direction = np.mean((steps / np.abs(steps)) ** 4) if len(steps) else 0
+    if abs(direction) < 0.95 or abs(np.angle(direction)) / 4 * np.ptp(np.abs(plan - plan[0])) < 0.1 * step:
+        return from_blocks(name, centres, sizes, values)
+    turn = np.exp(1j * np.angle(direction) / 4)
+    # Rounded centres give the direction roughly. Whole rows give it well.
+    for _ in range(2):
+        own = (plan - plan[0]) / turn
+        rows = np.unique(_snapped(own.imag, step / 4), return_inverse=True)[1]
+        along = own.real - (np.bincount(rows, own.real) / np.bincount(rows))[rows]
+        turn *= np.exp(1j * np.arctan2(along @ own.imag, along @ along))
+    if sizes is not None:
+        width, height = sizes[is_usual][0, :2]
+        nearest_is_along = np.mean(np.abs((steps / turn).real) > step / 2) > 0.5
+        turn *= 1j if width != height and nearest_is_along != (width < height) else 1
+    own = (centres[:, 0] + 1j * centres[:, 1] - plan[0]) / turn
+    tolerance = 0.1 * (step if sizes is None else sizes[:, :2].min())
+    upright = np.column_stack([_snapped(own.real, tolerance), _snapped(own.imag, tolerance), centres[:, 2]])
+    origin = np.array([plan[0].real, plan[0].imag, 0])
+    return turned(from_blocks(name, upright, sizes, values), origin, float(np.degrees(np.angle(turn))))
+
+
+def _snapped(places: Floats, tolerance: float) -> Floats:
+    """Those that lie within `tolerance` of the next take their mean."""
+    order = np.argsort(places)
+    runs = np.empty(len(places), int)
+    runs[order] = np.r_[0, np.cumsum(np.diff(places[order]) > tolerance)]
+    return (np.bincount(runs, places) / np.bincount(runs))[runs]
 
 
 def _painted(name: str, mesh: Mesh, starts: Ints, stops: Ints, values: Floats) -> Floats:

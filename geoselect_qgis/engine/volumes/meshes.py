@@ -123,6 +123,10 @@ def _even_edges(edges: Floats) -> Floats:
     return np.linspace(edges[0], edges[-1], min(round(widths.sum() / widths.min()), 4 * len(widths)) + 1)
 
 
+OHM_METRES = "ohm-m"
+SIEMENS = "S/m"
+
+
 @dataclass(frozen=True)
 class Volume:
     name: str
@@ -130,6 +134,7 @@ class Volume:
     values: Floats
     crs: str = ""  # WKT, or empty for a local grid
     classes: dict[int, str] = field(default_factory=dict)  # the name of each code, if the values are codes
+    unit: str = ""  # where it is known, and matters: OHM_METRES or SIEMENS
 
     def onto(self, mesh: Mesh) -> "Volume":
         """Interpolated onto finer cells and averaged onto coarser ones, with no air mixed in. Codes are copied."""

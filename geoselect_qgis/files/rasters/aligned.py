@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,12 +15,22 @@ from ...engine.arrays import Floats, Window, window_shape
 from ...engine.evidence.layers import Layer
 from ..gdal_errors import failing_as
 from .common_grid import cell_size_in, overlap
-from .grid import Grid
+from .grid import Grid, spatial_reference
 from .raster import Raster, RasterSource, RasterWriter
 
 
 def _meet(first: slice, second: slice) -> bool:
     return first.start < second.stop and second.start < first.stop
+
+
+def _turns(raster: Raster, grid: Grid) -> list[list[float]]:
+    """The raster's transform. Where both are in degrees, one for each turn of the globe that brings it to the grid."""
+    west, *rest = raster.grid.transform
+    if not all(spatial_reference(each.crs).IsGeographic() for each in (raster.grid, grid)):
+        return [[west, *rest]]
+    own, wanted = (each.to_map(each.lattice(2))[:, 0] for each in (raster.grid, grid))
+    turns = [turn for turn in (0, -360, 360) if own.min() + turn < wanted.max() and own.max() + turn > wanted.min()]
+    return [[west + turn, *rest] for turn in turns or [0]]
 
 
 def first_band_on(raster: Raster, grid: Grid, progress: Progress) -> Floats:
@@ -90,9 +101,13 @@ class Aligned:
         for_values, for_classes = ("average", "mode") if coarser else ("bilinear", "near")
         with RasterWriter(warped, grid, unnamed, data_type, compressed=False) as writer:
             # One band at a time, or GDAL would give each the gaps of the others.
-            for index, part in stage["warp"].each(range(len(bands))):
+            for (index, transform), part in stage["warp"].each(list(product(range(len(bands)), _turns(raster, grid)))):
                 try:
-                    with failing_as(f"'{raster.name}' cannot be brought onto the grid"), gdal.Open(cleaned) as source:
+                    with (
+                        failing_as(f"'{raster.name}' cannot be brought onto the grid"),
+                        gdal.Open(cleaned, gdal.GA_Update) as source,
+                    ):
+                        source.SetGeoTransform(transform)
                         gdal.Warp(
                             writer.dataset,
                             source,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...engine import InputError
 from ...engine.arrays import Floats, Window
-from .grid import CELL_TOLERANCE, Grid, reproject, same_crs, spatial_reference
+from .grid import CELL_TOLERANCE, Grid, near_longitude, reproject, same_crs, spatial_reference
 from .raster import Raster
 
 MOST_CELLS = 400_000_000
@@ -16,19 +16,28 @@ REPROJECTION_HANDICAP = 1.05  # on a cell's size, so that of two nearly as fine,
 NO_PLACE = "'{}' has no place in the output CRS, so check which CRS it is really in."
 
 
-def footprint(grid: Grid, crs: str, name: str) -> Floats:
-    """Places all over `grid`, as rows of (x, y) in `crs`."""
-    points = reproject(grid.to_map(grid.lattice(41)), grid.crs, crs, name)
-    points = points[np.isfinite(points).all(1)]
-    if not len(points):
-        raise InputError(NO_PLACE.format(name))
-    return points
+def footprints(rasters: Sequence[Raster], crs: str) -> list[Floats]:
+    """For each, places all over it, as rows of (x, y) in `crs`. Longitudes run on past 180°, to keep them together."""
+    found = []
+    for raster in rasters:
+        points = reproject(raster.grid.to_map(raster.grid.lattice(41)), raster.grid.crs, crs, raster.name)
+        points = points[np.isfinite(points).all(1)]
+        if not len(points):
+            raise InputError(NO_PLACE.format(raster.name))
+        is_own = same_crs(raster.grid.crs, crs)
+        found.append((not is_own, points if is_own else near_longitude(points, crs, points[len(points) // 2, 0])))
+    # The one that the others join is in that CRS already, if any is, and otherwise never simply the first.
+    _, centre = min((is_moved, points[:, 0].mean()) for is_moved, points in found)
+    middles = [points.mean(0, keepdims=True) for _, points in found]
+    turns = [near_longitude(middle, crs, centre) - middle for middle in middles]
+    return [points + turn.round() for (_, points), turn in zip(found, turns, strict=True)]
 
 
 def cell_size_in(grid: Grid, crs: str, name: str) -> float:
     """The side of a square with the area of the grid's central cell, in the units of `crs`."""
     corners = np.array([[0, 0], [1, 0], [0, 1]]) + np.divide(grid.shape, 2)
     points = reproject(grid.to_map(corners), grid.crs, crs, name)
+    points = near_longitude(points, crs, points[0, 0])
     with np.errstate(invalid="ignore"):
         size = math.sqrt(abs(np.linalg.det(points[1:] - points[0])))
     if not 0 < size < math.inf:
@@ -69,7 +78,7 @@ def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) ->
         raster.grid for raster, size in zip(rasters, fineness, strict=True) if size <= fineness.min() * (1 + 1e-6)
     ]
     finest = min(equals, key=lambda grid: (-grid.cells, grid.transform))
-    points = np.concatenate([footprint(raster.grid, crs, raster.name) for raster in rasters])
+    points = np.concatenate(footprints(rasters, crs))
     side = cell_size or float(f"{min(sizes):.2g}")
     cell = finest.cell_size if native else (side, side)
     if cell_size is None:
@@ -83,7 +92,9 @@ def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) ->
 def overlap(raster: Raster, grid: Grid) -> Window | None:
     """The window of the raster that reaches the grid, with a margin for interpolation."""
     points = reproject(grid.to_map(grid.lattice(41)), grid.crs, raster.grid.crs, raster.name)
-    cells = raster.grid.to_cells(points[np.isfinite(points).all(1)])
+    cells = raster.grid.to_cells(
+        near_longitude(points[np.isfinite(points).all(1)], raster.grid.crs, raster.grid.centre[0])
+    )
     if not len(cells) or (cells.max(0) <= 0).any() or (cells.min(0) >= raster.grid.shape).any():
         return None
     margin = 2 + 0.01 * np.ptp(cells, axis=0)

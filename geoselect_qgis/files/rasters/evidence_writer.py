@@ -10,6 +10,7 @@ from ...engine.evidence.layers import Layer
 from ..staging import FilePath, staged
 from .raster import BLOCK, Raster, RasterWriter
 from .stack import group_name, made_unique
+from .study_grid import StudyGrid
 
 
 def no_overlap(source: str, grid: Raster) -> InputError:
@@ -18,7 +19,7 @@ def no_overlap(source: str, grid: Raster) -> InputError:
 
 def write_evidence(
     output: FilePath,
-    grid: Raster,
+    grid: StudyGrid,
     source: str,
     layers: Sequence[Layer],
     values_in: Callable[[Window], Iterable[Floats]],

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from osgeo import gdal
+from osgeo import gdal, osr
 
 from ..suffixes import GEOSOFT_SUFFIX
+from ..text import text_of
 from .geosoft_values import read_geosoft
 from .grid import Grid, spatial_reference
 
@@ -20,6 +21,18 @@ def open_geosoft(path: str, name: str) -> gdal.Dataset:
     dataset = Grid(tuple(transform), (values.shape[0], values.shape[1]), "").in_memory(gdal.GDT_Float64)
     dataset.WriteArray(values)
     sidecar = Path(f"{path}.xml")
-    if sidecar.is_file() and (code := re.search(rb'wellknown_epsg="(\d+)"', sidecar.read_bytes())):
-        dataset.SetSpatialRef(spatial_reference(f"EPSG:{int(code[1])}"))
+    if sidecar.is_file() and (crs := _crs_in(text_of(sidecar.read_bytes()))):
+        dataset.SetSpatialRef(spatial_reference(crs))
     return dataset
+
+
+def _crs_in(description: str) -> str:
+    """By its code, or by its name, which Geosoft takes from older editions of EPSG's register."""
+    element = re.search(r"<projection\b[^>]*>", description)
+    items = dict(re.findall(r'(\w+)="([^"]*)"', element[0])) if element else {}
+    if items.get("wellknown_epsg", "").isdigit():
+        return f"EPSG:{items['wellknown_epsg']}"
+    name = items.get("name", "").replace("*", "").replace("Australian Map Grid", "AMG")
+    name = name.replace("Map Grid of Australia", "MGA").casefold()
+    known = osr.GetCRSInfoListFromDatabase("EPSG") if name else ()
+    return next((f"EPSG:{each.code}" for each in known if each.name.casefold() == name and not each.deprecated), "")

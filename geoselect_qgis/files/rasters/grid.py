@@ -26,6 +26,19 @@ def same_crs(first: str, second: str) -> bool:
     return bool(spatial_reference(first).IsSame(spatial_reference(second)))
 
 
+def metres_in(crs: str) -> float:
+    """A unit of length or of height. With degrees, or with no CRS, that is a metre."""
+    return float(spatial_reference(crs).GetLinearUnits()) if crs else 1.0
+
+
+def near_longitude(points: Floats, crs: str, centre: float) -> Floats:
+    """In a CRS in degrees, the same rows of (x, y) within half a turn of `centre`."""
+    if not (crs and spatial_reference(crs).IsGeographic()):
+        return points
+    with np.errstate(invalid="ignore"):
+        return points + np.outer(np.nan_to_num(np.round((centre - points[:, 0]) / 360), posinf=0, neginf=0), [360, 0])
+
+
 def reproject(points: Floats, source: str, target: str, name: str) -> Floats:
     """Rows of (x, y). A point that has no place in the target CRS comes back infinite."""
     if same_crs(source, target) or not len(points):
@@ -49,6 +62,11 @@ class Grid:
     @property
     def cells(self) -> int:
         return self.shape[0] * self.shape[1]
+
+    @property
+    def centre(self) -> Floats:
+        """Its (x, y)."""
+        return self.to_map(np.divide([self.shape], 2))[0]
 
     @property
     def whole(self) -> Window:

@@ -12,8 +12,8 @@ from osgeo import gdal
 
 from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Ints, Mask, Window, window_shape, windows
+from ...engine.evidence.dummies import ALWAYS, DUMMY, SOMETIMES, dummies_among, is_code
 from ...engine.evidence.layers import Layer
-from ...engine.evidence.readings import DUMMY
 from ...engine.evidence.resampling import Scale, scaled_shape
 from ..gdal_errors import failing_as
 from ..staging import FilePath
@@ -23,7 +23,8 @@ from .grid import Grid, spatial_reference
 WINDOW_VALUES = 24_000_000
 WINDOW_CELLS = 1024**2
 BLOCK = 256
-UNDECLARED_NODATA = (-9999, -99999)
+SAMPLE_SIDE = 256
+OF_BYTES = {gdal.GDT_Byte: (255,), gdal.GDT_Int8: (-128,)}  # further codes for no value
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class RasterSource:
     name: str
     crs: str = ""
     nodata_ranges: tuple[tuple[int, float, float], ...] = ()  # band index, lowest, highest
+    band: int | None = None  # the only one to read, counted from 1
 
     @classmethod
     def of(cls, raster: "RasterLike") -> "RasterSource":
@@ -47,6 +49,8 @@ class Raster:
     def __init__(self, raster: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> None:
         self.source = RasterSource.of(raster)
         self.name = self.source.name
+        self.undeclared_nodata = set[float]()  # the codes that reading has met so far
+        self._dummies: dict[int, list[float]] = {}
         with self._reading():
             if is_geosoft(self.source.path):
                 self._dataset = open_geosoft(self.source.path, self.name)
@@ -54,7 +58,11 @@ class Raster:
                 self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             self._bands = [self._dataset.GetRasterBand(i + 1) for i in range(self._dataset.RasterCount)]
             if not self._bands:
-                raise InputError(f"'{self.name}' has no bands of its own, so add one of its sublayers instead.")
+                raise InputError(f"'{self.name}' has no bands of its own, so add one of its variables instead.")
+            if self.source.band is not None:
+                if not 1 <= self.source.band <= len(self._bands):
+                    raise InputError(f"'{self.name}' has {len(self._bands)} bands, and no band {self.source.band}.")
+                self._bands = [self._bands[self.source.band - 1]]
             if self._dataset.GetGeoTransform(can_return_null=True) is None:
                 raise InputError(f"'{self.name}' is not georeferenced, so its cells have no place on the map.")
             grid = Grid.of(self._dataset)
@@ -91,7 +99,7 @@ class Raster:
         box = (window[1].start, window[0].start, width, height)
         values = np.empty((len(bands), height, width), dtype)
         with self._reading():
-            self._dataset.ReadAsArray(*box, buf_obj=values, band_list=[band + 1 for band in bands])
+            self._dataset.ReadAsArray(*box, buf_obj=values, band_list=[self._bands[n].GetBand() for n in bands])
             for index, layer in zip(bands, values, strict=True):
                 self._blank_missing(index, layer, box)
             # GDAL would keep blocks up to a share of the machine's memory, and that limit is QGIS's to set.
@@ -123,36 +131,49 @@ class Raster:
         known = sample[~np.isnan(sample)]
         return np.quantile(known if len(known) else [0.0], shares).tolist()
 
-    @cached_property
-    def _is_study_area(self) -> bool:
-        """One that holds a single value. The gaps of any other raster are a survey's, and blank nothing else."""
-        lowest, highest = math.inf, -math.inf
-        for window in self.windows(1):
-            values = self.read([0], window)
-            lowest = np.fmin.reduce(values, None, initial=lowest)
-            highest = np.fmax.reduce(values, None, initial=highest)
-            if lowest < highest:
-                break
-        return bool(lowest == highest)
+    def band(self, index: int) -> gdal.Band:
+        return self._bands[index]
 
-    def outside_study_area(self, window: Window) -> Mask | bool:
-        return self._is_study_area and np.isnan(self.read([0], window)[0])
+    @cached_property
+    def _sample(self) -> Floats:
+        """(band, row, column): an even few of the cells, as the file has them."""
+        height, width = (min(size, SAMPLE_SIDE) for size in self.grid.shape)
+        sample = np.empty((len(self._bands), height, width), np.float32)
+        self._dataset.ReadAsArray(buf_obj=sample, band_list=[band.GetBand() for band in self._bands])
+        return sample
+
+    def _undeclared(self, index: int, layer: Floats) -> Mask | bool:
+        """Cells that hold a code for no value. Only a band that has such a number is looked at as a whole."""
+        band = self._bands[index]
+        nodata = band.GetNoDataValue()
+        codes = (*SOMETIMES, *(OF_BYTES.get(band.DataType, ()) if nodata is None else ()))
+        low, high = (np.float32(each.reduce(layer, None)) for each in (np.fmin, np.fmax))
+        found: Mask | bool = False
+        for code in (*ALWAYS, *codes):
+            if not low <= np.float32(code) <= high or not (cells := is_code(layer, code)).any():
+                continue
+            if code not in ALWAYS and index not in self._dummies:
+                sample = self._sample[index]
+                self._dummies[index] = dummies_among(
+                    sample[~is_code(sample, math.nan if nodata is None else nodata)], codes
+                )
+            if code in ALWAYS or code in self._dummies[index]:
+                found |= cells
+                self.undeclared_nodata.add(code)
+        return found
 
     def _blank_missing(self, index: int, layer: Floats, box: tuple[int, ...]) -> None:
         band = self._bands[index]
-        nodata = band.GetNoDataValue()
         flags = band.GetMaskFlags()
         missing = ~(np.abs(layer) < DUMMY)
-        if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(nodata)):
+        if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(band.GetNoDataValue())):
             missing |= band.GetMaskBand().ReadAsArray(*box) == 0
-        if nodata is None:
-            for value in UNDECLARED_NODATA:
-                missing |= layer == value
         layer[missing] = np.nan
+        layer[self._undeclared(index, layer)] = np.nan
         if (band.GetScale() or 1) != 1 or band.GetOffset():
             layer[:] = layer * (band.GetScale() or 1) + (band.GetOffset() or 0)
         for marked, lowest, highest in self.source.nodata_ranges:
-            if marked == index:
+            if marked == band.GetBand() - 1:
                 layer[(layer >= lowest) & (layer <= highest)] = np.nan
 
 

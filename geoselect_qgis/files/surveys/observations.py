@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...engine import InputError
+from ...engine import SILENT, InputError, Progress
 from ...engine.arrays import Floats
 from ...engine.inversion.surveys import InducingField, Survey
 from ..tables.number_lines import number_lines, plain_text
@@ -13,7 +13,7 @@ from ..tables.number_lines import number_lines, plain_text
 NO_READING = 99999  # or its negative, and beyond
 
 
-def read_magnetic(path: Path) -> tuple[Survey, InducingField | None]:
+def read_magnetic(path: Path, progress: Progress = SILENT) -> tuple[Survey, InducingField | None]:
     """Without the three lines that head a UBC file, it is taken as bare rows, and has no inducing field."""
     lines = list(number_lines(path))
     count_at = next((index for index, line in enumerate(lines[:3]) if len(line.values) == 1), -1)
@@ -26,7 +26,7 @@ def read_magnetic(path: Path) -> tuple[Survey, InducingField | None]:
             raise InputError(
                 f"'{path.name}', line {number}: a reading is east, north, elevation, anomaly and perhaps an error."
             )
-    table = _measured(np.array([[*values, np.nan][:5] for _, values in rows]).reshape(-1, 5))
+    table = _measured(np.array([[*values, np.nan][:5] for _, values in rows]).reshape(-1, 5), path.name, progress)
     return Survey(path.name, table[:, :3], table[:, 3], table[:, 4]), field
 
 
@@ -41,13 +41,16 @@ def _inducing_field(heading: list[list[float]], name: str) -> InducingField | No
     return InducingField(inclination, declination, strength, None if along == heading[0][:2] else (along[0], along[1]))
 
 
-def _measured(table: Floats) -> Floats:
+def _measured(table: Floats, name: str, progress: Progress) -> Floats:
     """The rows that have a place and a reading. The last two columns are the reading and its error."""
     readings = table[:, -2]
-    return table[np.isfinite(table[:, :-1]).all(1) & (np.abs(readings) < NO_READING) & (readings != -9999)]
+    kept = np.isfinite(table[:, :-1]).all(1) & (np.abs(readings) < NO_READING) & (readings != -9999)
+    if not kept.all():
+        progress.warn(f"{np.sum(~kept):,} readings of '{name}' lack a place or a value, and are left out.")
+    return table[kept]
 
 
-def read_electrical(path: Path) -> tuple[Survey, bool]:
+def read_electrical(path: Path, progress: Progress = SILENT) -> tuple[Survey, bool]:
     """Also whether it says that its IP readings are secondary voltages. The surface layout leaves elevations NaN."""
     lines = list(number_lines(path, keywords="IPTYPE"))
     # An old line of counts: sources, and perhaps a marker and readings.
@@ -73,7 +76,7 @@ def read_electrical(path: Path) -> tuple[Survey, bool]:
     if declared and (declared[0] != sources or declared[2:] not in ([], [len(rows)])):
         counts = f"{declared[0]:g} sources" + "".join(f" and {each:g} readings" for each in declared[2:])
         raise InputError(f"'{path.name}' declares {counts}, and has {sources} and {len(rows)}.")
-    table = _measured(np.array(rows).reshape(-1, 2 * width + 2))
+    table = _measured(np.array(rows).reshape(-1, 2 * width + 2), path.name, progress)
     places = np.full((len(table), 4, 3), np.nan)
     places[..., : width // 2] = table[:, :-2].reshape(len(table), 4, width // 2)
     secondary = bool(re.search(r"(?im)^\s*IPTYPE\s*=\s*2", plain_text(path)))

@@ -6,7 +6,8 @@ import numpy as np
 
 from ...engine import InputError
 from ...engine.arrays import Floats
-from ..rasters.grid import reproject
+from ...engine.evidence.units import length_ratio, unit_named
+from ..rasters.grid import metres_in, reproject
 from ..rasters.raster import Raster
 from ..staging import FilePath
 from ..suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
@@ -21,7 +22,11 @@ def read_topography(path: FilePath, crs: str, around: Floats) -> Floats:
     low, high = around[:, :2].min(0), around[:, :2].max(0)
     margin = 0.5 * (high - low).max()
     if path.suffix.lower() in RASTER_SUFFIXES:
-        points = raster_points(Raster(path, needs_crs=False), crs, np.array([low - margin, high + margin]))
+        raster = Raster(path, needs_crs=False)
+        points = raster_points(raster, crs, np.array([low - margin, high + margin]))
+        stated = unit_named(raster.band(0).GetUnitType().replace("US survey ", ""))
+        own = stated.size if stated and stated.is_length else metres_in(raster.grid.crs or crs)
+        points[:, 2] *= length_ratio(own, metres_in(crs or raster.grid.crs))
     else:
         points = places_of(read_features(path) if path.suffix.lower() in VECTOR_SUFFIXES else read_xyz(path), crs)
     points = points[np.isfinite(points).all(1)]

@@ -8,9 +8,7 @@ import numpy as np
 
 from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.evidence.readings import Readings, UnreadableError, is_number, parse_readings
-
-NO_RESULT = re.compile(r"[-*?.]*|n[./]?[sadr]\.?|nss|nan|null|none|i[./]?s\.?|lnr|<\D*|bdl?|tr|#.*", re.IGNORECASE)
+from ...engine.evidence.readings import Readings, UnreadableError, parse_readings
 
 
 def inert(text: str) -> str:
@@ -31,17 +29,25 @@ class Features:
     decimal_mark: str = ""
     faults: Mapping[str, str] = field(default_factory=dict)  # why a column cannot be trusted, should it be asked for
     coordinates: Sequence[str] = ()
+    datum: str = ""  # the geographic CRS that their headings name
+    xy_unit: float | None = None  # the metres in a unit of the shapes, if their headings state it
+    units: Mapping[str, str] = field(default_factory=dict)  # by heading, from a row of them
+    passed_over: Mapping[str, Sequence[int]] = field(default_factory=dict)  # the rows that hold no data, by their kind
+    meanings: Mapping[str, str] = field(default_factory=dict)  # what the user says that columns are, by heading
 
     def row(self, index: int) -> str:
         return f"row {self.row_numbers[index]}" if self.row_numbers else f"feature {index + 1}"
 
-    def column(self, name: str) -> Sequence[object]:
-        """By its name, in any letter case."""
+    def title(self, name: str) -> str:
+        """A column's own heading, from its name in any letter case."""
         alike = [title for title in self.columns if title.strip().casefold() == name.strip().casefold()]
         if name not in self.columns and len(alike) != 1:
             titles = ", ".join(list(self.columns)[:30])
             raise InputError(f"'{self.name}' has no field '{name}', only {titles or 'geometry'}.")
-        title = name if name in self.columns else alike[0]
+        return name if name in self.columns else alike[0]
+
+    def column(self, name: str) -> Sequence[object]:
+        title = self.title(name)
         if title in self.faults:
             raise InputError(f"'{self.name}', {self.faults[title]}.")
         return self.columns[title]
@@ -52,12 +58,6 @@ class Features:
     def names(self, name: str) -> list[str]:
         """Texts that identify something. A sheet's number 12 is the name 12, not 12.0."""
         return [re.sub(r"^(\d+)\.0$", r"\1", text) for text in self.texts(name)]
-
-    def holds_numbers(self, name: str) -> bool:
-        """Most cells are numbers, leaving aside blanks and a laboratory's words for no result."""
-        cells = self.column(name)
-        texts = [str(cell).strip() for cell in cells[:: len(cells) // 5000 + 1] if cell is not None]
-        return sum(map(is_number, texts)) >= max(1, sum(not NO_RESULT.fullmatch(text) for text in texts) / 2)
 
     def classes(self, name: str) -> tuple[dict[int, str], Floats]:
         """The name of each code from 1, and each feature's code or NaN. Letter case makes no new class."""

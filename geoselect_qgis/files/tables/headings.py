@@ -1,43 +1,139 @@
-"""Which of a table's columns hold its coordinates."""
+"""What a column's heading says of it."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
+from ...engine.evidence.units import Unit, unit_named
 from ..rasters.grid import spatial_reference
 
-DATUM = r"(dd|deg|m|utm|mga|wgs84|gda\d*|nad\d*)?"
+DATUMS = {
+    "wgs84": 4326, "nad27": 4267, "nad83": 4269, "gda94": 4283, "gda2020": 7844, "agd66": 4202, "agd84": 4203,
+    "ed50": 4230, "etrs89": 4258, "sad69": 4618, "psad56": 4248, "sirgas2000": 4674, "nzgd2000": 4167, "nzgd49": 4272,
+}  # fmt: skip
+DATUM = rf"({'|'.join(DATUMS)}|wgs|gda|nad)"
+GRID = r"(utm|mga|amg)(94|2020)?(z?\d\d?[ns]?)?"
+ASIDE = rf"(dd|dec|deg|degrees|dms|m|km|ft|feet|{GRID}|{DATUM}){{0,3}}"
 OF = "(point|coord|coordinate|collar|centre|center|centroid|mid|world)"
 # The bare headings of X and Y.
-DEGREES = (re.compile(f"d?d?(lon|long|lng|longitude){DATUM}"), re.compile(f"d?d?(lat|latitude){DATUM}"))
-EASTINGS = (
-    re.compile(f"(utm|mga|collar)?east(ing)?{DATUM}|(utm|mga)[ex]"),
-    re.compile(f"(utm|mga|collar)?nort(h|hing)?{DATUM}|(utm|mga)[ny]"),
+DEGREES = (
+    re.compile(f"{DATUM}?d?d?(lon|long|lng|longitude)(w|e|west|east)?{ASIDE}"),
+    re.compile(f"{DATUM}?d?d?(lat|latitude)(n|s|north|south)?{ASIDE}"),
 )
-PLAIN = (re.compile(f"{OF}?x({OF}|c)?{DATUM}"), re.compile(f"{OF}?y({OF}|c)?{DATUM}"))
+EASTINGS = (
+    re.compile(f"{DATUM}?({GRID}|collar)?east(ing)?{ASIDE}|{GRID}[ex]{ASIDE}"),
+    re.compile(f"{DATUM}?({GRID}|collar)?nort(h|hing)?{ASIDE}|{GRID}[ny]{ASIDE}"),
+)
+PLAIN = (re.compile(f"{OF}?x({OF}|c)?{ASIDE}"), re.compile(f"{OF}?y({OF}|c)?{ASIDE}"))
 SHORT = (re.compile("e"), re.compile("n"))
-ELEVATION = re.compile(f"{OF}?(z|rl|elev|elevation|alt|altitude)({OF}|c)?(m|masl|ahd)?")
+ELEVATION = re.compile(f"({OF}|{GRID})?(z|rl|elev|elevation|alt|altitude)({OF}|c)?(masl|asl|msl|ahd)?{ASIDE}")
+SENSOR_ELEVATION = re.compile(f"(gps|sensor)(z|alt|altitude|elev|elevation|height|ht){ASIDE}")
+
+UNIT = "(m|ft|feet|metres|meters|deg)?"
+# Of drillholes' tables. Earlier patterns win.
+DRILLHOLE = {
+    "hole": ("(bh|dh|ddh|hole|drillhole|borehole)(id|no|num|number|name)?", "(well|site|collar)(id|name)?", "id|name"),
+    "depth": (f"(at|depth|md|surveydepth|measureddepth|atdepth|depthat){UNIT}", f"(dist|distance|from){UNIT}"),
+    "dip": (f"dip{UNIT}", f"(inc|incl|inclination|plunge){UNIT}"),
+    "azimuth": (f"(grid|utm)?(az|azi|azm|azim|azimuth|brg|bearing)(grid|utm)?{UNIT}", "(true)?azi(muth)?(true)?"),
+    "from": (f"(depth|samp|sample|geol|m)?from(depth)?{UNIT}", f"(start|top)(depth)?{UNIT}"),
+    "to": (f"(depth|samp|sample|geol|m)?to(depth)?{UNIT}", f"(end|bottom|base)(depth)?{UNIT}"),
+}
+BLOCK_SIZES = [re.compile(f"(d{axis}|{axis}(inc|size|dim|length)|(size|dim){axis}){UNIT}") for axis in "xyz"]
+BLOCK_INDEX = re.compile(r"i?[ijk]|ijk|i[xyz]|index|blockid|column\d*")
+ANOMALY = re.compile(
+    r"(res(idual)?)?(tmi|tfa|rmi|mag(netics?)?|anom(aly)?|tma)(anom(aly)?|res(idual)?)?(nt)?|dobs|value"
+)
+ERROR = re.compile(r"(err(or)?|std(dev)?|sd|sigma|unc(ert(ainty)?)?)(nt)?")
+
+ELEMENTS = """ag al as au b ba be bi br c ca cd ce cl co cr cs cu dy er eu f fe ga gd ge hf hg ho i in ir k la li lu
+mg mn mo na nb nd ni os p pb pd pr pt rb re rh ru s sb sc se si sm sn sr ta tb te th ti tl tm u v w y yb zn zr"""
+METALS = "gold silver copper lead zinc nickel cobalt arsenic antimony molybdenum uranium tungsten tin lithium mercury"
+# Each of these is matched against the words of a heading.
+SUBSTANCE = re.compile(
+    rf"({'|'.join(ELEMENTS.split())})(eq|tot|t|\d?o\d?t?)?(pp[mbt]|pct|gpt)?|{METALS.replace(' ', '|')}|iron|loi|grade"
+)
+NO_SUBSTANCE = re.compile(r"geo|no|ino|lat|it|at|set|nat|alt|cat|mot|bat|sit|tot|pro|reo")
+TRANSFORMED = re.compile(r"log\d*|ln|clr|alr|ilr|z|zscore|resid\w*|anom\w*")
+GEOPHYSICS = re.compile(
+    r"(mag(?!nesi)|tmi|rtp|grav|boug|rad|elev|mgal|1vd|tilt|sus|dens|charg|resis|cond)\w*|nt|sp|ip|em"
+)
+IDENTIFIER = re.compile(
+    r"(f?id|no|nr|num|number|zone|date|time|year|month|day|batch|job|line|flight|fiducial|(map)?sheet|nts|epsg"
+    r"|(samp|sample|site|object|hole|station|lab|rec|record|row)(id|no|num|number)?)\d*"
+)
+CLASS = re.compile(r"(\w*code|class|type|lith\w*|rock\w*)\d*")
+COMPANION = re.compile(r"flag|flg|q|qual|qualifier|sign|prefix|op|operator|lt|cens\w*|units?|uom")
 
 
 @dataclass(frozen=True)
 class Placing:
-    """What the user says of a table's coordinates. Whatever is empty is found from the column names."""
+    """What the user says of a table. Whatever is empty is found from the table itself."""
 
     crs: str = ""
     x: str = ""
     y: str = ""
     metric: bool = False  # eastings come before longitudes, whatever the CRS
     keys: tuple[tuple[str, re.Pattern[str]], ...] = ()  # for a table without coordinates, two columns that it has
+    meanings: Mapping[str, str] = field(default_factory=dict)  # by heading, as `Columns` takes them
+    encoding: str = ""
+
+    def named(self, axis: str) -> str:
+        """The heading that was given for "x" or "y", if any."""
+        meant = (title for title, meaning in self.meanings.items() if axis in meaning.casefold().split()[:1])
+        return getattr(self, axis) or next(meant, "")
 
     def sought(self) -> str:
         if self.keys:
             return " and ".join(f"a '{role}'" for role, _ in self.keys) + " column"
-        return f"'{self.x}' and '{self.y}'" if self.x else "X and Y, easting and northing, or lon and lat"
+        if self.named("x"):
+            return f"'{self.named('x')}' and '{self.named('y')}'"
+        return "X and Y, easting and northing, or lon and lat. COLUMNS can name others as x and y"
 
 
 def bare_heading(title: str) -> str:
     """In lower case, without punctuation or bracketed units."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", title.casefold())
+    return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", title.casefold())
+
+
+def words_of(title: str) -> list[str]:
+    """In lower case. 'SampleID' is two words, and 'Cu%' and 'Au (g/t)' end in their units."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title).casefold()
+    return re.findall(r"(?:g|mg|[uμ]g|ng|oz)/(?:kg|g|ton|t)|%|[^\W_]+", spaced)
+
+
+def unit_in(title: str) -> Unit | None:
+    """The last that it names."""
+    words = words_of(title)
+    joined = re.fullmatch(r"(?:[a-z]{1,2}|from|to|depth|elev|rl)(pp[mbt]|pct|gpt|ft)", words[0]) if words else None
+    units = [unit_named(word) for word in ([joined[1]] if joined else []) + words[1:]]
+    return next(filter(None, reversed(units)), None)
+
+
+def names_a_substance(title: str) -> bool:
+    first = next(iter(words_of(title)), "")
+    return bool(SUBSTANCE.fullmatch(first) and not NO_SUBSTANCE.fullmatch(first))
+
+
+def has_word(title: str, pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.fullmatch, words_of(title)))
+
+
+def ends_in(title: str, pattern: re.Pattern[str]) -> bool:
+    """Its last word, leaving aside a number."""
+    words = [word for word in words_of(title) if not word.isdigit()]
+    return bool(words and pattern.fullmatch(words[-1]))
+
+
+def stem_of(title: str) -> list[str]:
+    """What 'Cu_ppm', 'Cu flag' and 'Cu_unit' share."""
+    return [word for word in words_of(title) if not (COMPANION.fullmatch(word) or unit_named(word))]
+
+
+def datum_in(title: str) -> str:
+    """The geographic CRS that it names, if any."""
+    letters = re.sub(r"[\W_]", "", title.casefold())
+    return next((f"EPSG:{code}" for name, code in DATUMS.items() if name in letters), "")
 
 
 def column_like(titles: Iterable[str], pattern: re.Pattern[str]) -> str:
@@ -45,7 +141,7 @@ def column_like(titles: Iterable[str], pattern: re.Pattern[str]) -> str:
     return next((title for title in titles if pattern.fullmatch(bare_heading(title))), "")
 
 
-def names_a_coordinate(title: str, others: Collection[str]) -> bool:
+def names_a_coordinate(title: str, others: Iterable[str]) -> bool:
     """Y and N are elements too, unless X or E stands among the `others`."""
     bare = bare_heading(title)
     for east, north in (DEGREES, EASTINGS, PLAIN, SHORT):
@@ -60,19 +156,29 @@ def coordinate_columns(header: Sequence[str], placing: Placing) -> tuple[tuple[i
     if placing.keys:
         first, second = (column_like(header, pattern) for _, pattern in placing.keys)
         return ((header.index(first), header.index(second)), False) if first and second else None
-    # Beside a column of minutes, degrees are only whole ones.
-    bare = ["" if title.endswith("deg") and f"{title[:-3]}min" in bare else title for title in bare]
 
     def columns(given: str, pattern: re.Pattern[str]) -> list[int]:
         if given:
             return [index for index, title in enumerate(header) if title.casefold() == given.casefold()]
-        return [index for index, title in enumerate(bare) if pattern.fullmatch(title)]
+        fitting = [index for index, title in enumerate(bare) if pattern.fullmatch(title)]
+        return sorted(fitting, key=lambda index: _preference(header[index], placing.crs))
 
     projected = placing.metric or (bool(placing.crs) and not spatial_reference(placing.crs).IsGeographic())
     for east, north in [EASTINGS, PLAIN, SHORT, DEGREES] if projected else [DEGREES, EASTINGS, PLAIN, SHORT]:
-        xs, ys = columns(placing.x, east), columns(placing.y, north)
+        xs, ys = columns(placing.named("x"), east), columns(placing.named("y"), north)
         if xs and ys:
             # Yttrium may be a second Y, and the coordinate is the one beside X.
-            beside = min(ys, key=lambda index: abs(index - xs[0] - 0.5))
+            best = [
+                index for index in ys if bare[index] == bare[ys[0]] and unit_in(header[index]) == unit_in(header[ys[0]])
+            ]
+            beside = min(best, key=lambda index: abs(index - xs[0] - 0.5))
             return (xs[0], beside), bool(DEGREES[0].fullmatch(bare[xs[0]]))
     return None
+
+
+def _preference(title: str, crs: str) -> tuple[object, ...]:
+    """Among several X or several Y, an order that pairs them alike wherever they stand."""
+    unit = unit_in(title)
+    datum = datum_in(title)
+    on_another_datum = bool(datum and crs and not spatial_reference(crs).IsSameGeogCS(spatial_reference(datum)))
+    return bool(unit and not unit.is_length), on_another_datum, datum, len(words_of(title)), words_of(title)[1:]

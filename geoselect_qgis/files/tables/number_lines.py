@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...engine import InputError, reported_as
+from ..text import text_of
 
 COMMENT = re.compile(r"[!#].*")
 # Fortran writes 1.0D-3, and lets a minus sign fill the space between two columns.
@@ -22,7 +23,7 @@ class Line(NamedTuple):
 def plain_text(path: Path) -> str:
     """Without comments, and with every line where it was."""
     with reported_as(f"'{path.name}' cannot be read"):
-        return COMMENT.sub("", path.read_text(encoding="utf-8-sig", errors="replace"))
+        return COMMENT.sub("", "\n".join(text_of(path.read_bytes()).splitlines()))
 
 
 def _words(line: str) -> list[str]:

@@ -2,29 +2,30 @@
 
 import csv
 import io
-import math
 import re
-import struct
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 from osgeo import gdal
 
 from ...engine import SILENT, InputError, Progress
-from ...engine.evidence.readings import decimal_mark, is_number
+from ...engine.evidence.readings import decimal_mark
+from ...engine.evidence.units import without_unit
 from ..gdal_errors import failing_as
 from ..rasters.grid import spatial_reference
 from ..suffixes import SHEET_SUFFIXES
+from ..text import text_of
+from .columns import Columns
+from .coordinates import placed
 from .features import Features
 from .headings import Placing, coordinate_columns
-
-Row = tuple[int, list[object]]  # its number as the user sees it, and its cells
+from .rows import Row, Rows, text_in
 
 HEADER_WITHIN = 100  # rows
-SUMMARY = re.compile(r"(grand |sub)?totals?:?|(sum|mean|average|median|minimum|maximum):?", re.IGNORECASE)
 
 
 def read_table(
@@ -36,7 +37,7 @@ def read_table(
             found = [table for rows in _sheets(path, sheet) if (table := _with_header(rows, placing))]
         else:
             # The delimiter that shows the coordinates' columns is the file's.
-            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            text = text_of(path.read_bytes(), placing.encoding)
             tables = (_with_header(_split(text, each, name), placing, each == " ") for each in "\t;,| ")
             found = list(islice(filter(None, tables), 1))
     if len(found) > 1:
@@ -44,13 +45,15 @@ def read_table(
     return _features(name, found[0] if found else None, placing, progress)
 
 
-def table_features(name: str, rows: Sequence[Row], placing: Placing) -> Features:
+def table_features(name: str, rows: Sequence[Row], placing: Placing, progress: Progress) -> Features:
     """From rows that are already split, the header among them."""
-    return _features(name, _with_header(iter(rows), placing), placing, SILENT)
+    return _features(name, _with_header(iter(rows), placing), placing, progress)
 
 
 def _split(text: str, delimiter: str, name: str) -> Iterator[Row]:
-    lines = (line.strip() + "\n" for line in io.StringIO(text)) if delimiter == " " else io.StringIO(text)
+    lines: Iterable[str] = io.StringIO(text, newline=None)
+    if delimiter == " ":
+        lines = (line.strip().replace("\t", " ") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
@@ -79,7 +82,7 @@ def _with_numbers(rows: list[Row]) -> list[Row]:
     """
 
     def mark(cells: Iterable[object]) -> str:
-        return decimal_mark(cell for cell in cells if not _text(cell).startswith(("<", ">")))
+        return decimal_mark(cell for cell in cells if not text_in(cell).startswith(("<", ">")))
 
     columns = list(zip_longest(*(cells for _, cells in rows)))
     of_sheet = mark(chain.from_iterable(columns))
@@ -91,31 +94,20 @@ def _with_numbers(rows: list[Row]) -> list[Row]:
     return [(number, list(map(read, cells, typed))) for number, cells in rows]
 
 
-def _text(cell: object) -> str:
-    return "" if cell is None else str(cell).strip()
-
-
-@dataclass(frozen=True)
-class _Table:
+class _Table(NamedTuple):
     header: list[str]
     rows: Iterator[Row]
     axes: tuple[int, int]
     in_degrees: bool
-    spaced: bool  # split at spaces, where an empty cell leaves no trace
-
-    def is_data(self, cells: Sequence[object]) -> bool:
-        """A lone cell is a note, a spreadsheet may end in totals, and joined files repeat their headings."""
-        filled = list(islice(filter(None, map(_text, cells)), 2))
-        if len(filled) < 2 or SUMMARY.fullmatch(filled[0]):
-            return False
-        axes = [axis for axis in self.axes if axis < len(cells)]
-        return any(_text(cells[axis]).casefold() != self.header[axis].casefold() for axis in axes)
+    spaced: bool
 
 
 def _with_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) -> _Table | None:
     """The header is the first row that names both coordinates, so titles and notes above it do not matter."""
     for _, cells in islice(rows, HEADER_WITHIN):
-        header = [_text(cell) for cell in cells]
+        header = [text_in(cell) for cell in cells]
+        if spaced and header and not header[0].strip("/#"):  # a comment's mark
+            del header[0]
         if found := coordinate_columns(header, placing):
             return _Table(header, rows, *found, spaced)
     return None
@@ -124,81 +116,44 @@ def _with_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) ->
 def _features(name: str, table: _Table | None, placing: Placing, progress: Progress) -> Features:
     if table is None:
         lacks = "no" if placing.keys else "no geometry, and no"
-        raise InputError(f"'{name}' has {lacks} row of UTF-8 headings that names {placing.sought()}.")
-    width = len(table.header)
-    rows = [(number, cells) for number, cells in _watched(table.rows, progress) if table.is_data(cells)]
-    doubts = _even_out(rows, table, name)
-    columns = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * width
+        raise InputError(f"'{name}' has {lacks} row of headings that names {placing.sought()}.")
+    rows = Rows(name, table.header, table.axes, bool(placing.keys), table.spaced)
+    rows.read(table.rows, progress)
+    doubts = rows.even_out()
+    columns = list(zip(*(cells for _, cells in rows.data), strict=True)) or [()] * len(table.header)
     titles = [title or f"column {index + 1}" for index, title in enumerate(table.header)]
-    for index, title in enumerate(titles):
-        if titles.count(title) > 1 and index in table.axes:
-            titles[index] = f"{title} coordinate"
-    crs = placing.crs
-    if table.in_degrees and not (crs and spatial_reference(crs).IsGeographic()):
-        crs = "EPSG:4326"
+    for index in table.axes:
+        if titles.count(titles[index]) > 1:
+            titles[index] += " coordinate"
     split_too_often = "it has more cells than there are headings, so quote any that holds the separator"
     faults = {titles[index]: f"row {number}: {split_too_often}" for index, number in doubts.items()}
-    faults |= {title: f"two columns are headed '{title}'" for title in titles if titles.count(title) > 1}
-    mark = decimal_mark(chain.from_iterable(cells for _, cells in rows[:: len(rows) // 500 + 1]))
-    by_title = dict(zip(titles, columns, strict=True))
-    features = Features(name, [b""] * len(rows), crs, by_title, [number for number, _ in rows], mark, faults)
-    if placing.keys:
-        return features
-    return _placed(replace(features, coordinates=(titles[table.axes[0]], titles[table.axes[1]])), table.in_degrees)
+    faults |= {title: f"two columns are headed '{title}'" for title, count in Counter(titles).items() if count > 1}
+    sample = rows.data[:: len(rows.data) // 500 + 1]
+    features = Features(
+        name,
+        [b""] * len(rows.data),
+        placing.crs,
+        ({"Line": rows.lines} if any(rows.lines) else {}) | dict(zip(titles, columns, strict=True)),
+        [number for number, _ in rows.data],
+        decimal_mark(without_unit(cell)[0] for _, cells in sample for cell in cells),
+        faults,
+        units={titles[index]: unit for index, unit in rows.units.items() if index < len(titles)},
+        passed_over={kind: numbers for kind, numbers in rows.passed_over.items() if numbers},
+        meanings=placing.meanings,
+    )
+    if not placing.keys:
+        features = placed(replace(features, coordinates=[titles[axis] for axis in table.axes]), table.in_degrees)
+        unit = Columns(features).stated_unit(features.coordinates[0])
+        features = replace(features, xy_unit=unit.size if unit and unit.is_length and not table.in_degrees else None)
+    progress.info(_in_words(features))
+    return features
 
 
-def _even_out(rows: Sequence[Row], table: _Table, name: str) -> dict[int, int]:
-    """Give every row a cell for each heading. Returns the columns left in doubt, each with the first row to blame."""
-    width = len(table.header)
-    numeric = _numeric_columns([cells for _, cells in rows if len(cells) == width], width)
-    doubts: dict[int, int] = {}
-    for number, cells in rows:
-        if len(cells) > width:
-            cells[:], doubtful = _realigned(cells, width, numeric)
-            doubts |= dict.fromkeys(doubtful - set(doubts), number)
-        if table.spaced and len(cells) < width and any(map(is_number, cells)):
-            raise InputError(f"'{name}', row {number}: it lacks a cell, and spaces do not show which.")
-        cells.extend([None] * (width - len(cells)))
-    return doubts
-
-
-def _watched(rows: Iterable[Row], progress: Progress) -> Iterator[Row]:
-    for count, row in enumerate(rows):
-        if count % 5000 == 0:
-            progress.update(0)
-        yield row
-
-
-def _placed(features: Features, in_degrees: bool) -> Features:
-    x, y = (features.numbers(title).values for title in features.coordinates)
-    if in_degrees and len(wrong := np.flatnonzero((np.abs(x) > 360) | (np.abs(y) > 90))):
-        place = f"{x[wrong[0]]:g}, {y[wrong[0]]:g}"
-        raise InputError(f"'{features.name}', {features.row(wrong[0])}: {place} is not a longitude and a latitude.")
-    points = zip(x.tolist(), y.tolist(), strict=True)
-    shapes = [struct.pack("<BIdd", 1, 1, *point) if math.isfinite(sum(point)) else b"" for point in points]  # as WKB
-    return replace(features, shapes=shapes)
-
-
-def _numeric_columns(rows: Sequence[Sequence[object]], width: int) -> list[int]:
-    sample = rows[:: len(rows) // 200 + 1]
-    filled = [[row[index] for row in sample if _text(row[index])] for index in range(width)]
-    return [index for index, cells in enumerate(filled) if sum(map(is_number, cells)) > 0.9 * len(cells)]
-
-
-def _realigned(cells: list[object], width: int, numeric: Sequence[int]) -> tuple[list[object], set[int]]:
-    """A row that an unquoted separator has split too often, and the columns whose values that leaves in doubt.
-
-    Any cell may be the split one, provided that the columns of numbers then hold numbers.
-    """
-
-    def plausible(row: Sequence[object]) -> bool:
-        return all(is_number(row[index]) or not _text(row[index]) for index in numeric)
-
-    extra = len(cells) - width
-    if not any(map(_text, cells[width:])) and plausible(cells):
-        return cells[:width], set()
-    joined = [
-        [*cells[:at], ",".join(map(_text, cells[at : at + extra + 1])), *cells[at + extra + 1 :]] for at in range(width)
-    ]
-    rows = [row for row in joined if plausible(row)] or joined
-    return rows[0], {index for index in range(width) if len({row[index] for row in rows}) > 1}
+def _in_words(table: Features) -> str:
+    words = f"'{table.name}' has {len(table.shapes):,} rows of data"
+    if table.coordinates:
+        words += f", placed by '{table.coordinates[0]}' and '{table.coordinates[1]}'"
+        words += f" in {spatial_reference(table.crs).GetName()}" if table.crs else ""
+    for kind, numbers in table.passed_over.items():
+        words += f". {len(numbers):,} passed over as {kind}, from row {numbers[0]}"
+    return words + "."

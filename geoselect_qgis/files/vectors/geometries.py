@@ -12,7 +12,8 @@ from osgeo import gdal, ogr
 from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Mask
 from ..gdal_errors import failing_as
-from ..rasters.grid import Grid, reproject, same_crs, spatial_reference
+from ..rasters.grid import Grid, same_crs, spatial_reference
+from ..tables.coordinates import brought_into
 from ..tables.features import Features
 
 PLAIN_POINT = b"\x01\x01\x00\x00\x00"  # how its WKB starts
@@ -63,9 +64,9 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
         first = next((index for index, shape in enumerate(features.shapes) if not shape), None)
         example = "" if first is None else f", such as {features.row(first)},"
         progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features{example} have no location.")
-    if moved and parts:
+    if parts and (moved or features.xy_unit or features.datum):
         paths = [path for part in parts for path in part.paths]
-        points = reproject(np.concatenate(paths), features.crs, crs, features.name)
+        points = brought_into(crs, np.concatenate(paths), features)
         for path, end in zip(paths, accumulate(map(len, paths)), strict=True):
             path[:] = points[end - len(path) : end]
     return parts
@@ -73,7 +74,7 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
 
 def _wrap_longitudes(parts: Sequence[Part], grid: Grid) -> None:
     """A grid may count longitude from 0 to 360, or cross the date line."""
-    centre = grid.to_map(np.divide([grid.shape], 2))[0, 0]
+    centre = grid.centre[0]
     for part in parts:
         longitudes = part.paths[0][:, 0]
         if np.abs(longitudes).max() <= 360 and np.ptp(longitudes) < 180:

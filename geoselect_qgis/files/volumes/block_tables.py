@@ -2,44 +2,58 @@
 
 import csv
 import math
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...engine import InputError, reported_as
-from ...engine.volumes.blocks import from_blocks
+from ...engine import InputError, Progress, reported_as
+from ...engine.evidence.assays import Negatives
+from ...engine.evidence.readings import is_number
+from ...engine.volumes.blocks import from_turned_blocks
 from ...engine.volumes.meshes import Volume
-from ..tables.features import Features, inert
-from ..tables.headings import ELEVATION, column_like
+from ..rasters.grid import metres_in
+from ..tables.columns import Columns, require_known
+from ..tables.features import inert
+from ..tables.headings import BLOCK_INDEX, BLOCK_SIZES, ELEVATION, Placing, column_like
+from ..tables.roles import Role
 from ..vectors import places_of, read_xyz
 
-SIZES = [re.compile(f"d{axis}|{axis}(inc|size|dim|length)|(size|dim){axis}") for axis in "xyz"]
-INDEX = re.compile(r"i?[ijk]|ijk|i[xyz]|f?id|index|blockid|column\d*")
 
-
-def read_block_table(path: Path, field: str) -> Volume:
-    table = read_xyz(path)
-    centres = places_of(table)
-    size_columns = [column_like(table.columns, size) for size in SIZES]
-    sizes = np.column_stack([table.numbers(name).values for name in size_columns]) if all(size_columns) else None
+def read_block_table(
+    path: Path, field: str, crs: str, placing: Placing, negatives: Negatives, progress: Progress
+) -> Volume:
+    table = read_xyz(path, placing, progress)
+    require_known(placing.meanings, [table])
+    columns = Columns(table, negatives)
+    centres = places_of(table, crs, columns=columns)
+    size_columns = [column_like(table.columns, size) for size in BLOCK_SIZES]
+    sizes = None
+    if all(size_columns):
+        own_unit = table.xy_unit or metres_in(crs)
+        sizes = np.column_stack(
+            [columns.lengths(name, own_unit, metres_in(crs) if crs else own_unit) for name in size_columns]
+        )
     faulty = np.isnan(centres).any(1) | (False if sizes is None else ~(sizes > 0).all(1))
-    placed = ~np.isnan(centres).all(1)  # a row of units is no block
-    if (faulty := faulty & placed).any() or not placed.any():
-        where = f", {table.row(int(faulty.argmax()))}" if placed.any() else ""
+    if faulty.any() or not len(centres):
+        where = f", {table.row(int(faulty.argmax()))}" if len(centres) else ""
         raise InputError(f"'{path.name}'{where}: a block needs a centre, and a size above zero if sizes are given.")
-    name = field or _only_property(table, size_columns)
-    classes, values = ({}, table.numbers(name).values) if table.holds_numbers(name) else table.classes(name)
-    volume = from_blocks(path.stem, centres[placed], None if sizes is None else sizes[placed], values[placed])
-    return replace(volume, classes=classes)
+    name = field or _only_property(columns, size_columns)
+    as_codes = columns.role(name) is Role.CLASS and not all(is_number(text) for text in set(table.texts(name)) - {""})
+    classes, values = table.classes(name) if as_codes else ({}, columns.measurements(name).values)
+    columns.log(progress)
+    volume = from_turned_blocks(path.stem, centres, sizes, values)
+    return replace(volume, name=name, classes=classes)
 
 
-def _only_property(table: Features, size_columns: list[str]) -> str:
-    taken = {*table.coordinates, *size_columns, column_like(table.columns, ELEVATION)}
-    names = [name for name in table.columns if name not in taken and any(table.texts(name))]
-    names = [name for name in names if not column_like([name], INDEX)] or names
+def _only_property(columns: Columns, size_columns: list[str]) -> str:
+    table = columns.table
+    taken = {*size_columns, column_like(table.columns, ELEVATION)}
+    others = (Role.COORDINATE, Role.EMPTY, Role.FLAG, Role.UNIT)
+    names = [name for name in table.columns if name not in taken and columns.role(name) not in others]
+    is_index = {name: column_like([name], BLOCK_INDEX) or columns.role(name) is Role.IDENTIFIER for name in names}
+    names = [name for name in names if not is_index[name]] or names
     if len(names) != 1:
         found = ", ".join(names) or "none"
         raise InputError(f"Set FIELD to one column of values in '{table.name}', which has {found}.")

@@ -66,7 +66,8 @@ def read_volume(source: RasterLike) -> Volume:
     order = -1 if height > 0 else 1
     y = (north + height * np.arange(rows + 1))[::order]
     mesh = Mesh(np.r_[bounds[:, 0], bounds[-1, 1]], y, west + width * np.arange(columns + 1))
-    return Volume(raster.name, mesh, values[:, ::order], flat_crs(raster.grid.crs, raster.name), class_names(raster))
+    crs = flat_crs(raster.grid.crs, raster.name)
+    return Volume(raster.name, mesh, values[:, ::order], crs, class_names(raster), raster.metadata.get("UNIT", ""))
 
 
 def write_volume(path: Path, volume: Volume) -> None:
@@ -74,6 +75,7 @@ def write_volume(path: Path, volume: Volume) -> None:
     bounds = list(pairwise(volume.mesh.z.tolist()))
     layers = [Layer(f"{top:g} to {bottom:g}", "") for top, bottom in bounds]
     metadata = {"CLASSES": json.dumps(volume.classes)} if volume.classes else {}
+    metadata |= {"UNIT": volume.unit} if volume.unit else {}
     with RasterWriter(path, grid, layers, metadata=metadata) as writer:
         for index, (top, bottom) in enumerate(bounds):
             writer.dataset.GetRasterBand(index + 1).SetMetadata({"Z_TOP": repr(top), "Z_BOTTOM": repr(bottom)})

@@ -1,4 +1,4 @@
-"""UBC-GIF mesh and model files. discretize owns their axes and order, and is handed tidied copies."""
+"""UBC-GIF mesh and model files. discretize reads a tidied copy of the mesh, and writes both."""
 
 import math
 import tempfile
@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ...engine import InputError, reported_as
-from ...engine.arrays import Floats
 from ...engine.execution.portable import portable
-from ...engine.volumes.meshes import Mesh, Volume, from_cell_order, require_room, to_cell_order
+from ...engine.volumes.meshes import Mesh, Volume, require_room, to_cell_order
 from ..tables.number_lines import FORTRAN_EXPONENT, plain_text
 
 
@@ -47,12 +46,13 @@ def read_ubc(model: Path, mesh_path: Path) -> Volume:
         raise InputError(
             f"'{model.name}' has {len(words):,} values, and its mesh '{mesh_path.name}' has {mesh.cells:,} cells."
         )
-    with tempfile.TemporaryDirectory() as folder, reported_as(f"'{model.name}' is not a UBC model", ValueError):
-        Path(folder, "model").write_text("\n".join(words), encoding="utf-8")
-        del words
-        values: Floats = mesh.to_discretize().read_model_UBC("model", folder)
-    with np.errstate(over="ignore"):
-        return Volume(model.stem, mesh, from_cell_order(values, mesh).astype(np.float32))
+    with reported_as(f"'{model.name}' is not a UBC model", ValueError), np.errstate(over="ignore"):
+        values = np.array(words, float).astype(np.float32)
+    levels, rows, columns = mesh.shape
+    # The file runs down each column, then east, then north.
+    return Volume(
+        model.stem, mesh, np.ascontiguousarray(values.reshape(rows, columns, levels).transpose(2, 0, 1)[:, ::-1])
+    )
 
 
 @portable("discretize")

@@ -4,34 +4,9 @@ import pytest
 from geoselect_qgis.engine.evidence.assays import levelled, resolve_limits, transformed
 from geoselect_qgis.engine.evidence.readings import UnreadableError, parse_readings
 
-nan = np.nan
-
 
 def assay(name, cells):
-    return resolve_limits(name, parse_readings(cells))
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "expected"),
-    [
-        ("Cu", ["<2", "< 2", "-2", ">1000", "NS", "-9999", "", None, "7"], [1, 1, 1, 1000, nan, nan, nan, nan, 7]),
-        ("Au_ppb", [-2, 5, -0.5, -999, 1], [1, 5, 0.25, nan, 1]),
-        ("CU_pct", ["0,79", "<0,01", "-0,02", "1,250"], [0.79, 0.005, 0.01, 1.25]),
-        ("Zn", ["1,250", "12.5", "1 300", "2e3", "bdl", "#DIV/0!"], [1250, 12.5, 1300, 2000, 6.25, nan]),
-        ("Zn", ["1.250", "12,5", "1.300,5"], [1250, 12.5, 1300.5]),
-        ("result", [-2, 2, 14, 30], [1, 2, 14, 30]),
-        ("mag_nT", [-2, 2, 14, 30], [-2, 2, 14, 30]),
-        ("result", [-35, 1, 14, 30, "−2"], [-35, 1, 14, 30, -2]),
-        ("K_pct", [-0.0613, 1.2, 2.4], [-0.0613, 1.2, 2.4]),
-        ("log_Cu", [-0.3, 1.2], [-0.3, 1.2]),
-        ("Cu_clr", [-0.3, 1.2], [-0.3, 1.2]),
-        ("Au", [*range(-30, 0), *range(1, 200)], [*np.arange(30, 0, -1) / 2, *range(1, 200)]),
-        ("F", list(range(-30, 40)), range(-30, 40)),
-        ("anomaly", [-999, -9999, 3], [-999, nan, 3]),
-    ],
-)
-def test_readings(name, cells, expected):
-    np.testing.assert_allclose(assay(name, cells).values, expected)
+    return resolve_limits(name, parse_readings(cells), name in ("Cu", "Pb", "Zn") or None)
 
 
 @pytest.mark.parametrize(

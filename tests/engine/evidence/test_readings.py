@@ -6,7 +6,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from geoselect_qgis.engine.evidence.readings import DUMMY, SENTINELS, UnreadableError, is_number, parse_readings
+from geoselect_qgis.engine.evidence.dummies import ALWAYS, DUMMY
+from geoselect_qgis.engine.evidence.readings import UnreadableError, is_number, parse_readings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
@@ -22,7 +23,7 @@ measured = st.floats(-DUMMY, DUMMY, exclude_min=True, exclude_max=True) | st.int
 
 @seeded
 @given(
-    measured.filter(lambda value: np.round(value, 2) not in SENTINELS),
+    measured.filter(lambda value: np.round(value, 2) not in ALWAYS),
     st.sampled_from(SPELLINGS),
     st.sampled_from([",f", "e", "E"]),
     st.sampled_from(FLAGS),

@@ -1,0 +1,98 @@
+"""A table's rows as points."""
+
+import math
+import re
+import struct
+from dataclasses import replace
+
+import numpy as np
+
+from ...engine import InputError
+from ...engine.arrays import Floats
+from ...engine.evidence.dummies import SOMETIMES
+from ...engine.evidence.units import length_ratio
+from ..rasters.grid import metres_in, reproject, spatial_reference
+from .features import Features
+from .headings import bare_heading, datum_in, words_of
+
+PART = r"(\d+(?:[.,]\d+)?)"
+ANGLE = re.compile(
+    rf"([nsewo]?) ?([-−]?) ?{PART}(?:(?: ?[°º˚d:] ?| ){PART}(?:(?: ?['′’:m] ?| ){PART})?)?"
+    r" ?[°º˚'′’\"″”]{0,2} ?([nsewo]?)"
+)
+PLAIN = re.compile(r"\s*[-+]?[\d.,]*\s*")
+NEGATIVE = ("w", "s", "o", "west", "south")  # O for oeste and ouest
+
+
+def is_angle(cell: object) -> bool:
+    return bool(ANGLE.fullmatch(_tidy(cell)))
+
+
+def _tidy(cell: object) -> str:
+    return " ".join(str(cell).casefold().split())[:60]
+
+
+def placed(table: Features, in_degrees: bool) -> Features:
+    """With a point for each row whose `coordinates` are known."""
+    x, y = (_degrees(table, title) if in_degrees else table.numbers(title).values for title in table.coordinates)
+    # No position is often written as twice the same code, or as 0, 0 where no other row lies near that.
+    off_centre = len(x) > 2 and not np.isnan(y).all() and abs(np.nanmedian(y)) > 10 * _spread(y[y != 0])
+    x[(x == y) & (np.isin(x, SOMETIMES) | ((x == 0) & off_centre))] = np.nan
+    if in_degrees and len(wrong := np.flatnonzero(~np.isnan(x) & ((np.abs(x) > 360) | (np.abs(y) > 90)))):
+        place = f"{x[wrong[0]]:g}, {y[wrong[0]]:g}"
+        raise InputError(f"'{table.name}', {table.row(wrong[0])}: {place} is not a longitude and a latitude.")
+    points = zip(x.tolist(), y.tolist(), strict=True)
+    shapes = [struct.pack("<BIdd", 1, 1, *point) if math.isfinite(sum(point)) else b"" for point in points]  # as WKB
+    datum = datum_in(table.coordinates[0]) or datum_in(table.coordinates[1])
+    crs = table.crs
+    if in_degrees and not (crs and spatial_reference(crs).IsGeographic()):
+        crs = datum or "EPSG:4326"
+    return replace(table, shapes=shapes, crs=crs, datum=datum)
+
+
+def brought_into(crs: str, points: Floats, table: Features) -> Floats:
+    """Rows of (x, y) from a layer's own unit and CRS. One that has no CRS is taken to be in `crs`."""
+    own = table.crs or crs
+    if own and table.xy_unit and not spatial_reference(own).IsGeographic():
+        points = points * length_ratio(table.xy_unit, metres_in(own))
+    if crs and table.datum and not table.crs:
+        named, assumed = spatial_reference(table.datum), spatial_reference(crs)
+        if abs(named.GetSemiMajor() - assumed.GetSemiMajor()) > 1:
+            raise InputError(
+                f"'{table.name}' has no CRS, and its field '{table.coordinates[0]}' is on {named.GetName()}, unlike "
+                f"{assumed.GetName()}, so give it its CRS."
+            )
+    return reproject(points, own, crs or own, table.name)
+
+
+def _spread(values: Floats) -> float:
+    known = values[~np.isnan(values)]
+    return float(np.ptp(known)) if len(known) > 1 else math.inf
+
+
+def _degrees(table: Features, title: str) -> Floats:
+    """From decimal degrees, degrees with minutes and seconds in one cell or in several, and letters for signs."""
+    cells = [_angle(cell, table, title, row) for row, cell in enumerate(table.column(title))]
+    degrees = replace(table, columns={title: cells}).numbers(title).values
+    stem = bare_heading(title).removesuffix("deg")
+    beside = {bare[len(stem) :]: other for other in table.columns if (bare := bare_heading(other)).startswith(stem)}
+    if "min" in beside and not (np.nan_to_num(degrees) % 1).any():
+        for end, parts in (("min", 60), ("sec", 3600)):
+            if end in beside:
+                degrees += np.copysign(np.nan_to_num(table.numbers(beside[end]).values) / parts, degrees)
+    negative = np.full(len(degrees), any(word in NEGATIVE for word in words_of(title)[1:]))
+    for end in set(beside) & {"hem", "hemisphere", "dir", "ns", "ew"}:
+        negative = np.isin([text.casefold() for text in table.texts(beside[end])], NEGATIVE)
+    return np.where(negative, -np.abs(degrees), degrees)
+
+
+def _angle(cell: object, table: Features, title: str, row: int) -> object:
+    """A plain number is left for the table's decimal mark to settle."""
+    match = ANGLE.fullmatch(_tidy(cell)) if isinstance(cell, str) and not PLAIN.fullmatch(cell) else None
+    if not match:
+        return cell
+    before, minus, *parts, after = match.groups("")
+    degrees, minutes, seconds = (float(part.replace(",", ".") or 0) for part in parts)
+    if max(minutes, seconds) > 60:
+        raise InputError(f"'{table.name}', {table.row(row)}, field '{title}': '{cell}' has over 60 minutes or seconds.")
+    return (degrees + minutes / 60 + seconds / 3600) * (-1 if minus or (before or after) in NEGATIVE else 1)
