@@ -1,5 +1,8 @@
 """Small files with known contents, written and read without GeoSelect's own code."""
 
+import resource
+from contextlib import contextmanager
+
 import numpy as np
 from osgeo import gdal, gdal_array, osr
 from qgis.core import QgsFeature, QgsGeometry, QgsProcessingFeedback, QgsVectorLayer
@@ -98,3 +101,13 @@ class Log(QgsProcessingFeedback):
 
     def __contains__(self, text):
         return text in self.textLog()
+
+
+@contextmanager
+def disk_full_beyond(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)

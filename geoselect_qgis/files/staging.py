@@ -104,12 +104,12 @@ def workspace(path: Path) -> Path:
     return path.parent.with_name("work")
 
 
-def check_written(path: Path, target: Path) -> None:
-    """GDAL does not always report a full disk."""
+def check_written(path: Path, target: Path, wanted: int = 0) -> None:
+    """GDAL does not always report a full disk. SQLite even frees what it wrote, so say how many bytes were `wanted`."""
     probe = workspace(path) / "room"
     with reported_as(f"'{target}' cannot be written"):
         try:
-            probe.touch()
+            probe.write_bytes(bytes(wanted))
             for file in (probe, *path.parent.rglob("*")):
                 if file.is_file():
                     require_room(file)

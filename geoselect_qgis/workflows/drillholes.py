@@ -170,7 +170,7 @@ def desurvey_drillholes(
         if name == hole_column:
             cells: Sequence[object] = [spelling[row] for row in range(len(names))]
         else:
-            cells = _cells(of_intervals, name, name in depth_columns)
+            cells = _cells(of_intervals, name, name in depth_columns, progress)
         columns[name] = [cells[row] for row in kept.tolist()]
     of_intervals.log(progress)
     left_out = f", and left out {len(names) - len(kept):,}" if len(kept) < len(names) else ""
@@ -269,19 +269,23 @@ def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying
     return sign
 
 
-def _cells(columns: Columns, name: str, is_depth: bool) -> Sequence[object]:
+def _cells(columns: Columns, name: str, is_depth: bool, progress: Progress) -> Sequence[object]:
     """Assays as numbers. Names, codes and any other column that has words in it stay text."""
     table = columns.table
     role = columns.role(name)
     if is_depth:
         unit = columns.length_unit(name) or METRE
         return _plain(Columns(table).lengths(name, unit.size, unit.size))
-    if role is Role.CONCENTRATION:
-        return _plain(columns.measurements(name).values)
     texts = table.names(name)
-    numbers = (is_number(without_unit(text)[0]) or NO_RESULT.fullmatch(text) for text in set(texts))
-    if role in (*MEASURED, Role.COORDINATE) and all(numbers):
-        return _plain(columns.measurements(name).values)
+    words = [text for text in set(texts) if not (is_number(without_unit(text)[0]) or NO_RESULT.fullmatch(text))]
+    if role is Role.CONCENTRATION:
+        words = [word for word in words if re.search(r"\d", word)]  # any other is a laboratory's word for no result
+    if role in (*MEASURED, Role.COORDINATE):
+        if not words:
+            return _plain(columns.measurements(name).values)
+        row = min(map(texts.index, words[:20]))
+        where = f"'{table.name}', {table.row(row)}, field '{name}'"
+        progress.warn(f"{where}: '{texts[row]}' is not a number. That column is kept as text.")
     return [text or None for text in texts]
 
 

@@ -48,7 +48,9 @@ class Setting:
     topography: FilePath | None = None
     crs: str = ""
 
-    def meshing(self, meshing: Meshing) -> Meshing:
+    def meshing(self, meshing: Meshing, crs: str) -> Meshing:
+        """With this mesh, and its cell size in the unit of `crs`."""
+        meshing = replace(meshing, cell_size=meshing.cell_size and meshing.cell_size / metres_in(crs))
         return replace(meshing, mesh=read_mesh(Path(self.mesh))) if self.mesh else meshing
 
 
@@ -128,7 +130,8 @@ def invert_magnetics(
     topography = read_topography(setting.topography, crs, survey.places) if setting.topography else None
     inputs = [observations, guide, setting.mesh, setting.topography]
     with staged_where_given(output, sensitivity, report, inputs=inputs) as paths:
-        settings = replace(settings, meshing=setting.meshing(settings.meshing))
+        height = settings.height and settings.height / metres_in(crs)
+        settings = replace(settings, meshing=setting.meshing(settings.meshing, crs), height=height)
         result = invert_readings(survey, earth, topography, structure, settings, stage["invert"])
         volumes = {output: result.volume, sensitivity: result.sensitivity}
         _deliver([result], volumes, report, paths, crs, provenance, stage["write"])
@@ -200,7 +203,7 @@ def invert_dc_ip(
     topography = read_topography(setting.topography, crs, voltages.places[:, 2]) if setting.topography else None
     inputs = [dc, ip, setting.mesh, setting.topography]
     with staged_where_given(resistivity, chargeability, sensitivity, report, inputs=inputs) as paths:
-        settings = replace(settings, meshing=setting.meshing(settings.meshing))
+        settings = replace(settings, meshing=setting.meshing(settings.meshing, crs))
         results = invert_voltages(voltages, charges, secondary, topography, settings, stage["invert"], metres_in(crs))
         volumes = {
             resistivity: results[0].volume,

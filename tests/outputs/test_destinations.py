@@ -1,7 +1,6 @@
 """GeoPackages with other layers, inputs under other names, styles, loaded layers, and what a killed run leaves."""
 
 import os
-import resource
 import signal
 import stat
 import subprocess
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from osgeo import gdal, ogr
 from qgis.core import QgsProcessingException, QgsProject, QgsRasterLayer, QgsVectorLayer
-from support import NORTH, UTM, WEST, Log, Read, raster
+from support import NORTH, UTM, WEST, Log, Read, disk_full_beyond, raster
 
 from geoselect_qgis import workflows
 from geoselect_qgis.engine import InputError
@@ -83,14 +82,18 @@ def test_a_disk_that_fills_while_a_layer_joins_a_geopackage_leaves_it_whole(run,
     subprocess.run(
         ["ogr2ogr", "-update", book, book, "-sql", "SELECT zeroblob(500000) AS b", "-nln", "bulk"], check=True
     )
-    before, limits = counts(book), resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (book.stat().st_size, limits[1]))
-    try:
-        with pytest.raises(QgsProcessingException, match="cannot be written"):
-            run("extracttargets", PROSPECTIVITY=peaks, TOP_PERCENT=45, OUTPUT=book)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    before = counts(book)
+    with pytest.raises(QgsProcessingException, match="cannot be written"), disk_full_beyond(book.stat().st_size):
+        run("extracttargets", PROSPECTIVITY=peaks, TOP_PERCENT=45, OUTPUT=book)
     assert counts(book) == before
+
+
+def test_a_full_disk_is_named_though_sqlite_frees_what_it_wrote(run, tmp_path):
+    (collars := tmp_path / "collars.csv").write_text("HoleID,X,Y,Z\nA,1,2,3")
+    (long := tmp_path / "long.csv").write_text("HoleID,From,To\n" + "".join(f"A,{n},{n + 1}\n" for n in range(20_000)))
+    with pytest.raises(QgsProcessingException, match="disk is full"), disk_full_beyond(400_000):
+        run("desurveydrillholes", COLLARS=collars, INTERVALS=long, OUTPUT=tmp_path / "full.gpkg")
+    assert sorted(tmp_path.iterdir()) == [collars, long]
 
 
 def test_an_input_is_known_by_the_files_that_it_reads(run, peaks, sites, project, tmp_path):

@@ -1,15 +1,13 @@
 """Whatever goes wrong, and whichever algorithm runs, the files that were there stay as they were."""
 
-import resource
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 from qgis.core import QgsProcessingException, QgsProject, QgsRasterLayer, QgsVectorLayer
-from support import NORTH, WEST, Log, box, centres_of, layer, raster
+from support import NORTH, WEST, Log, box, centres_of, disk_full_beyond, layer, raster
 
 from geoselect_qgis.algorithms.common.run import Run
 from geoselect_qgis.engine import InputError
@@ -81,16 +79,6 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
 def contents(folder):
     """SQLite's files beside a GeoPackage come and go with its readers."""
     return {path.name: path.is_dir() or path.read_bytes() for path in folder.iterdir() if ".gpkg-" not in path.name}
-
-
-@contextmanager
-def disk_full_beyond(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 @pytest.fixture

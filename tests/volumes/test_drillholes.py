@@ -84,7 +84,7 @@ def test_a_spreadsheet_gets_no_formula(desurvey, tmp_path):
         ({"SURVEYS": "BHID,AT,BRG\nA1,0,90\n"}, "a 'dip' column"),
         ({"SURVEYS": "BHID,AT,DIP,BRG\nA1,0,-30,\n"}, "no depth, dip and azimuth for any hole"),
         ({"INTERVALS": "BHID,FROM,TO\nA1,9,3\n"}, "row 2, hole 'A1': FROM and TO"),
-        ({"INTERVALS": "BHID,From (ft),To (ft)\nA1,1,3\n"}, "is in feet"),
+        ({"INTERVALS": "BHID,From (ft),To (ft)\nA1,1,3\n"}, "are in ft"),
         ({"INTERVALS": "BHID,FROM,TO\nA-1,1,3\n"}, "such as 'A-1', has a collar"),
     ],
 )

@@ -71,7 +71,7 @@ def test_what_cannot_be_is_refused_by_row_or_by_the_parameter_that_settles_it(de
         desurveyed(**given)
 
 
-@pytest.mark.parametrize("place", ["400100,6190000,-999", "-999,-999,500"])
+@pytest.mark.parametrize("place", ["400100,6190000,-999", "-999,-999,500", "0,0,500"])
 def test_a_collar_at_a_code_is_missing_and_counted(desurveyed, place):
     samples = desurveyed(f"{COLLAR}\nB,{place},-60,90", f"{INTERVAL}\nB,0,1,2", log=(log := Log()))
     assert [each["HoleID"] for each in samples] == ["A"]
@@ -167,7 +167,7 @@ def test_a_dc_inversion_in_feet_is_in_ohm_metres(run, tmp_path):
     medians = []
     for crs, metres in ((METRES, 1), (FEET, 0.3048006)):
         given = {"DC": write_electrical(tmp_path / "dc.obs", replace(dc, places=dc.places / metres)), "CRS": crs}
-        found = run("invertdcip", **given, CELL_SIZE=25 / metres, MAX_ITERATIONS=1, RESISTIVITY=tmp_path / "r.tif")
+        found = run("invertdcip", **given, CELL_SIZE=25, MAX_ITERATIONS=1, RESISTIVITY=tmp_path / "r.tif")
         medians.append(np.nanmedian(Read(found["RESISTIVITY"]).values))
     assert medians[1] == pytest.approx(medians[0], rel=0.02)
     assert medians[1] == pytest.approx(200, rel=0.15)

@@ -112,7 +112,12 @@ class Sink:
             _fill(sink, fields, features, False, Progress())
             return str(identity)
         with self._staged(file, progress) as path:
-            self._write_file(path, file.table, fields, features, geometry, progress)
+            try:
+                self._write_file(path, file.table, fields, features, geometry, progress)
+            except InputError:
+                row_bytes = 100 + 16 * len(fields)  # generously, with its place in an index
+                check_written(path, file.path, sum(map(len, features.shapes)) + row_bytes * len(features.shapes))
+                raise
         is_alone = not file.named_table and (not self._joins_others or layer_names(file.path) == [file.table])
         identity = str(file.path) if is_alone else f"{file.path}|layername={file.table}"
         self._load_when_done(identity)

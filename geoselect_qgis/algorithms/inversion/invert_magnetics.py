@@ -40,7 +40,7 @@ class InvertMagnetics(GeoSelectAlgorithm):
                 parameters.amount(name, title, "A UBC file gives its own.", lowest=-360, advanced=False)
                 for name, title in INDUCING.items()
             ),
-            parameters.amount("HEIGHT", "Sensor's height above the ground", "For a grid.", advanced=False),
+            parameters.amount("HEIGHT", "Sensor's height above the ground, in metres", "For a grid.", advanced=False),
             *inversion.setting_parameters(),
             parameters.input_raster("GUIDE", "Guiding volume", "Such as chargeability, on any mesh.", optional=True),
             parameters.choice("TREND", "Regional trend to remove", TRENDS, "Fitted to the survey's rim.", False),

@@ -16,7 +16,9 @@ def setting_parameters() -> list[Parameter]:
         parameters.topography(),
         parameters.input_file("MESH", "UBC mesh", "By default, one is designed.", optional=True),
         parameters.crs("The output's, and that of readings which have none."),
-        parameters.amount("CELL_SIZE", "Cell size", "Of a designed mesh. By default, from the readings' spacing."),
+        parameters.amount(
+            "CELL_SIZE", "Cell size, in metres", "Of a designed mesh. By default, from the readings' spacing."
+        ),
         parameters.amount("MAX_MEMORY", "Most memory to use, in GB", "By default, most of what is free."),
     ]
 

@@ -40,6 +40,11 @@ def without_unit(cell: object) -> tuple[object, Unit | None]:
     return (match[1], unit) if match and unit else (cell, None)
 
 
+def length_name(metres: float) -> str:
+    known = (unit.name for unit in SPELLINGS if unit.is_length and length_ratio(unit.size, metres) == 1)
+    return next(known, f"units of {metres:g} m")
+
+
 def length_ratio(metres: float, per: float) -> float:
     """How many of a unit of `per` metres make one of `metres`."""
     return 1.0 if abs(metres / per - 1) < SAME_LENGTH else metres / per

@@ -13,7 +13,7 @@ from ...engine import InputError, Progress
 from ...engine.arrays import Floats, Ints
 from ...engine.evidence.assays import Assay, Negatives, resolve_limits
 from ...engine.evidence.readings import Readings
-from ...engine.evidence.units import METRE, PPM, Unit, length_ratio, unit_named, without_unit
+from ...engine.evidence.units import METRE, PPM, Unit, length_name, length_ratio, unit_named, without_unit
 from .features import Features
 from .headings import CLASS, ends_in, names_a_coordinate, names_a_substance, stem_of, unit_in
 from .roles import FLAGS, MEASURED, Role, role_of
@@ -138,7 +138,7 @@ class Columns:
         """In units of `per` metres. A column that states no unit has one of `otherwise` metres."""
         title = self.table.title(name)
         readings, unit = self._in_one_unit(title, lengths=True)
-        self._notes[title] = f"length in {unit.name}" if unit else f"length in units of {otherwise:g} m"
+        self._notes[title] = f"length in {unit.name}" if unit else f"length, taken to be in {length_name(otherwise)}"
         return readings.values * length_ratio(unit.size if unit else otherwise, per)
 
     def length_unit(self, name: str) -> Unit | None:
@@ -246,12 +246,13 @@ class Columns:
 
 
 def _shares(assay: Assay, readings: Readings) -> str:
-    taken = [*readings.words[:6], *(f"{code:g}" for code in assay.codes[:6])]
-    words = f" ({', '.join(taken)})" if taken else ""
-    negative = f", {np.mean(assay.values < 0):.1%} negative and kept" if (assay.values < 0).any() else ""
     missing = np.isnan(assay.values)
-    return (
-        f"{assay.below.mean():.1%} below detection, {assay.above.mean():.1%} above it, "
-        f"{missing.mean():.1%} missing{words}{negative}"
-        + (f", which leaves {np.sum(~missing):,} of {len(missing):,}" if missing.any() else "")
-    )
+    taken = ", ".join([*readings.words[:6], *(f"{code:g}" for code in assay.codes[:6])])
+    kinds = {
+        "below detection": assay.below,
+        "above it": assay.above,
+        f"missing ({taken})" if taken else "missing": missing,
+        "negative and kept": assay.values < 0,
+    }
+    shares = [f"{cells.mean():.1%} {kind}" for kind, cells in kinds.items() if cells.any()]
+    return ", ".join([*shares, f"{np.sum(~missing):,} values"])

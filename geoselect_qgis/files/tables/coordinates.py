@@ -9,7 +9,6 @@ import numpy as np
 
 from ...engine import InputError
 from ...engine.arrays import Floats
-from ...engine.evidence.dummies import SOMETIMES
 from ...engine.evidence.units import length_ratio
 from ..rasters.grid import metres_in, reproject, spatial_reference
 from .features import Features
@@ -21,6 +20,8 @@ ANGLE = re.compile(
     r" ?[°º˚'′’\"″”]{0,2} ?([nsewo]?)"
 )
 PLAIN = re.compile(r"\s*[-+]?[\d.,]*\s*")
+NO_PLACE = (-999, -999.9, -999.99, 99999, 999999)
+FAR_FROM_ORIGIN = 10_000  # map units: a local grid may well have a point at 0, 0
 NEGATIVE = ("w", "s", "o", "west", "south")  # O for oeste and ouest
 
 
@@ -36,8 +37,9 @@ def placed(table: Features, in_degrees: bool) -> Features:
     """With a point for each row whose `coordinates` are known."""
     x, y = (_degrees(table, title) if in_degrees else table.numbers(title).values for title in table.coordinates)
     # No position is often written as twice the same code, or as 0, 0 where no other row lies near that.
-    off_centre = len(x) > 2 and not np.isnan(y).all() and abs(np.nanmedian(y)) > 10 * _spread(y[y != 0])
-    x[(x == y) & (np.isin(x, SOMETIMES) | ((x == 0) & off_centre))] = np.nan
+    others = y[(y != 0) & ~np.isnan(y)]
+    is_far = len(others) > 0 and np.abs(others).min() > max(FAR_FROM_ORIGIN, 10 * np.ptp(others))
+    x[(x == y) & (np.isin(x, NO_PLACE) | ((x == 0) & is_far))] = np.nan
     if in_degrees and len(wrong := np.flatnonzero(~np.isnan(x) & ((np.abs(x) > 360) | (np.abs(y) > 90)))):
         place = f"{x[wrong[0]]:g}, {y[wrong[0]]:g}"
         raise InputError(f"'{table.name}', {table.row(wrong[0])}: {place} is not a longitude and a latitude.")
@@ -63,11 +65,6 @@ def brought_into(crs: str, points: Floats, table: Features) -> Floats:
                 f"{assumed.GetName()}, so give it its CRS."
             )
     return reproject(points, own, crs or own, table.name)
-
-
-def _spread(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(np.ptp(known)) if len(known) > 1 else math.inf
 
 
 def _degrees(table: Features, title: str) -> Floats:

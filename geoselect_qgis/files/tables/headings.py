@@ -60,7 +60,7 @@ GEOPHYSICS = re.compile(
 )
 IDENTIFIER = re.compile(
     r"(f?id|no|nr|num|number|zone|date|time|year|month|day|batch|job|line|flight|fiducial|(map)?sheet|nts|epsg"
-    r"|(samp|sample|site|object|hole|station|lab|rec|record|row)(id|no|num|number)?)\d*"
+    r"|(samp|sample|site|object|hole|station|lab|rec|record|row)(id|no|num|number)?|[bd]hid)\d*"
 )
 CLASS = re.compile(r"(\w*code|class|type|lith\w*|rock\w*)\d*")
 COMPANION = re.compile(r"flag|flg|q|qual|qualifier|sign|prefix|op|operator|lt|cens\w*|units?|uom")

@@ -45,7 +45,10 @@ def copy_layer(source: Path, database: Path) -> None:
         layer = finished.GetLayer(0)
         book.StartTransaction(force=True)
         try:
-            copy = book.CreateLayer(layer.GetName(), layer.GetSpatialRef(), layer.GetGeomType(), ["OVERWRITE=YES"])
+            names = [book.GetLayer(index).GetName().casefold() for index in range(book.GetLayerCount())]
+            if layer.GetName().casefold() in names:
+                book.DeleteLayer(names.index(layer.GetName().casefold()))
+            copy = book.CreateLayer(layer.GetName(), layer.GetSpatialRef(), layer.GetGeomType())
             copy.CreateFields(layer.schema)
             positions = list(range(len(layer.schema)))
             for feature in layer:

@@ -49,11 +49,11 @@ def read_block_table(
 
 def _only_property(columns: Columns, size_columns: list[str]) -> str:
     table = columns.table
-    taken = {*size_columns, column_like(table.columns, ELEVATION)}
-    others = (Role.COORDINATE, Role.EMPTY, Role.FLAG, Role.UNIT)
+    taken = {*table.coordinates, *size_columns, column_like(table.columns, ELEVATION)}
+    others = (Role.EMPTY, Role.FLAG, Role.UNIT)
     names = [name for name in table.columns if name not in taken and columns.role(name) not in others]
-    is_index = {name: column_like([name], BLOCK_INDEX) or columns.role(name) is Role.IDENTIFIER for name in names}
-    names = [name for name in names if not is_index[name]] or names
+    names = [name for name in names if not column_like([name], BLOCK_INDEX)] or names
+    names = [name for name in names if columns.role(name) not in (Role.IDENTIFIER, Role.COORDINATE)] or names
     if len(names) != 1:
         found = ", ".join(names) or "none"
         raise InputError(f"Set FIELD to one column of values in '{table.name}', which has {found}.")

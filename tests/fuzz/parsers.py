@@ -1,0 +1,108 @@
+"""Coverage-guided fuzzing of the parsers that this project wrote. Anything but a result or an InputError is a fault.
+
+    python3 dev.py run python -m pip install atheris
+    python3 dev.py run python tests/fuzz/parsers.py TARGET FOLDER -max_total_time=600
+
+FOLDER keeps the corpus, and each input that failed in a new way.
+"""
+
+import sys
+import traceback
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+import numpy  # noqa: F401 - before instrumenting, which it does not need
+
+with atheris.instrument_imports(include=["geoselect_qgis"]):
+    from geoselect_qgis import workflows
+    from geoselect_qgis.engine import SILENT, InputError
+    from geoselect_qgis.files.surveys.observations import read_electrical, read_magnetic
+    from geoselect_qgis.files.tables.columns import Columns
+    from geoselect_qgis.files.tables.headings import Placing
+    from geoselect_qgis.files.vectors import places_of, read_features
+    from geoselect_qgis.files.volumes.block_tables import read_block_table
+    from geoselect_qgis.files.volumes.ubc import read_ubc
+
+ROWS = "".join(f"{n},{400000 + n * n},{6100000 - 70 * n},{n}.5,ppm,,{n % 3}\n" for n in range(12))
+BLOCKS = "".join(
+    f"{x * 8.66 - y * 5},{x * 5 + y * 8.66},{z},10,10,5,{x}\n" for x in (0, 1) for y in (0, 1) for z in (0, 5)
+)
+
+
+def table(path):
+    columns = Columns(read_features(path))
+    for title in columns.table.columns:
+        with suppress(InputError):
+            columns.measurements(title)
+    columns.log(SILENT)
+    places_of(columns.table, "EPSG:32610", needs_z=False)
+
+
+def drillholes(path):
+    parts = [*path.read_bytes().split(b"@@", 2), b"", b""][:3]
+    paths = [path.with_name(f"{number}.csv") for number in range(3)]
+    for each, part in zip(paths, parts, strict=True):
+        each.write_bytes(part)
+    workflows.desurvey_drillholes(*paths, workflows.Desurveying(crs="EPSG:32610"))
+
+
+def numbers(path):
+    """The UBC files and block tables."""
+    mesh, _, model = path.read_bytes().partition(b"@@")
+    path.with_suffix(".msh").write_bytes(mesh)
+    path.with_suffix(".mod").write_bytes(model)
+    for read in (
+        lambda: read_magnetic(path),
+        lambda: read_electrical(path),
+        lambda: read_ubc(path.with_suffix(".mod"), path.with_suffix(".msh")),
+        lambda: read_block_table(path, "", "", Placing(metric=True), None, SILENT),
+    ):
+        with suppress(InputError):
+            read()
+
+
+SEEDS = {
+    table: [
+        f"Title\nID,X,Y,Cu,Cu_unit,flag,blk\nUnits,m,m,,,,\n{ROWS}12,1,2,<5 ppb,,<,NS\nTotal,4800507,1,2,,,\n",
+        "lon_deg;lon_min;lat;Au (g/t)\n-124;30,5;55°1'2\"N;-9\n124.5W;0;N 55;1,5\n",
+        "/ X Y TMI\n/== = =\nLine 10\n1 2 *\n2 3 -4.5e2\n",
+    ],
+    drillholes: [
+        "HoleID,X,Y,Z (ft),Dip,Az\nA,1,2,3,-60,9\nB,5,5,-999,,\n@@Hole,At_m,Dip,Azimuth\nA,0,-60,0\nA,50,-55,9\n"
+        "@@BHID,From_ft,To,Au_ppm,Lith\n,ft,ft,ppm,\nA,0,1,-0.01,a\nA,1,2 ft,NS,1\nB,0,1,2,b\n"
+    ],
+    numbers: [
+        "60 25 50000\n60 25 1\n5\n" + "".join(f"{n} 2 3 {n}.0D-1 1\n" for n in range(5)),
+        "IPTYPE=1\n1\n0 0 0 1 0 0 5\n" + "".join(f"{n} 2 0 {n} 3 0 0.{n} 0.1\n" for n in range(5)),
+        "2 1 2\n0 0 0\n2*10\n10 ! north\n5 5@@1\n2\n-100\n4",
+        f"X,Y,Z,dX,dY,dZ,Cu\n{BLOCKS}",
+        "".join(f"{x} {y} {z} 1\n" for x in (0, 1) for y in (0, 1, 3) for z in (0, 5)),
+    ],
+}
+
+if __name__ == "__main__":
+    target, folder = globals()[sys.argv[1]], Path(sys.argv[2])
+    (folder / "corpus").mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS[target]):
+        (folder / "corpus" / f"seed{number}").write_text(seed, "utf-8")
+    warnings.simplefilter("ignore")
+
+    def attempt(data):
+        (folder / "input.csv").write_bytes(data)
+        try:
+            target(folder / "input.csv")
+        except InputError:
+            pass
+        except Exception as error:  # noqa: BLE001 - noted, so that one run finds many
+            place = [each for each in traceback.extract_tb(error.__traceback__) if "geoselect_qgis" in each.filename][
+                -1
+            ]
+            found = folder / f"failed-{Path(place.filename).stem}-{place.lineno}-{type(error).__name__}"
+            if not found.exists():
+                found.write_bytes(data)
+                print(f"FAILED {found.name}: {error}", flush=True)
+
+    atheris.Setup([sys.argv[0], str(folder / "corpus"), "-max_len=1500", "-timeout=20", *sys.argv[3:]], attempt)
+    atheris.Fuzz()
