@@ -30,6 +30,10 @@ def write_raw_evidence(folder):
     QgsVectorFileWriter.writeAsVectorFormatV3(
         geology, str(folder / "geology.gpkg"), QgsCoordinateTransformContext(), options
     )
+    faults = layer("LineString", [f"LINESTRING({WEST} {NORTH}, {WEST + 20_000} {NORTH - 25_000})"])
+    QgsVectorFileWriter.writeAsVectorFormatV3(
+        faults, str(folder / "faults.gpkg"), QgsCoordinateTransformContext(), options
+    )
     rows = np.random.default_rng(0).uniform((WEST, NORTH - 30_000, 5), (WEST + 30_000, NORTH, 500), (200, 3))
     np.savetxt(folder / "assays.csv", rows, "%.1f", ",", header="Easting,Northing,Cu_ppm", comments="")
 

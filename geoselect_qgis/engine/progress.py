@@ -1,7 +1,7 @@
 """The one channel for progress, messages and cancelling."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import ClassVar, Literal, TypeVar
 
@@ -45,6 +45,11 @@ class Progress:
     def still(self) -> "Progress":
         """For a step that must heed Cancel, and is too short or too open-ended to move the bar."""
         return self.part(0, 0)
+
+    @property
+    def quiet(self) -> "Progress":
+        """The same stretch, for a step whose account of itself would only puzzle. Its warnings still show."""
+        return replace(self, callback=lambda event: event[0] == "info" or self.callback(event))
 
     def each(self, items: Collection[Item]) -> Iterator[tuple[Item, "Progress"]]:
         """Give each item an equal stretch, moving the bar and checking for cancel between them."""

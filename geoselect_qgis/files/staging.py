@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..engine import InputError, reported_as
@@ -56,17 +56,51 @@ def staged(*outputs: FilePath, inputs: Iterable[object] = ()) -> Iterator[list[P
     _require_distinct(targets, read)
     with _released(targets):
         pass
-    with ExitStack() as folders:
-        paths = [folders.enter_context(scratch_for(target)) for target in targets]
+    is_intermediate = any(part.startswith(PREFIX) for target in targets for part in target.parts)
+    with _batch(_BATCH.get() if not is_intermediate else None) as batch:
+        paths = [batch.folders.enter_context(scratch_for(target)) for target in targets]
         yield paths
-        moves: dict[Path, Path] = {}
         for path, target in zip(paths, targets, strict=True):
-            moves |= {made: target.with_name(made.name) for made in sorted(path.parent.iterdir())}
             check_written(path, target)
-        _require_distinct(list(moves.values()), read)
-        _put_in_place(moves, read)
-    if moves and not any(part.startswith(PREFIX) for part in targets[0].parts):
+            batch.moves |= {made: target.with_name(made.name) for made in sorted(path.parent.iterdir())}
+        batch.read |= read
+
+
+@dataclass
+class _Batch:
+    """Finished files that wait to be put in place."""
+
+    folders: ExitStack
+    moves: dict[Path, Path] = field(default_factory=dict)
+    read: set[Path] = field(default_factory=set)
+
+
+_BATCH = ContextVar[_Batch | None]("batch", default=None)
+
+
+@contextmanager
+def _batch(open_one: _Batch | None) -> Iterator[_Batch]:
+    if open_one:
+        yield open_one
+        return
+    with ExitStack() as folders:
+        batch = _Batch(folders)
+        yield batch
+        _require_distinct(list(batch.moves.values()), batch.read)
+        _put_in_place(batch.moves, batch.read)
+    if any(PREFIX not in str(target) for target in batch.moves.values()):
         _CALLER.get().on_saved()
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """All that is staged within the block is put in place at its end, as one."""
+    with _batch(None) as batch:
+        token = _BATCH.set(batch)
+        try:
+            yield
+        finally:
+            _BATCH.reset(token)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ PARTS = {
     "networks": Part("Convolutional networks", 200),
     "inversion": Part("Inversion, by SimPEG", 15),
     "geoh5": Part("geoh5 files", 10),
-    "geosoft": Part("Geosoft grids", 90),
+    "geosoft": Part("Magnetic and gravity filters, and Geosoft grids", 90),
     "cluster": Part("Dask clusters", 5),
 }
 EXTRAS = ("inversion", "geoh5", "geosoft", "cluster")  # the parts that a user may leave out

@@ -1,5 +1,9 @@
 """Colours that the canvas and the reports share."""
 
+import colorsys
+import re
+from collections import Counter
+
 # Each colour sits at a share of the mapped area, so that the best ground stands out whatever the scores' range.
 PROSPECTIVITY_COLOURS = {
     0.0: ("#30508c", "lowest"),
@@ -20,6 +24,15 @@ VOLUME_COLOURS = {
 }
 CLASS_COLOURS = """#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #7f7f7f #bcbd22 #17becf
 #aec7e8 #ffbb78 #98df8a #ff9896 #c5b0d5 #c49c94 #f7b6d2 #c7c7c7 #dbdb8d #9edae5""".split()  # noqa: SIM905
+# The hues of geological maps, from 0 for red to 1, by words in a rock's name. The first that matches wins.
+ROCK_HUES = {
+    r"ultramaf|perido|serpent|komati": 0.78,
+    r"metamorph|gneiss|schist|amphibol|migmat": 0.7,
+    r"intrus|granit|grano|diorit|monzon|syenit|tonalit|gabbro|porphyr|pluton": 0.96,
+    r"volcan|basalt|andesit|dacit|rhyol|tuff|lava": 0.3,
+    r"lime|dolo|carbonate|marble": 0.55,
+    r"sediment|sand|shale|silt|mud|conglom|clastic|wacke|alluv": 0.12,
+}
 FOLD_COLOURS = ("#b3cde3", "#ccebc5", "#decbe4", "#ffffcc", "#b2e2e2", "#fddaec", "#e5d8bd")
 
 # These sit at values, not at shares of the area.
@@ -33,3 +46,21 @@ ATTRIBUTION_COLOURS = {
     0.0: ("#f7f7f7", "no effect"),
     1.0: ("#b2182b", "raises it"),
 }
+
+
+def rock_colours(names: list[str]) -> dict[str, str]:
+    """Rocks of a known kind get shades of its customary hue, and the others any distinct colour."""
+    chosen = {}
+    seen = Counter[float | None]()
+    for name in names:
+        hue = next((hue for words, hue in ROCK_HUES.items() if re.search(words, name, re.IGNORECASE)), None)
+        count = seen[hue]
+        seen[hue] += 1
+        if hue is None and count < len(CLASS_COLOURS):
+            chosen[name] = CLASS_COLOURS[count]
+            continue
+        # Irrational steps keep any number of shades apart.
+        shade = count * 0.618 % 1 if hue is None else hue + 0.08 * ((0.5 + count * 0.618) % 1 - 0.5)
+        colour = colorsys.hls_to_rgb(shade % 1, 0.45 + 0.38 * ((0.6 + count * 0.414) % 1), 0.6)
+        chosen[name] = "#" + bytes(round(255 * part) for part in colour).hex()
+    return chosen

@@ -33,6 +33,7 @@ class Picture:
     grid: Grid
     kind: str = "scores"  # or "uncertainty" or "folds"
     gaps: Mask | None = None  # between folds
+    ground: Floats | None = None  # the scores that its colours rank among, if it is only part of a map
 
     @classmethod
     def of(cls, raster: Raster, title: str = "", kind: str = "scores") -> "Picture":
@@ -52,7 +53,8 @@ def _style(picture: Picture, values: Floats) -> tuple[Floats, dict[str, Any], di
     stops = np.linspace(0, 1, len(PROSPECTIVITY_COLOURS))
     ranks = np.full(values.shape, np.nan)
     if known.any():
-        ranks[known] = np.interp(percentiles(values[known], values[known]), list(PROSPECTIVITY_COLOURS), stops)
+        ground = values[known] if picture.ground is None else picture.ground
+        ranks[known] = np.interp(percentiles(values[known], ground), list(PROSPECTIVITY_COLOURS), stops)
     ramp = LinearSegmentedColormap.from_list("", [colour for colour, _ in PROSPECTIVITY_COLOURS.values()])
     words = [words for _, words in PROSPECTIVITY_COLOURS.values()]
     return ranks, {"cmap": ramp, "vmin": 0, "vmax": 1}, dict(zip(stops.tolist(), words, strict=True))
@@ -64,30 +66,34 @@ def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
     width, height = np.ptp(corners, axis=0)
     figure, axes = panels(1, len(pictures), float(np.clip(6.6 / len(pictures) * height / width, 2, 6)) + 0.6)
     for each, picture in zip(axes, pictures, strict=True):
-        step = max(picture.values.shape) // SIDE + 1
-        grid = picture.grid
-        shown = picture.values if picture.gaps is None else np.where(picture.gaps, GAP, picture.values)
-        values, options, ticks = _style(picture, shown[::step, ::step])
-        west, east_step, row_east, north, column_north, north_step = grid.transform
-        onto_map = Affine2D.from_values(east_step, column_north, row_east, north_step, west, north) + each.transData
-        extent = (0, values.shape[1] * step, len(values) * step, 0)
-        image = each.imshow(values, extent=extent, transform=onto_map, interpolation="nearest", **options)
-        size = 4.5 if len(deposits) < 300 else 2
-        each.plot(*deposits.T, "o", markersize=size, path_effects=HALO, **OPEN_CIRCLE)
-        own = grid.to_map(grid.lattice(2))
-        each.set(xlim=(own[:, 0].min(), own[:, 0].max()), ylim=(own[:, 1].min(), own[:, 1].max()))
-        as_map(each, picture.title)
-        if grid.crs and spatial_reference(grid.crs).IsGeographic():
-            each.set_aspect(1 / max(0.1, np.cos(np.radians(own[:, 1].mean()))))
-        _add_scale_and_crs(each, grid)
-        if picture.kind == "folds":
-            _number_folds(each, picture)
-        else:
-            bar = colour_bar(figure, image, each, "")
-            if ticks:
-                bar.set_ticks(list(ticks), labels=list(ticks.values()))
-        each.set_anchor("C")
+        draw_map(each, picture, deposits)
     return figure
+
+
+def draw_map(axes: Any, picture: Picture, deposits: Floats, with_legend: bool = True) -> None:
+    step = max(picture.values.shape) // SIDE + 1
+    grid = picture.grid
+    shown = picture.values if picture.gaps is None else np.where(picture.gaps, GAP, picture.values)
+    values, options, ticks = _style(picture, shown[::step, ::step])
+    west, east_step, row_east, north, column_north, north_step = grid.transform
+    onto_map = Affine2D.from_values(east_step, column_north, row_east, north_step, west, north) + axes.transData
+    extent = (0, values.shape[1] * step, len(values) * step, 0)
+    image = axes.imshow(values, extent=extent, transform=onto_map, interpolation="nearest", **options)
+    size = 4.5 if len(deposits) < 300 else 2
+    axes.plot(*deposits.T, "o", markersize=size, path_effects=HALO, **OPEN_CIRCLE)
+    own = grid.to_map(grid.lattice(2))
+    axes.set(xlim=(own[:, 0].min(), own[:, 0].max()), ylim=(own[:, 1].min(), own[:, 1].max()))
+    as_map(axes, picture.title)
+    if grid.crs and spatial_reference(grid.crs).IsGeographic():
+        axes.set_aspect(1 / max(0.1, np.cos(np.radians(own[:, 1].mean()))))
+    _add_scale_and_crs(axes, grid)
+    if picture.kind == "folds":
+        _number_folds(axes, picture)
+    elif with_legend:
+        bar = colour_bar(axes.figure, image, axes, "")
+        if ticks:
+            bar.set_ticks(list(ticks), labels=list(ticks.values()))
+    axes.set_anchor("C")
 
 
 def _add_scale_and_crs(axes: Any, grid: Grid) -> None:

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
+from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 
 from .. import __version__
 from ..engine import reported_as
+from ..engine.arrays import Floats, Ints
 from ..engine.search.estimates import Estimate
 from ..hosting import packages
 from .provenance import Provenance
@@ -28,7 +31,7 @@ th,td{text-align:left;padding:.25rem .9rem .25rem 0;border-bottom:1px solid #e4e
 th{font-size:.85rem;color:#55606d}td:first-child{min-width:5rem}.short{white-space:nowrap}
 figure{margin:1rem 0}img{max-width:100%;display:block;margin:auto}figcaption{font-size:.87rem;color:#55606d}
 pre{white-space:pre-wrap;background:#f4f6f8;padding:.7rem;font-size:.82rem}
-svg{display:block}
+svg{display:block}img.small{max-width:none;margin:0}h2.sheet{break-before:page}
 @page{margin:16mm}
 @media print{body{margin:0;max-width:none;font-size:11pt}figure,tr,.verdict{break-inside:avoid}h2{break-after:avoid}}
 """
@@ -55,6 +58,34 @@ class Interval:
         )
 
 
+@dataclass(frozen=True)
+class Bars:
+    """A table's cell: shares that add up to one, with a line where they would be equal."""
+
+    shares: Sequence[float]
+
+    def svg(self) -> str:
+        bars = "".join(f"M{8 + 14 * n} 62v{-60 * share:.1f}" for n, share in enumerate(self.shares))
+        even = f'<path d="M0 {62 - 60 / len(self.shares):.1f}h{14 * len(self.shares) + 2}" stroke="#55606d"/>'
+        drawn = f'<path d="{bars}" stroke="#8db3d6" stroke-width="11"/>{even}'
+        return f'<svg width="76" height="64" aria-hidden="true">{drawn}</svg>'
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A table's cell: (row, column) from 0 to 1, with a dot at each of some rows of (row, column)."""
+
+    values: Floats
+    dots: Ints
+
+    def image(self) -> str:
+        pixels = colormaps["viridis"](self.values, bytes=True)
+        pixels[tuple(self.dots.T)] = 255
+        picture = io.BytesIO()
+        imsave(picture, pixels, format="png", metadata={"Software": None})
+        return f'<img class="small" alt="" src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
+
+
 class Page:
     def __init__(self, title: str) -> None:
         self._title = escape(title)
@@ -64,16 +95,21 @@ class Page:
         """`tone` is good, doubtful or bad."""
         self._parts.append(f'<div class="verdict {tone}">{"".join(f"<p>{escape(line)}</p>" for line in lines)}</div>')
 
-    def heading(self, text: str) -> None:
-        self._parts.append(f"<h2>{escape(text)}</h2>")
+    def heading(self, text: str, new_page: bool = False) -> None:
+        self._parts.append(('<h2 class="sheet">' if new_page else "<h2>") + f"{escape(text)}</h2>")
 
     def text(self, text: str) -> None:
         self._parts.append(f"<p>{escape(text)}</p>")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         def cell(value: object) -> str:
-            if isinstance(value, Interval):
+            if isinstance(value, Interval | Bars):
                 return f"<td>{value.svg()}</td>"
+            if isinstance(value, Thumbnail):
+                return f"<td>{value.image()}</td>"
+            if isinstance(value, list):  # lines, of which the first is a title
+                return f"<td><b>{escape(value[0])}</b><br>{'<br>'.join(map(escape, value[1:]))}</td>"
+            value = "" if value is None else value
             short = isinstance(value, Estimate) or len(str(value)) <= 16
             return ('<td class="short">' if short else "<td>") + f"{escape(str(value))}</td>"
 
@@ -89,9 +125,9 @@ class Page:
         image = f'<img alt="{words.partition(". ")[0]}" src="data:image/png;base64,{source}">'
         self._parts.append(f"<figure>{image}<figcaption>{words}</figcaption></figure>")
 
-    def write(self, path: Path, provenance: Provenance, derived: Mapping[str, object]) -> None:
+    def write(self, path: Path, provenance: Provenance, derived: Mapping[str, object], new_page: bool = False) -> None:
         """Ends the page with how to repeat the run. `derived` holds the settings that the run worked out."""
-        self.heading("Inputs and settings")
+        self.heading("Inputs and settings", new_page)
         versions = {"GeoSelect": __version__, **packages.versions(), **provenance.versions}
         listed = ", ".join(f"{name} {version}" for name, version in versions.items())
         self.table(["Setting", "Value"], [*provenance.settings.items(), *derived.items(), ("Versions", listed)])

@@ -1,6 +1,6 @@
 """The Python API: each algorithm as a plain function from files to files. It needs GDAL, but not QGIS.
 
-`predict`, `search` and `spectral_features` are the functions here. Reach their modules with `from ... import`.
+A function hides the module of its own name, such as `predict`. Reach that with `from ... import`.
 """
 
 from ..engine import CancelledError, InputError, Progress
@@ -24,9 +24,12 @@ from .assemble import assemble_stack
 from .distance import distance_to_features
 from .drillholes import Desurveying, desurvey_drillholes
 from .evaluate import evaluate_map
+from .fuzzy import fuzzy_overlay
 from .geology import rasterize_geology
+from .inspection import inspect_evidence
 from .inversion import Setting, invert_dc_ip, invert_magnetics
 from .label import label_occurrences
+from .potential_field import filter_potential_field
 from .predict import predict
 from .prospectivity import map_prospectivity
 from .samples import Gridding, grid_samples
@@ -34,7 +37,9 @@ from .search import search
 from .settings import Assembly, Labelling, Searching, Training
 from .spectral_features import spectral_features, spectral_layers
 from .spectral_search import predict_volume, search_spectral
+from .structures import structure_layers
 from .study_area import define_study_area
 from .targets import Targeting, extract_targets
 from .train import train_model
 from .volumes import export_volume, import_volume
+from .weights_of_evidence import weights_of_evidence

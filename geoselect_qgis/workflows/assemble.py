@@ -1,8 +1,8 @@
 """Rasters of any grid, as one stack of named layers in groups."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid, same_crs
 from ..files.rasters.names import layer_names, raster_names
 from ..files.rasters.raster import BLOCK, WINDOW_VALUES, Raster, RasterLike, RasterSource, RasterWriter, require_geotiff
-from ..files.rasters.stack import band_layers, group_name, made_unique, matches
+from ..files.rasters.stack import Stack, band_layers, group_name, made_unique, matches
 from ..files.rasters.study_grid import StudyGrid
 from ..files.staging import FilePath, staged, workspace
 from .settings import Assembly
@@ -108,6 +108,18 @@ def assemble_stack(
     for group, members in group_members(layers).items():
         progress.info(f"Group '{group}' has {len(members)} layer{'s' * (len(members) > 1)}.")
     return layers
+
+
+@contextmanager
+def assembled(inputs: Sequence[RasterLike], settings: Assembly, scratch: Path, progress: Progress) -> Iterator[Stack]:
+    """The inputs as one open stack: the only input if that is one, and otherwise a new file in `scratch`."""
+    if is_stack(inputs, settings):
+        source = RasterSource.of(inputs[0])
+    else:
+        source = RasterSource(str(scratch / "stack.tif"), "the evidence")
+        assemble_stack(inputs, source.path, settings, progress, temporary=True)
+    with closing(Stack(source)) as stack:
+        yield stack
 
 
 def is_stack(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
@@ -227,7 +239,12 @@ def _write(
     layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]
     filled = set()
     compressed = not temporary or len(layers) * grid.shape[0] * grid.shape[1] > MOST_UNCOMPRESSED
-    with RasterWriter(path, grid, layers, compressed=compressed) as writer:
+    units = [
+        "" if band.categorical else band.raster.band(band.index).GetUnitType()
+        for band in planned
+        for _ in band.layers()
+    ]
+    with RasterWriter(path, grid, layers, compressed=compressed, units=units) as writer:
         for tile, part in stage["write"].each(tiles):
             outside = reference.outside_study_area(tile) if reference else False
             position = 0

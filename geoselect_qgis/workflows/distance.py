@@ -1,18 +1,25 @@
 """Ground distance to the nearest fault, contact or intrusion."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 from osgeo import gdal
 
 from ..engine import SILENT, InputError, Progress
-from ..engine.arrays import Floats, Window, cell_centres
-from ..engine.evidence.distances import NearestPiece, short_pieces
+from ..engine.arrays import Floats, Ints, Window
+from ..engine.evidence.classes import MOST_CLASSES
+from ..engine.evidence.distances import short_pieces
 from ..engine.evidence.layers import Layer
 from ..files.rasters.evidence_writer import write_evidence
 from ..files.rasters.geodesy import Geodesy
+from ..files.rasters.grid import Grid
+from ..files.rasters.ground_distance import GroundDistance
 from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.rasters.study_grid import StudyGrid
 from ..files.staging import FilePath, require_writable
 from ..files.vectors import FeaturesLike, as_features, burn, parts_on
+from ..files.vectors.contacts import are_contacts
+from ..files.vectors.geometries import Part
 
 TOO_FAR = 10  # grid widths: features with no CRS that are further than this are not in the grid's
 
@@ -24,6 +31,8 @@ def distance_to_features(
     outlines: bool = False,
     name: str = "",
     progress: Progress = SILENT,
+    *,
+    field: str = "",
 ) -> None:
     """Write the ground metres from each cell's centre to the nearest feature.
 
@@ -43,6 +52,8 @@ def distance_to_features(
         Of the layer and its group. By default, "distance to" and the name of the features.
     progress : Progress
         Takes the log and the share done, and can cancel.
+    field : str
+        Each of its classes gets a layer of its own.
 
     Returns
     -------
@@ -62,26 +73,60 @@ def distance_to_features(
     cells = target.grid
     geodesy = Geodesy(target.grid, target.name)
     parts = parts_on(layer, cells, stage["read"])
-    paths = [cells.to_cells(path) for part in parts for path in part.paths]
-    segments = [np.stack([path[:-1], path[1:]] if len(path) > 1 else [path, path], 1) for path in paths]
-    joined = np.concatenate([np.empty((0, 2, 2)), *segments])
-    joined = joined[np.isfinite(joined).all((1, 2))]
-    if not len(joined):
+    classes, codes = layer.classes(field) if field else ({}, np.arange(1.0, len(layer.shapes) + 1))
+    if field and not 0 < len(classes) <= MOST_CLASSES:
+        raise InputError(f"The field '{field}' has {len(classes):,} classes, and can have 1 to {MOST_CLASSES}.")
+    if blank := np.isnan(codes).sum():
+        progress.info(f"{blank:,} features have no '{field}', and are in no layer.")
+    units = np.nan_to_num(codes, nan=len(classes) + 1).astype(int)  # of each feature
+    segments, owners = _segments(parts, cells)
+    if not len(segments):
         raise InputError(f"'{layer.name}' has no geometries to measure to.")
-    ends = short_pieces(joined, cells.shape).reshape(-1, 2)
-    pieces = geodesy.of_points(cells.to_map(ends)).reshape(-1, 2, 3)
-    pieces = pieces[np.isfinite(pieces).all((1, 2))]
-    nearest_cells = np.linalg.norm(ends - ends.clip(0, cells.shape), axis=1).min()
-    if not len(pieces) or (not layer.crs and nearest_cells > TOO_FAR * max(cells.shape)):
-        raise InputError(f"'{layer.name}' lies nowhere near the grid '{target.name}', so check its CRS.")
-    nearest = NearestPiece(pieces)
-    polygons = [] if outlines else [part for part in parts if part.dimension == 2]
-    inside = burn(polygons, [1] * len(polygons), cells, stage["burn"], gdal.GDT_Byte)
-
-    def distances(window: Window) -> list[Floats]:
-        places = geodesy.of_cells(*cell_centres(window))
-        metres = geodesy.along_surface(nearest(places.reshape(-1, 3))).reshape(places.shape[:2])
-        return [np.where(inside[window], 0, metres)]
-
+    polygons = [part for part in parts if part.dimension == 2]
+    if outlines and len(polygons) == len(parts) > 1:
+        segments, owners = _contacts(segments, owners, units, polygons, cells, stage["burn"])
     name = name or f"distance to {layer.name}"
-    write_evidence(output, target, layer.name, [Layer(name, name)], distances, stage["measure"])
+    wanted = {f"{name}: {title}": units == code for code, title in classes.items()} or {name: units > 0}
+    measures = {}
+    for (title, chosen), step in stage["burn"].each(wanted.items()):
+        if chosen[owners].any():
+            own = [] if outlines else [part for part in polygons if chosen[part.feature]]
+            inside = np.packbits(burn(own, [1] * len(own), cells, step, gdal.GDT_Byte), 1) if own else None
+            measures[title] = GroundDistance(segments[chosen[owners]], cells, geodesy), inside
+    nearest_cells = min((distance.cells_away for distance, _ in measures.values()), default=np.inf)
+    if nearest_cells == np.inf or (not layer.crs and nearest_cells > TOO_FAR * max(cells.shape)):
+        raise InputError(f"'{layer.name}' lies nowhere near the grid '{target.name}', so check its CRS.")
+
+    def distances(window: Window) -> Iterator[Floats]:
+        for distance, inside in measures.values():
+            is_inside = inside is not None and np.unpackbits(inside[window[0]], 1)[:, window[1]]
+            yield np.where(is_inside, 0, distance(window))
+
+    layers = [Layer(title, name) for title in measures]
+    write_evidence(output, target, layer.name, layers, distances, stage["measure"], units=["m"] * len(layers))
+
+
+def _segments(parts: Sequence[Part], grid: Grid) -> tuple[Floats, Ints]:
+    """(segment, end, 2) in rows and columns, and the feature of each."""
+    paths = [(part.feature, grid.to_cells(path)) for part in parts for path in part.paths]
+    pairs = [np.stack([path[:-1], path[1:]] if len(path) > 1 else [path, path], 1) for _, path in paths]
+    segments = np.concatenate([np.empty((0, 2, 2)), *pairs])
+    owners = np.repeat(np.array([feature for feature, _ in paths], int), list(map(len, pairs)))
+    placed = np.isfinite(segments).all((1, 2))
+    return segments[placed], owners[placed]
+
+
+def _contacts(
+    segments: Floats, owners: Ints, units: Ints, polygons: Sequence[Part], grid: Grid, progress: Progress
+) -> tuple[Floats, Ints]:
+    # The feature rides along as a third coordinate, which halving a segment leaves as it is.
+    pieces = short_pieces(np.dstack([segments, owners[:, None].repeat(2, 1)]), grid.shape)
+    owners = pieces[:, 0, 2].astype(int)
+    pieces = pieces[..., :2]
+    polygon_units = [int(units[part.feature]) for part in polygons]
+    kept = are_contacts(pieces.mean(1), units[owners], polygons, polygon_units, grid, progress.still)
+    if not kept.any():
+        return pieces, owners
+    if not kept.all():
+        progress.info("Outlines on the edge of the map sheet, or within one unit, are not contacts, and are left out.")
+    return pieces[kept], owners[kept]

@@ -15,7 +15,7 @@ from ..engine.maps.patches import PATCH_CELLS
 from ..engine.search.estimates import Estimate
 from ..files.formats.scores import HOLDOUT_ITEM, TrainedOn
 from ..files.rasters.contents import single_map
-from ..files.rasters.raster import Raster, RasterLike, RasterSource
+from ..files.rasters.raster import Raster, RasterLike
 from ..files.staging import FilePath, staged_where_given
 from ..files.vectors import FeaturesLike, as_features, sites_on
 from ..report.provenance import Provenance
@@ -77,7 +77,7 @@ def evaluate_map(
     """
     stage = progress.stages(place=1, score=2, rank=6, report=1)
     deposits = as_features(occurrences, progress=progress.still)
-    raster = single_map(RasterSource.of(prospectivity), deposits.crs, needs_crs=False)
+    raster = single_map(prospectivity, deposits.crs, needs_crs=False)
     with staged_where_given(report, inputs=[prospectivity, occurrences]) as paths:
         sites, owners = sites_on(deposits, raster.grid, stage["place"])
         scores = raster.values_at(*sites.cells, stage["score"])

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.arrays import Floats, cell_centres
+from ..engine.arrays import Floats
 from ..engine.errors import InputError
 from ..engine.evidence.layers import Layer
 from ..engine.maps.hidden_ground import compared, mapped_folds, ranks_by_fold
 from ..engine.maps.jobs import Searched
 from ..engine.maps.labelling.labels import Labels
 from ..engine.progress import Progress
-from ..files.formats.labels import scale_of, working_grid
+from ..files.formats.labels import on_stack_cells, working_grid
 from ..files.formats.scores import TrainedOn
 from ..files.rasters.aligned import first_band_on
 from ..files.rasters.names import raster_names
@@ -58,13 +58,8 @@ def write_held_out(path: Path, found: Searched, labels: Labels, stack: Stack, pr
     """On the stack's grid: the share of its own fold that each cell outranked, while that fold was hidden."""
     if not found.selection.holdouts:
         progress.warn("No fold was hidden, so the held-out map is blank.")
-    ranks = np.pad(ranks_by_fold(found.held_out[0], labels), 1, constant_values=np.nan)
-    scale = scale_of(labels.rule.patch, stack)
+    ranks = ranks_by_fold(found.held_out[0], labels)
     metadata = TrainedOn.of(stack.grid, np.empty((0, 2))).metadata()
     with RasterWriter(path, stack.grid, [Layer("held-out rank", "")], metadata=metadata) as writer:
         for window in stack.windows(1):
-            working = [
-                (np.floor(centres / scale[axis]).astype(int) - labels.window[axis].start + 1).clip(0, size - 1)
-                for axis, (centres, size) in enumerate(zip(cell_centres(window), ranks.shape, strict=True))
-            ]
-            writer.write(0, window, ranks[np.ix_(*working)])
+            writer.write(0, window, on_stack_cells(ranks, np.nan, labels, stack, window))

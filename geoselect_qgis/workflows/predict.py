@@ -20,7 +20,9 @@ from ..files.formats.model import read_model
 from ..files.rasters.raster import RasterLike, RasterWriter, require_geotiff
 from ..files.rasters.stack import Stack
 from ..files.staging import FilePath, staged_where_given
+from .companions import companion_metadata
 from .new_ground import Extrapolation, check_ranges, note_absent_classes
+from .settings import Assembly
 
 MOST_REFINEMENT = 8  # working cells to a stack cell, along each axis
 
@@ -66,7 +68,9 @@ def predict(
         trained = read_model(model)
         check_ranges(opened, trained, _scale(opened, trained), extrapolate, stage["check"])
         note_absent_classes(opened, trained, progress)
-        write_maps(opened, trained, [paths[each] if each else None for each in outputs], {}, stage["map"])
+        sisters = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
+        metadata = companion_metadata(prospectivity, sisters, [stack], Assembly())
+        write_maps(opened, trained, [paths[each] if each else None for each in outputs], metadata, stage["map"])
 
 
 def write_maps(

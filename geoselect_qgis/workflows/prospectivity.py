@@ -1,9 +1,8 @@
 """The main job: rasters and deposits in, maps out."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import cast
 
 from ..engine.execution.journal import discard
@@ -15,12 +14,12 @@ from ..files.formats.labels import trained_positions, working_grid
 from ..files.formats.model import write_model
 from ..files.formats.scores import HOLDOUT_ITEM, TrainedOn
 from ..files.formats.selection import write_selection
-from ..files.rasters.raster import Raster, RasterLike, RasterSource, require_geotiff
-from ..files.rasters.stack import Stack
+from ..files.rasters.raster import Raster, RasterLike, require_geotiff
 from ..files.staging import FilePath, staged_where_given, workspace
 from ..files.vectors.layers import FeaturesLike, as_features
 from ..report.provenance import Provenance
-from .assemble import assemble_stack, is_stack, keeps_its_grid
+from .assemble import assembled, keeps_its_grid
+from .companions import companion_metadata
 from .held_out import write_held_out
 from .label import label_occurrences
 from .predict import write_maps
@@ -93,21 +92,18 @@ def map_prospectivity(
         # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
         labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
         assembly = replace(assembly, cell_size=None)
-    read = [*inputs, *assembly.categorical, *assembly.continuous, assembly.grid, occurrences, effort, *compare]
+    read = [*inputs, *assembly.rasters(), occurrences, effort, *compare]
     with staged_where_given(*maps, held_out, model, selection, report, inputs=read) as paths, ExitStack() as files:
         scratch = workspace(paths[prospectivity])
-        if is_stack(inputs, assembly):
-            source = RasterSource.of(inputs[0])
-        else:
-            source = RasterSource(str(Path(scratch, "stack.tif")), "the evidence")
-            assemble_stack(inputs, source.path, assembly, stage["assemble"], temporary=True)
-        labels = Path(scratch, "labels.tif")
-        label_occurrences(source, deposits, labels, labelling, seed, stage["label"])
-        stack = files.enter_context(closing(Stack(source)))
+        stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
+        labels = scratch / "labels.tif"
+        label_occurrences(stack.source, deposits, labels, labelling, seed, stage["label"])
         found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"], effort, compare)
         trained = cast(Model, found.model)
         metadata = TrainedOn.of(stack.grid, trained_positions(labels, stack, loaded)).metadata()
         metadata |= {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
+        sisters = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
+        metadata |= companion_metadata(prospectivity, sisters, inputs, assembly)
         write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
         if held_out:
             write_held_out(paths[held_out], found, loaded, stack, progress)

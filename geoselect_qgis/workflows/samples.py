@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from ..engine import SILENT, InputError, Progress
-from ..engine.arrays import Floats, Ints, Window, cell_centres
-from ..engine.evidence.assays import Negatives, levelled, transformed
+from ..engine.arrays import Floats, Ints, Mask, Window, cell_centres
+from ..engine.evidence.assays import Negatives, levelled, principal_components, transformed
 from ..engine.evidence.gridding import NEIGHBOURS, Gridder, column_sets, merged, search_radii
 from ..engine.evidence.layers import Layer
 from ..files.rasters.evidence_writer import no_overlap, write_evidence
@@ -25,6 +26,7 @@ from ..files.vectors import FeaturesLike, as_features, parts_on
 NEAR_SAMPLES = 12  # the ground that is gridded reaches well past this many of the nearest
 ELSEWHERE = 500_000  # metres from the grid, beyond which a sample is misplaced or of another survey
 SAME_SITE = 1e-3  # of a cell
+UNITS = {"none": "{}", "log": "log10 {}", "clr": ""}  # by the transform, given the column's own
 WORDING = {"none": "not transformed", "log": "as log10", "clr": "as a centred log-ratio"}
 
 
@@ -35,8 +37,8 @@ class Gridding:
     Parameters
     ----------
     transform : str
-        "none", "log", "clr" for the centred log-ratio, or "automatic", which takes log10 of concentrations and of other
-        positive values with a long tail.
+        "none", "log", "clr" for the centred log-ratio, "components" for its principal components, or "automatic",
+        which takes log10 of concentrations and of other positive values with a long tail.
     level_by : str
         The field that names each sample's campaign. Campaigns are brought to one median.
     max_distance : float, optional
@@ -117,7 +119,10 @@ def grid_samples(
         where = f"such as {layer.row(owners[far[0]])}, lie far off the grid"
         progress.warn(f"{len(far):,} of the {len(owners):,} samples of '{layer.name}', {where}, and are left out.")
     names = list(dict.fromkeys(fields)) or _measurements(columns, settings.level_by)
-    table = _values(columns, names, owners[kept], bool(fields), settings, stage["read"])
+    table, kinds = _values(columns, names, owners[kept], bool(fields), settings, stage["read"])
+    units = [UNITS[kind].format(columns.units.get(name, "")).strip() for name, kind in zip(names, kinds, strict=True)]
+    if settings.transform == "components":
+        names, table, units = _with_components(names, table, np.array(kinds) == "clr", units, progress)
     sites = _merge_sites(np.column_stack([positions[kept], table])[beyond[kept] <= reach], progress)
     positions, table = np.hsplit(sites, [2])
     places = geodesy.of_points(target.grid.to_map(positions))
@@ -144,7 +149,7 @@ def grid_samples(
 
     layers = [Layer(name, settings.group or layer.name) for name in names]
     # Interpolated values barely shrink, and trying takes as long as all the rest.
-    write_evidence(output, target, layer.name, layers, values, stage["write"], compressed=False)
+    write_evidence(output, target, layer.name, layers, values, stage["write"], compressed=False, units=units)
 
 
 def _positions(layer: Features, grid: Grid, progress: Progress) -> tuple[Floats, Ints]:
@@ -173,7 +178,8 @@ def _measurements(columns: Columns, level_by: str) -> list[str]:
 
 def _values(
     columns: Columns, names: Sequence[str], owners: Ints, were_chosen: bool, settings: Gridding, progress: Progress
-) -> Floats:
+) -> tuple[Floats, list[str]]:
+    """(sample, column), and the transform that each column got."""
     layer = columns.table
     assays = [columns.measurements(name, owners) for name, _ in progress.each(names)]
     for assay in assays:
@@ -184,11 +190,26 @@ def _values(
         columns.note(name, WORDING[kind])
     columns.log(progress)
     if not settings.level_by:
-        return table
+        return table, kinds
     campaigns = np.array([text.casefold() for text in layer.texts(settings.level_by)])[owners].tolist()
     progress.info(f"Levelled {len(set(campaigns))} campaigns of '{settings.level_by}' to a common median.")
     by_ratio = [assay.concentration and kind == "none" for assay, kind in zip(assays, kinds, strict=True)]
-    return levelled(table, campaigns, by_ratio)
+    return levelled(table, campaigns, by_ratio), kinds
+
+
+def _with_components(
+    names: Sequence[str], table: Floats, is_part: Mask, units: Sequence[str], progress: Progress
+) -> tuple[list[str], Floats, list[str]]:
+    """The names, table and units with principal components in place of the log-ratios."""
+    scores, loadings, shares = principal_components(table[:, is_part])
+    parts = list(compress(names, is_part))
+    titles = [f"PC{number}" for number in range(1, len(shares) + 1)]
+    for title, own, share in zip(titles, loadings, shares, strict=True):
+        listed = ", ".join(f"{parts[index]} {own[index]:+.2f}" for index in np.argsort(-own).tolist())
+        progress.info(f"{title} has {share:.0%} of the variance. Its loadings are {listed}.")
+    others = ~is_part
+    units = [""] * len(titles) + list(compress(units, others))
+    return [*titles, *compress(names, others)], np.hstack([scores, table[:, others]]), units
 
 
 def _merge_sites(rows: Floats, progress: Progress) -> Floats:

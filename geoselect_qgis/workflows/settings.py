@@ -45,6 +45,9 @@ class Assembly:
     cell_size: float | None = None
     continuous: Sequence[RasterLike] = ()
 
+    def rasters(self) -> list[RasterLike | None]:
+        return [*self.categorical, *self.continuous, self.grid]
+
 
 @dataclass(frozen=True)
 class Labelling:

@@ -141,7 +141,7 @@ def spectral_layers(
     """
     stage = progress.stages(assemble=1, layers=9)
     require_geotiff(output)
-    with staged(output, inputs=[*inputs, *assembly.categorical, *assembly.continuous, assembly.grid]) as (path,):
+    with staged(output, inputs=[*inputs, *assembly.rasters()]) as (path,):
         assembled = workspace(path) / "stack.tif"
         assemble_stack(inputs, assembled, assembly, stage["assemble"])
         with closing(Stack(assembled)) as stack:

@@ -1,22 +1,27 @@
 """From a map to ranked polygons that say where to drill, and why."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
 from ..engine import SILENT, InputError, Progress
-from ..engine.arrays import Floats, Mask, Window, cell_centres, windows
-from ..engine.decisions.targets import best_ground, ranked_patches
+from ..engine.arrays import Floats, Ints, Mask, Window, windows
+from ..engine.decisions.targets import best_ground, ranked, split_at_saddles, whole_patches, without_known
 from ..files.rasters.contents import single_map
 from ..files.rasters.geodesy import Geodesy
-from ..files.rasters.grid import Grid
+from ..files.rasters.grid import Grid, near_longitude, reproject, spatial_reference
 from ..files.rasters.raster import Raster, RasterLike, RasterSource
+from ..files.staging import FilePath, staged_where_given
 from ..files.tables.features import Features
-from ..files.vectors import FeaturesLike, area_mask, as_features, outlines, parts_on, sites_on
+from ..files.vectors import FeaturesLike, area_mask, as_features, outlines
+from ..report.numbers import readable, rounded
+from ..report.provenance import Provenance
+from .companions import Companions
+from .known_deposits import KnownDeposits
+from .target_sheets import Target, write_target_sheets
 
 MOST_CELLS = 200_000_000
 DRIVING_SHARE = 0.15  # of all that raises a target's score
@@ -37,7 +42,11 @@ class Targeting:
     exclude : sequence of paths or Features
         Polygons, such as held tenure and parks.
     clearance : float
-        Ground metres around the known deposits that are excluded.
+        Ground metres around the known deposits that are excluded, with any anomaly that peaks there.
+    area : path or Features, optional
+        Polygons, such as a tenement. The ground is ranked within them alone.
+    split : bool
+        Whether a belt is cut at its saddles into a target for each peak.
 
     Examples
     --------
@@ -50,6 +59,8 @@ class Targeting:
     most_targets: int = 50
     exclude: Sequence[FeaturesLike] = ()
     clearance: float = 0
+    area: FeaturesLike | None = None
+    split: bool = True
 
 
 def extract_targets(
@@ -60,11 +71,15 @@ def extract_targets(
     applicability: RasterLike | None = None,
     settings: Targeting = Targeting(),
     progress: Progress = SILENT,
+    *,
+    stack: RasterLike | None = None,
+    report: FilePath | None = None,
+    provenance: Provenance = Provenance(),
 ) -> Features:
     """Turn the best ground of a prospectivity map into polygons, ranked by their peak score.
 
     The threshold is set before any ground is excluded, so that excluding the best does not promote the poor. The map is
-    held in memory, and may have up to 200 million cells.
+    held in memory, and may have up to 200 million cells. GeoSelect's own finds the other maps of its run.
 
     Parameters
     ----------
@@ -73,7 +88,7 @@ def extract_targets(
     uncertainty : raster, optional
         On the same grid. It adds the column `uncertainty`.
     occurrences : path or Features, optional
-        Known deposits. They add `deposit_m`, the ground metres to the nearest.
+        Known deposits. They add `deposit` and `deposit_m`, the nearest and the ground metres to it.
     attribution : raster, optional
         On the same grid. It adds `drivers`, the groups that raise each target's score.
     applicability : raster, optional
@@ -82,11 +97,18 @@ def extract_targets(
         The share of the area, the size and number of targets, and the ground to exclude.
     progress : Progress
         Takes the log and the share done, and can cancel.
+    stack : raster, optional
+        The evidence, for the report. By default what the map was made from, if that is still where it was.
+    report : path, optional
+        An HTML file to write, with a printable sheet for each target.
+    provenance : Provenance
+        The settings and command that the report quotes.
 
     Returns
     -------
     Features
-        The outlines as WKB in `shapes`, and the `columns` rank, area_km2, peak, mean, peak_x and peak_y.
+        The outlines as WKB in `shapes`, and the `columns` rank, area_km2, peak, mean, peak_x, peak_y, longitude and
+        latitude.
 
     Examples
     --------
@@ -95,93 +117,133 @@ def extract_targets(
     >>> targets.columns["rank"]
     [1, 2, 3]
     """
-    stage = progress.stages(read=2, exclude=1, deposits=1, clear=1, describe=5)
-    raster = single_map(RasterSource.of(prospectivity))
-    grid = raster.grid
-    geodesy = Geodesy(raster.grid, raster.name)
-    percent = settings.top_percent
-    if not 0 < percent <= 100:
-        raise InputError(f"The share of the area must be above 0 and at most 100 per cent, not {percent:g}.")
+    stage = progress.stages(read=2, find=2, describe=3, sheets=20 * bool(report))
+    raster = single_map(prospectivity)
+    if not 0 < settings.top_percent <= 100:
+        raise InputError(
+            f"The share of the area must be above 0 and at most 100 per cent, not {settings.top_percent:g}."
+        )
     if settings.clearance and occurrences is None:
         raise InputError("A clearance around the known deposits needs OCCURRENCES.")
-    if grid.cells > MOST_CELLS:
+    if raster.grid.cells > MOST_CELLS:
         raise InputError(f"'{raster.name}' has over {MOST_CELLS:,} cells, so clip or coarsen it first.")
-    uncertainty_map = _alongside(uncertainty, raster)
-    attribution_map = _alongside(attribution, raster)
-    applicability_map = _alongside(applicability, raster)
-    scores = np.empty(grid.shape, np.float32)
-    for window, _ in stage["read"].each(raster.windows(1)):
+    companions = Companions.of(raster)
+    given = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
+    sisters = {kind: _alongside(own, raster) for kind in given if (own := given[kind] or companions.maps.get(kind))}
+    read = [prospectivity, occurrences, stack, settings.area, *settings.exclude, *companions.inputs]
+    with staged_where_given(report, inputs=[*read, *(each.source for each in sisters.values())]) as paths:
+        geodesy = Geodesy(raster.grid, raster.name)
+        deposits = None
+        if occurrences is not None:
+            deposits = KnownDeposits(
+                as_features(occurrences, progress=progress.still), raster.grid, geodesy, progress.still
+            )
+        scores = _scores(raster, settings.area, stage["read"])
+        ranks = _ranks(scores, raster.grid, geodesy, deposits, settings, stage["find"])
+        targets = []
+        for (rank, window), _ in stage["describe"].each(list(enumerate(ndimage.find_objects(ranks), 1))):
+            cells = ranks[window] == rank
+            row = {"rank": rank, **_measured(scores[window], window, cells, raster.grid, geodesy)}
+            targets.append(_explained(Target(window, cells, row, {}), sisters, deposits))
+        if report:
+            evidence = Companions(inputs=[RasterSource.of(stack)]) if stack else companions
+            write_target_sheets(paths[report], raster, targets, deposits, evidence, provenance, stage["sheets"])
+    names = targets[0].row if targets else ("rank", "area_km2", "peak", "mean")
+    shapes = [outlines(target.cells, raster.grid.cropped(target.window)) for target in targets]
+    return Features("Targets", shapes, raster.grid.crs, {name: [each.row[name] for each in targets] for name in names})
+
+
+def _scores(raster: Raster, area: FeaturesLike | None, progress: Progress) -> Floats:
+    scores = np.empty(raster.grid.shape, np.float32)
+    for window, _ in progress.each(raster.windows(1)):
         scores[window] = raster.read([0], window)[0]
+    where = "everywhere"
+    if area is not None:
+        polygons = as_features(area)
+        scores[~area_mask(polygons, raster.grid, progress.still)] = np.nan
+        where = f"all over '{polygons.name}'"
     if not np.fmin.reduce(scores, None) < np.fmax.reduce(scores, None):
-        raise InputError(
-            f"'{raster.name}' has the same value everywhere, or none, so no ground is better than the rest."
-        )
-    chosen, least = best_ground(scores, percent / 100)
-    progress.info(f"The best {percent:g} % of the area scores {least:.4g} or more.")
+        raise InputError(f"'{raster.name}' has the same value {where}, or none, so no ground is better than the rest.")
+    return scores
+
+
+def _ranks(
+    scores: Floats,
+    grid: Grid,
+    geodesy: Geodesy,
+    deposits: KnownDeposits | None,
+    settings: Targeting,
+    progress: Progress,
+) -> Ints:
+    """(row, column): each cell's target, and zero for none."""
+    chosen, least = best_ground(scores, settings.top_percent / 100)
+    progress.info(f"The best {settings.top_percent:g} % of the area scores {readable(least, figures=4)} or more.")
     for area in settings.exclude:
-        chosen &= ~area_mask(as_features(area), grid, stage["exclude"], touched=True)
-    deposits = None
-    drilled = np.zeros(grid.shape, bool)
-    if occurrences is not None:
-        deposits = _deposits(
-            as_features(occurrences, progress=progress.still), grid, geodesy, drilled, stage["deposits"]
-        )
-
-    def distances(window: Window, cells: Mask) -> Floats:
-        places = geodesy.of_cells(*cell_centres(window))[cells]
-        return geodesy.along_surface(deposits.query(places)[0]) if deposits else np.empty(0)
-
-    reach = settings.clearance + np.hypot(*geodesy.cell_metres()) / 2  # so that even a cell's corners are clear
-    for window, _ in stage["clear"].each(windows(grid.shape, 512, 512) if settings.clearance else []):
-        if (cells := chosen[window].copy()).any():
-            chosen[window][cells] = distances(window, cells) > reach
-    ranks, count = ranked_patches(scores, chosen, settings.least_cells, settings.most_targets)
+        chosen &= ~area_mask(as_features(area), grid, progress.still, touched=True)
+    owners = (
+        split_at_saddles(scores, chosen, settings.least_cells, progress) if settings.split else whole_patches(chosen)
+    )
+    if deposits and settings.clearance:
+        reach = settings.clearance + np.hypot(*geodesy.cell_metres()) / 2  # so that even a cell's corners are clear
+        near = np.zeros(grid.shape, bool)
+        for window, _ in progress.still.each(windows(grid.shape, 512, 512)):
+            if chosen[window].any():
+                near[window][chosen[window]] = deposits.nearest(window, chosen[window])[0] <= reach
+        kept = without_known(scores[chosen], owners, near[chosen])
+        if known := len(np.unique(owners)) - len(np.unique(owners[kept])):
+            progress.info(f"{known} anomalies peak within the clearance, and are left out with their rims.")
+        chosen[chosen] = kept
+        owners = owners[kept]
+    ranks = np.zeros(grid.shape, np.int32)
+    ranks[chosen], count = ranked(scores[chosen], owners, settings.least_cells, settings.most_targets)
     if not count:
         progress.warn(
             f"No patch of {settings.least_cells} cells is left, so raise the share of the area or exclude less."
         )
     progress.info(f"Kept {min(count, settings.most_targets)} of {count} targets.")
-    shapes = []
-    columns = defaultdict[str, list[object]](list, {name: [] for name in ("rank", "area_km2", "peak", "mean")})
-    for (rank, window), _ in stage["describe"].each(list(enumerate(ndimage.find_objects(ranks), 1))):
-        cells = ranks[window] == rank
-        own = scores[window][cells].astype(float)
-        corner = np.array([part.start for part in window])
-        peak = grid.to_map(np.argwhere(cells)[[own.argmax()]] + corner + 0.5)[0].tolist()
-        row: dict[str, object] = {"rank": rank, "area_km2": _area(geodesy, window, cells) / 1e6}
-        row |= {"peak": float(own.max()), "mean": float(own.mean()), "peak_x": peak[0], "peak_y": peak[1]}
-        if uncertainty_map:
-            row["uncertainty"] = _means(uncertainty_map, window, cells)[0]
-        if applicability_map:
-            row["applicability"] = _means(applicability_map, window, cells)[0]
-        if deposits:
-            row["deposit_m"] = 0.0 if drilled[window][cells].any() else float(distances(window, cells).min())
-        if attribution_map:
-            row["drivers"] = _drivers(attribution_map.descriptions, _means(attribution_map, window, cells))
-        for name, value in row.items():
-            columns[name].append(value)
-        shapes.append(outlines(cells, grid.cropped(window)))
-    return Features("Targets", shapes, grid.crs, dict(columns))
+    return ranks
 
 
-def _alongside(source: RasterLike | None, scores: Raster) -> Raster | None:
-    if not source:
-        return None
+def _measured(scores: Floats, window: Window, cells: Mask, grid: Grid, geodesy: Geodesy) -> dict[str, object]:
+    """The peak of a plateau is the cell of it that is nearest its middle."""
+    own = scores[cells].astype(float)
+    summit = np.argwhere(cells & (scores == own.max()))
+    middle = summit[[np.square(summit - summit.mean(0)).sum(1).argmin()]]
+    peak = grid.to_map(middle + [part.start for part in window] + 0.5)
+    decimals = max(0, 2 - math.floor(math.log10(min(grid.cell_size))))
+    x, y = peak[0].round(decimals).tolist()
+    longitude = latitude = None
+    if spatial_reference(grid.crs).IsProjected() or geodesy.in_degrees:
+        degrees = near_longitude(reproject(peak, grid.crs, "EPSG:4326", "The target"), "EPSG:4326", 0)
+        longitude, latitude = degrees[0].round(5).tolist()
+    row = {
+        "area_km2": rounded(_area(geodesy, window, cells) / 1e6),
+        "peak": rounded(own.max()),
+        "mean": rounded(own.mean()),
+    }
+    return {**row, "peak_x": x, "peak_y": y, "longitude": longitude, "latitude": latitude}
+
+
+def _explained(target: Target, sisters: Mapping[str, Raster], deposits: KnownDeposits | None) -> Target:
+    window, cells, row, effects = target
+    for kind in ("uncertainty", "applicability"):
+        if kind in sisters:
+            mean = _means(sisters[kind], window, cells)[0]
+            row[kind] = mean and rounded(mean)
+    if deposits:
+        row["deposit_m"], row["deposit"] = deposits.closest_to(window, cells)
+    if attribution := sisters.get("attribution"):
+        groups = [name or f"band {number}" for number, name in enumerate(attribution.descriptions, 1)]
+        effects |= {group: mean or 0 for group, mean in zip(groups, _means(attribution, window, cells), strict=True)}
+        row["drivers"] = _drivers(effects)
+    return target
+
+
+def _alongside(source: RasterLike, scores: Raster) -> Raster:
     raster = Raster(source, scores.grid.crs)
     if not raster.grid.matches(scores.grid):
         raise InputError(f"'{raster.name}' is not on the grid of '{scores.name}', so take both from the same run.")
     return raster
-
-
-def _deposits(features: Features, grid: Grid, geodesy: Geodesy, marked: Mask, progress: Progress) -> KDTree:
-    """Marks their cells too. Those beyond the map count, since one may be the nearest."""
-    sites = sites_on(features, grid, SILENT)[0]
-    marked[sites.cells] = True
-    vertices = [path for part in parts_on(features, grid, progress) for path in part.paths]
-    places = geodesy.of_points(np.vstack([grid.to_map(sites.positions), *vertices]))
-    if not np.isfinite(places).all(1).any():
-        raise InputError(f"'{features.name}' has no deposit with a place on the map.")
-    return KDTree(places[np.isfinite(places).all(1)])
 
 
 def _area(geodesy: Geodesy, window: Window, cells: Mask) -> float:
@@ -196,9 +258,9 @@ def _means(raster: Raster, window: Window, cells: Mask) -> list[float | None]:
     return [None if np.isnan(values).all() else float(np.nanmean(values)) for values in bands]
 
 
-def _drivers(groups: Sequence[str], pushes: Sequence[float | None]) -> str:
-    raising = np.array([max(0.0, push or 0) for push in pushes])
+def _drivers(effects: Mapping[str, float]) -> str:
+    raising = np.array(list(effects.values())).clip(min=0)
     shares = raising / (raising.sum() or 1)
     least = min(DRIVING_SHARE, shares.max())
     leading = [index for index in np.argsort(-shares)[:4].tolist() if shares[index] >= least > 0]
-    return "; ".join(f"{groups[index] or f'band {index + 1}'} {shares[index]:.0%}" for index in leading)
+    return "; ".join(f"{list(effects)[index]} {shares[index]:.0%}" for index in leading)

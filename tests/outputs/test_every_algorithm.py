@@ -29,6 +29,8 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
     halves = [box(west, NORTH - 9000, west + 6000, NORTH) for west in (WEST, WEST + 6000)]
     rocks = layer("Polygon", halves, fields="rock:string", rows=[["basalt"], ["granite"]])
     geology = processing.run("native:savefeatures", {"INPUT": rocks, "OUTPUT": str(folder / "geology.gpkg")})["OUTPUT"]
+    faults = processing.run("native:polygonstolines", {"INPUT": rocks, "OUTPUT": str(folder / "faults.gpkg")})["OUTPUT"]
+    evidence = {"INPUTS": region.rasters, "OCCURRENCES": region.deposits}
     samples = folder / "soil.csv"
     rows = [f"{x},{y},{random.lognormal(3):.1f}" for x, y in centres_of(random.uniform(0, 40, (90, 2)))]
     samples.write_text("\n".join(["Easting,Northing,Cu_ppm", *rows]))
@@ -48,11 +50,16 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
         "searchbandit": (labelled | {"STEPS": 5}, {"SELECTION": "s.json"}),
         "searchgenetic": (labelled | {"GENERATIONS": 1, "POPULATION": 4}, {"SELECTION": "s.json"}),
         "evaluatemap": (mapped, {"REPORT": "r.html"}),
-        "extracttargets": (mapped, {"OUTPUT": "t.shp"}),
+        "extracttargets": (mapped | {"MAX_TARGETS": 2}, {"OUTPUT": "t.shp", "REPORT": "r.html"}),
+        "filterpotentialfield": ({"INPUT": grid}, one),
+        "structurelayers": ({"INPUT": faults, "GRID": grid}, one),
+        "fuzzyoverlay": ({"INPUTS": [grid], "RULES": ["grid", "high", ""]}, {"PROSPECTIVITY": "p.tif"}),
+        "inspectevidence": (evidence, {"REPORT": "r.html", "OUTPUT": "t.csv"}),
+        "weightsofevidence": (evidence, maps | {"WEIGHTS": "w.csv"}),
         "definestudyarea": ({"AREA": geology, "CELL_SIZE": 100}, one),
         "distancetofeatures": ({"GRID": grid, "INPUT": geology}, one),
         "gridsamples": ({"INPUT": samples, "GRID": grid}, one),
-        "rasterizegeology": ({"GRID": grid, "INPUT": geology, "FIELDS": ["rock"]}, one),
+        "rasterizegeology": ({"GRID": grid, "INPUT": geology, "FIELDS": ["rock"]}, one | {"MAP": "m.tif"}),
         "spectrallayers": ({"INPUTS": [grid]}, one),
         "invertdcip": ({"DC": dc, **coarse}, {"RESISTIVITY": "r.tif", "SENSITIVITY": "s.tif"}),
         "invertmagnetics": ({"OBSERVATIONS": magnetic, "HEIGHT": 20, **coarse}, one),

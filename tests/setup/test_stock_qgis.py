@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from support import QUICK, Read
 
+from geoselect_qgis.provider import ALGORITHMS
+
 
 @pytest.fixture(scope="module")
 def stock(run, chain, region, tmp_path_factory):
@@ -35,6 +37,11 @@ def test_the_main_job_runs_with_its_defaults_and_says_what_setting_up_would_add(
     np.testing.assert_array_equal(*maps)
 
 
+def test_looking_the_classical_maps_and_the_sheets_need_no_package(stock):
+    for name in ("look", "weights", "sheets"):
+        assert stock.answers[name]["succeeded"], stock.answers[name]["log"]
+
+
 def test_a_rival_whose_package_is_missing_is_left_out(stock):
     found = stock.answers["main job"]
     assert min(found[f"HOLDOUT_AUC_{rival}"] for rival in ("LOGISTIC", "WEIGHTS", "LAYER")) > 0.8
@@ -46,7 +53,7 @@ def test_a_rival_whose_package_is_missing_is_left_out(stock):
 
 def test_networks_say_what_to_click_and_then_run(stock, run, chain, tmp_path):
     answers = stock.answers
-    assert answers["algorithms"] == 26
+    assert answers["algorithms"] == len(ALGORITHMS)
     assert {"torch", "scikit-learn", "simpeg"} < set(answers["check"]["MISSING"].split(","))
     advice = "needs the package torch. In the Processing Toolbox, run GeoSelect → Set-up → Set up environment"
     assert advice in answers["networks"]["log"]

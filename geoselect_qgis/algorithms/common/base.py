@@ -18,6 +18,7 @@ from ...engine.errors import CancelledError, InputError, lack_of_memory_recognis
 from ...engine.process_settings import warnings_restored
 from ...files.staging import called_by
 from ...hosting.packages import BY_MODULE
+from .execution import scheduler
 from .hosting import hosted, how_to_install
 from .layers import gather_layers, gather_sources
 from .loaded_layers import LoadedLayers
@@ -63,7 +64,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
 
     def host_and_execute(self, run: Run) -> Results:
         """Execute, with the engine in an interpreter that has its packages."""
-        needs = (*self.needs, "distributed") if run.given("SCHEDULER") else self.needs
+        needs = (*self.needs, "distributed") if scheduler(run) else self.needs
         with hosted(needs, lambda: self.wants(run), run.progress):
             if run.given("REPORT"):
                 import_module("matplotlib.figure")  # now, and not after all the work

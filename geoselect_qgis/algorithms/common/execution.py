@@ -6,20 +6,20 @@ from qgis.core import Qgis, QgsProcessingParameterFile
 
 from .deferred import workflows
 from .hosting import home
-from .parameters import Parameter, described, input_file, text
+from .parameters import Parameter, described, hidden, input_file, text
 from .run import Run
+from .settings import CLUSTER, setting
 
-TLS_FILES = {"TLS_CA": "TLS certificate authority", "TLS_CERT": "TLS certificate", "TLS_KEY": "TLS key"}
+TLS_FILES = ("TLS_CA", "TLS_CERT", "TLS_KEY")
 
 
 def journal_and_cluster_parameters() -> list[Parameter]:
     behaviour = Qgis.ProcessingFileParameterBehavior.Folder
     folder = QgsProcessingParameterFile("JOURNAL", "Journal folder", behaviour, optional=True)
-    tls_files = [input_file(name, title, "", optional=True) for name, title in TLS_FILES.items()]
     return [
         described(folder, "Lets a cancelled or killed search resume. By default, in your QGIS profile.", advanced=True),
-        text("SCHEDULER", "Dask scheduler", "Such as tcp://host:8786. The fits then run on its workers."),
-        *(described(file, "For a tls:// address.", advanced=True) for file in tls_files),
+        hidden(text("SCHEDULER", "Dask scheduler", "By default, that of Processing's options.")),
+        *(hidden(input_file(name, CLUSTER[name], "For a tls:// address.", optional=True)) for name in TLS_FILES),
     ]
 
 
@@ -27,6 +27,13 @@ def journal(run: Run) -> Path:
     return Path(run.input_file("JOURNAL") or home() / "journals")
 
 
+def scheduler(run: Run) -> str:
+    """Nothing for an algorithm that uses none."""
+    return (run.text("SCHEDULER") or setting("SCHEDULER")) if run.algorithm.parameterDefinition("SCHEDULER") else ""
+
+
 def cluster(run: Run) -> "workflows.Cluster | None":
-    scheduler = run.text("SCHEDULER")
-    return workflows.Cluster(scheduler, *map(run.input_file, TLS_FILES)) if scheduler else None
+    if not (address := scheduler(run)):
+        return None
+    files = [run.input_file(name) or (setting(name) if address.startswith("tls") else "") for name in TLS_FILES]
+    return workflows.Cluster(address, *files)

@@ -9,6 +9,7 @@ from qgis.core import (
     QgsProcessingParameterCrs,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
     QgsProcessingParameterFile,
@@ -23,6 +24,7 @@ from qgis.core import (
 
 Parameter: TypeAlias = QgsProcessingParameterDefinition | QgsProcessingOutputDefinition
 
+HTML_FILTER = "HTML files (*.html)"
 MODEL_FILTER = "GeoSelect models (*.gsmodel)"
 SELECTION_FILTER = "GeoSelect selections (*.json)"
 NEGATIVES = {
@@ -119,8 +121,8 @@ def occurrences() -> Parameter:
     return table("OCCURRENCES", "Known deposits", help_text)
 
 
-def band() -> Parameter:
-    chosen = QgsProcessingParameterBand("BAND", "Band", None, "PROSPECTIVITY", optional=True)
+def band(of: str = "PROSPECTIVITY") -> Parameter:
+    chosen = QgsProcessingParameterBand("BAND", "Band", None, of, optional=True)
     return described(chosen, "Of a raster that has several.", advanced=True)
 
 
@@ -140,7 +142,17 @@ def negatives() -> Parameter:
 
 
 def report() -> Parameter:
-    return file_output("REPORT", "Report", "HTML files (*.html)", optional=True)
+    return file_output("REPORT", "Report", HTML_FILTER, optional=True)
+
+
+def table_output(name: str, title: str) -> Parameter:
+    return QgsProcessingParameterFeatureSink(name, title, Qgis.ProcessingSourceType.Vector, optional=True)
+
+
+def hidden(parameter: Any) -> Parameter:
+    """From the dialog. Scripts and models can still give it."""
+    parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Hidden)
+    return parameter
 
 
 def raster_output(title: str, name: str = "OUTPUT", optional: bool = False, by_default: bool = False) -> Parameter:

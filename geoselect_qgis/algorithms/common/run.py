@@ -141,12 +141,16 @@ class Run:
             raise InputError(f"The CRS '{self.parameters[name]}' is not known to QGIS.")
         return wkt(crs)
 
-    def pairs(self, name: str) -> list[tuple[str, str]]:
-        """The filled rows of a two-column table."""
+    def rows(self, name: str, width: int) -> list[list[str]]:
+        """The rows of a table that are not empty."""
         cells = self.algorithm.parameterAsMatrix(self.parameters, name, self.context) if self.given(name) else []
         texts = ["" if QgsVariantUtils.isNull(cell) else str(cell).strip() for cell in cells]
-        texts += [""] * (len(texts) % 2)
-        rows = [(first, second) for first, second in zip(texts[::2], texts[1::2], strict=True) if first or second]
+        texts += [""] * (-len(texts) % width)
+        return [row for start in range(0, len(texts), width) if any(row := texts[start : start + width])]
+
+    def pairs(self, name: str) -> list[tuple[str, str]]:
+        """The filled rows of a two-column table."""
+        rows = [(first, second) for first, second in self.rows(name, 2)]
         for first, second in rows:
             if not (first and second):
                 raise InputError(f"The row '{first or second}' of {name} needs a value in both columns.")

@@ -150,7 +150,7 @@ class Sink:
         options.fileEncoding = (self._definition.createOptions if self._definition else {}).get("fileEncoding", "UTF-8")
         options.datasourceOptions = QgsVectorFileWriter.defaultDatasetOptions(options.driverName)
         options.layerOptions = QgsVectorFileWriter.defaultLayerOptions(options.driverName)
-        if is_text:
+        if is_text and kind != Qgis.WkbType.NoGeometry:
             options.layerOptions = ["GEOMETRY=AS_XYZ" if kind == Qgis.WkbType.PointZ else "GEOMETRY=AS_WKT"]
         crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
         transforms = self._run.context.transformContext()
@@ -203,9 +203,10 @@ def _fill(sink: QgsFeatureSink, fields: QgsFields, features: "Features", is_text
         if index % 1000 == 0:
             progress.update(index / len(features.shapes))
         feature = QgsFeature(fields)
-        outline = QgsGeometry()
-        outline.fromWkb(shape)
-        feature.setGeometry(outline)
+        if shape:
+            outline = QgsGeometry()
+            outline.fromWkb(shape)
+            feature.setGeometry(outline)
         feature.setAttributes([inert(cell) if is_text and isinstance(cell, str) else cell for cell in cells])
         if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
             raise InputError(f"The features cannot be written: {sink.lastError()}")

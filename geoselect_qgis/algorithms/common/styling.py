@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from qgis.core import (
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsMapLayer,
+    QgsMapLayerStyle,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
@@ -31,6 +31,7 @@ from ...files.formats.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTER
 from ...files.staging import staged
 from ...files.suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ...report import colours
+from ...report.numbers import readable
 
 Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
 Styler = Callable[[Any], None]  # changes a layer of either kind in place
@@ -62,13 +63,21 @@ def _levels(layer: QgsRasterLayer, palette: Palette) -> QgsRasterRenderer:
     elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
     names = class_names(raster)
     band = fullest_level(raster) + 1
-    if not names:
-        return _ramp(layer, palette, band)
-    classes = [
-        QgsPalettedRasterRenderer.Class(code, QColor(colour), name)
-        for (code, name), colour in zip(names.items(), cycle(colours.CLASS_COLOURS))
-    ]
-    return QgsPalettedRasterRenderer(layer.dataProvider(), band, classes)
+    return _paletted(layer, names, band) if names else _ramp(layer, palette, band)
+
+
+def classes(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    from ...files.rasters.raster import Raster
+    from ...files.volumes.geotiff import class_names
+
+    names = class_names(Raster(layer.source()))
+    return _paletted(layer, names, 1) if names else first_layer(layer)
+
+
+def _paletted(layer: QgsRasterLayer, names: dict[int, str], band: int) -> QgsRasterRenderer:
+    chosen = colours.rock_colours(list(names.values()))
+    legend = [QgsPalettedRasterRenderer.Class(code, QColor(chosen[name]), name) for code, name in names.items()]
+    return QgsPalettedRasterRenderer(layer.dataProvider(), band, legend)
 
 
 def study_area(layer: QgsRasterLayer) -> QgsRasterRenderer:
@@ -85,28 +94,29 @@ def zones(folds: int, fixed_split: bool) -> Style:
         *[(TRAINING_ZONE, "#f2e6d0", "Negative, training area")] * fixed_split,
         *((FIRST_FOLD_ZONE + fold, colours.FOLD_COLOURS[fold], f"Negative, fold {fold + 1}") for fold in range(folds)),
     ]
-    classes = [QgsPalettedRasterRenderer.Class(value, QColor(colour), label) for value, colour, label in legend]
-    return lambda layer: QgsPalettedRasterRenderer(layer.dataProvider(), 3, classes)
+    entries = [QgsPalettedRasterRenderer.Class(value, QColor(colour), label) for value, colour, label in legend]
+    return lambda layer: QgsPalettedRasterRenderer(layer.dataProvider(), 3, entries)
 
 
 def _ramp(layer: QgsRasterLayer, palette: Palette, level: int | None = None) -> QgsRasterRenderer:
     """Of the first band, or of one level of a volume."""
     from ...files.rasters.raster import Raster
 
-    values = Raster(layer.source(), needs_crs=False).quantiles(list(palette), all_bands=level is not None)
+    raster = Raster(layer.source(), needs_crs=False)
+    values = raster.quantiles(list(palette), all_bands=level is not None)
     stops = dict(zip(values, palette.values(), strict=True))  # ties leave the highest share
     if len(stops) == 1:
         stops = {values[0]: next(iter(palette.values())), values[0] + 1: stops[values[0]]}
-    return _gradient(layer, stops, level or 1)
+    return _gradient(layer, stops, level or 1, raster.band(0).GetUnitType())
 
 
-def _gradient(layer: QgsRasterLayer, stops: Palette, band: int) -> QgsRasterRenderer:
+def _gradient(layer: QgsRasterLayer, stops: Palette, band: int, unit: str = "") -> QgsRasterRenderer:
     low, high = min(stops), max(stops)
     gradient = [QgsGradientStop((value - low) / (high - low), QColor(colour)) for value, (colour, _) in stops.items()]
     ramp = QgsGradientColorRamp(gradient[0].color, gradient[-1].color, False, gradient[1:-1])
     function = QgsColorRampShader(low, high, ramp, Qgis.ShaderInterpolationMethod.Linear)
     items = [
-        QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{value:.3g} ({label})")
+        QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{readable(value, unit)} ({label})")
         for value, (colour, label) in stops.items()
     ]
     function.setColorRampItemList(items)
@@ -153,7 +163,11 @@ def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback
     options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
     with gdal.quiet_errors():  # QGIS first tries a style of its own, and complains of a level that is all air
         layer = QgsRasterLayer(path, Path(path).stem, "gdal", options)
-    _keep(path, layer, lambda each: each.setRenderer(style(each)), context, feedback)
+    layer.setRenderer(style(layer))
+    # A style reads the raster, which on the main thread would freeze the window, so there it is only copied.
+    finished = QgsMapLayerStyle()
+    finished.readFromLayer(layer)
+    _keep(path, layer, finished.writeToLayer, context, feedback)
 
 
 def apply_vector_style(
@@ -161,14 +175,16 @@ def apply_vector_style(
 ) -> None:
     on_disk = Path(destination).is_file()
     layer = QgsVectorLayer(destination, "", "ogr", QgsVectorLayer.LayerOptions(False)) if on_disk else None
+    if layer is not None:
+        style(layer)
     _keep(destination, layer, style, context, feedback)
 
 
 def _keep(
     path: str, layer: QgsMapLayer | None, style: Styler, context: QgsProcessingContext, feedback: QgsProcessingFeedback
 ) -> None:
+    """`layer` has the style already, and `style` gives it to the one that Processing loads."""
     if layer is not None:
-        style(layer)
         try:
             _save_beside(Path(path), layer)
         except InputError as error:

@@ -2,6 +2,7 @@ from qgis.core import (
     Qgis,
     QgsFillSymbol,
     QgsPalLayerSettings,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterFeatureSink,
     QgsSingleSymbolRenderer,
     QgsTextFormat,
@@ -9,7 +10,15 @@ from qgis.core import (
     QgsVectorLayerSimpleLabeling,
 )
 
+from ...files.staging import together
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, sinks, styling, workflows
+
+SAME_RUN = {
+    "UNCERTAINTY": "Uncertainty",
+    "ATTRIBUTION": "Attribution",
+    "APPLICABILITY": "Applicability",
+    "STACK": "Evidence",
+}
 
 
 def outlined_and_numbered(layer: QgsVectorLayer) -> None:
@@ -35,31 +44,35 @@ class ExtractTargets(GeoSelectAlgorithm):
     keywords = "drill,rank,polygons,tenure"
     reads_tables = True
     help_paragraphs = (
-        "Turns the best ground of a prospectivity map into polygons, ranked by their peak score. Each has its area, "
-        "its peak and mean score, and where the peak lies.",
-        "With the optional inputs, each also has its uncertainty and applicability, the distance to the nearest known "
-        "deposit, and the groups of evidence that drive it.",
-        "Held tenure, parks and the ground around known deposits can be excluded.",
+        "Turns the best ground of a prospectivity map into ranked polygons, with a printable sheet for each. A belt is "
+        "cut at its saddles, so that each target has one peak.",
+        "A sheet has the target's place, the nearest known deposit, the evidence for it and against it, and the "
+        "surveys that are missing there. A map from GeoSelect finds its evidence and its other maps by itself.",
+        "Give a tenement to rank the ground within it alone. Held tenure and parks can be excluded. With a clearance, "
+        "the anomalies of known deposits are left out whole.",
     )
 
     def declare(self) -> list[Parameter]:
-        same_run = "From the same run."
-        clearance = "Ground this near a known deposit is excluded."
+        same_run = "By default, that of the same run."
+        clearance = "Ground this near a known deposit is excluded, with any anomaly that peaks there."
+        split = QgsProcessingParameterBoolean("SPLIT", "Cut belts at their saddles", True)
         return [
             parameters.input_raster("PROSPECTIVITY", "Prospectivity", "From any tool. Higher is better."),
-            parameters.input_raster("UNCERTAINTY", "Uncertainty", same_run, optional=True),
-            parameters.input_raster("ATTRIBUTION", "Attribution", same_run, optional=True),
-            parameters.input_raster("APPLICABILITY", "Applicability", same_run, optional=True),
-            parameters.table("OCCURRENCES", "Known deposits", "For each target's distance to the nearest.", True),
+            parameters.table("OCCURRENCES", "Known deposits", "For each target's nearest.", True),
             parameters.amount("CLEARANCE", "Clearance around deposits, in metres", clearance, advanced=False),
+            parameters.polygons("AREA", "Rank within", "Such as your tenement. By default, the whole map."),
             parameters.polygons("EXCLUDE", "Ground to exclude", "Such as held tenure and parks."),
             parameters.amount("TOP_PERCENT", "Best share of the area, in per cent", "By default 2.", advanced=False),
-            parameters.whole_number(
-                "MIN_CELLS", "Fewest cells in a target", 4, 1, 10**8, "Smaller patches are dropped."
-            ),
             parameters.whole_number("MAX_TARGETS", "Most targets", 50, 1, 10**5, "The best are kept."),
+            parameters.whole_number("MIN_CELLS", "Fewest cells in a target", 4, 1, 10**8, "Smaller ones are dropped."),
+            parameters.described(split, "Otherwise each patch of good ground is one target.", advanced=True),
+            *(
+                parameters.input_raster(name, title, same_run, optional=True, advanced=True)
+                for name, title in SAME_RUN.items()
+            ),
             parameters.band(),
             QgsProcessingParameterFeatureSink("OUTPUT", "Targets", Qgis.ProcessingSourceType.VectorPolygon),
+            parameters.file_output("REPORT", "Target sheets", parameters.HTML_FILTER, optional=True),
         ]
 
     def execute(self, run: Run) -> Results:
@@ -72,16 +85,23 @@ class ExtractTargets(GeoSelectAlgorithm):
             run.integer("MAX_TARGETS"),
             [run.features("EXCLUDE")] if run.given("EXCLUDE") else [],
             run.optional_number("CLEARANCE") or 0,
+            run.optional_features("AREA"),
+            run.flag("SPLIT"),
         )
-        targets = workflows.extract_targets(
-            run.band_of("PROSPECTIVITY"),
-            run.optional_raster("UNCERTAINTY"),
-            run.optional_features("OCCURRENCES"),
-            run.optional_raster("ATTRIBUTION"),
-            run.optional_raster("APPLICABILITY"),
-            settings,
-            stage["extract"],
-        )
-        output = sink.write(targets, Qgis.WkbType.MultiPolygon, stage["write"])
+        files = run.output_files("REPORT")
+        with together():
+            targets = workflows.extract_targets(
+                run.band_of("PROSPECTIVITY"),
+                run.optional_raster("UNCERTAINTY"),
+                run.optional_features("OCCURRENCES"),
+                run.optional_raster("ATTRIBUTION"),
+                run.optional_raster("APPLICABILITY"),
+                settings,
+                stage["extract"],
+                stack=run.optional_raster("STACK"),
+                report=files.get("REPORT"),
+                provenance=run.provenance(),
+            )
+            output = sink.write(targets, Qgis.WkbType.MultiPolygon, stage["write"])
         styling.apply_vector_style(output, outlined_and_numbered, run.context, run.feedback)
-        return {"OUTPUT": output}
+        return {"OUTPUT": output, **files}

@@ -3,7 +3,13 @@ from qgis.core import Qgis
 from ..common import Parameter, Run, parameters, workflows
 from .shared import EvidenceAlgorithm
 
-TRANSFORMS = {"automatic": "Automatic", "none": "None", "log": "Log", "clr": "Centred log-ratio"}
+TRANSFORMS = {
+    "automatic": "Automatic",
+    "none": "None",
+    "log": "Log",
+    "clr": "Centred log-ratio",
+    "components": "Principal components of the log-ratios",
+}
 
 
 class GridSamples(EvidenceAlgorithm):

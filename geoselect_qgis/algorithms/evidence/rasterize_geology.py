@@ -1,6 +1,6 @@
 from qgis.core import Qgis
 
-from ..common import Parameter, Run, parameters, workflows
+from ..common import Parameter, Results, Run, parameters, styling, workflows
 from .shared import EvidenceAlgorithm
 
 
@@ -14,7 +14,8 @@ class RasterizeGeology(EvidenceAlgorithm):
         "A field of text gives a layer of ones and zeros for each class. Classes that cover under 0.1 % of the map are "
         "pooled, and the log lists them. A field of numbers, such as an age, gives one layer of values, even if the "
         "numbers are stored as text.",
-        "Invalid polygons are repaired. Where polygons overlap, the smaller one shows.",
+        "Invalid polygons are repaired. Where polygons overlap, the smaller one shows. 'Geology layers' are the "
+        "evidence, and 'Geology map' shows the first field in colour.",
     )
 
     def declare(self) -> list[Parameter]:
@@ -23,12 +24,29 @@ class RasterizeGeology(EvidenceAlgorithm):
             parameters.fields(
                 "CLASS_FIELDS", "Fields whose numbers are class codes", "INPUT", "Such as a unit number.", many=True
             ),
+            parameters.text(
+                "KEEP", "Rare classes to keep", "Separated by commas. Patterns such as *skarn* work.", False
+            ),
         ]
-        return self.around("Geology", Qgis.ProcessingSourceType.VectorPolygon, own, "Geology layers")
+        shown = parameters.raster_output("Geology map", "MAP", optional=True, by_default=True)
+        return [*self.around("Geology", Qgis.ProcessingSourceType.VectorPolygon, own, "Geology layers"), shown]
 
     def make(self, run: Run, output: str) -> None:
         polygons = run.features("INPUT", crs=run.crs("INPUT_CRS"))
-        grid = run.raster("GRID")
+        self._maps = run.output_rasters("MAP")
         workflows.rasterize_geology(
-            polygons, run.fields("FIELDS"), grid, output, run.fields("CLASS_FIELDS"), run.progress
+            polygons,
+            run.fields("FIELDS"),
+            run.raster("GRID"),
+            output,
+            run.fields("CLASS_FIELDS"),
+            run.progress,
+            keep=run.names("KEEP"),
+            class_map=self._maps.get("MAP"),
         )
+
+    def execute(self, run: Run) -> Results:
+        results = super().execute(run)
+        for path in self._maps.values():
+            run.style(path, styling.classes, on_top=True)
+        return results | self._maps

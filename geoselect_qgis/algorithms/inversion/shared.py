@@ -5,8 +5,8 @@ from qgis.core import QgsProcessingOutputBoolean, QgsProcessingOutputNumber
 from ..common import Parameter, Run, parameters, workflows
 
 INVERSION_HELP = (
-    "It stops when MISFIT, chi-squared for each reading, is about one, and says so if it cannot get there. Without a "
-    "mesh it designs one from the survey and the topography. A job that would not fit in memory is refused at once, "
+    "It stops when the misfit, chi-squared for each reading, is about one, and says so if it cannot get there. Without "
+    "a mesh it designs one from the survey and the topography. A job that would not fit in memory is refused at once, "
     "with a cell size that would. The sensitivity volume shows where the readings say nothing."
 )
 

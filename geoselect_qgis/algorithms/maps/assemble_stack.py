@@ -18,12 +18,12 @@ def assembly_parameters(advanced: bool) -> list[Parameter]:
     finest = "By default, the finest input's."
     return [
         parameters.input_rasters("CATEGORICAL", "Rasters of class codes", codes, optional=True),
-        parameters.described(groups, together),
-        parameters.input_raster("GRID", "Study area or grid to copy", covering, optional=True, advanced=advanced),
+        parameters.described(groups, together, advanced),
+        parameters.input_raster("GRID", "Study area or grid to copy", covering, optional=True),
         parameters.crs(
             "Also assigned to inputs that have none. By default, the first raster's.", advanced, "Output CRS"
         ),
-        parameters.amount("CELL_SIZE", "Cell size, in the output CRS's units", finest, advanced=advanced),
+        parameters.amount("CELL_SIZE", "Cell size, in map units", finest, advanced=False),
         parameters.described(
             parameters.input_rasters("CONTINUOUS", "Rasters of values, despite their colour tables", "", optional=True),
             "A raster with a colour or attribute table is otherwise taken for classes.",

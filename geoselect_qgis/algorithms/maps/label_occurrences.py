@@ -15,7 +15,7 @@ def labelling_parameters(advanced: bool) -> list[Parameter]:
         "By default a quarter patch."
     )
     return [
-        parameters.polygons("TRAINING_AREA", "Training area", training),
+        parameters.polygons("TRAINING_AREA", "Training area", training, advanced=advanced),
         parameters.polygons("VALIDATION_AREA", "Validation area", validation, advanced=advanced),
         parameters.fields("WEIGHT_FIELD", "Weight", "OCCURRENCES", weight, advanced=advanced),
         parameters.table("BARREN", "Barren holes", barren, optional=True, advanced=advanced),

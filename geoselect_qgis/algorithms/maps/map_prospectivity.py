@@ -1,7 +1,7 @@
 from ..common import Parameter, Results, Run, parameters, workflows
 from .assemble_stack import assembly, assembly_parameters, inputs
 from .label_occurrences import labelling, labelling_parameters
-from .predict import MAPS_HELP, STYLES, styled_maps
+from .predict import MAPS_HELP, explaining_maps, styled_maps
 from .search import HOLDOUT_HELP, search_outputs, search_values, searching, searching_parameters, styled_held_out
 from .train_model import LearningAlgorithm, effort, training, training_parameters
 
@@ -29,15 +29,16 @@ class MapProspectivity(LearningAlgorithm):
             *labelling_parameters(advanced=True),
             *searching_parameters(advanced=True),
             *training_parameters(advanced=True),
-            *parameters.maps(),
+            *parameters.maps()[:2],
+            parameters.report(),
+            *parameters.maps()[2:],
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER, optional=True),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
-            parameters.report(),
             *search_outputs(),
         ]
 
     def execute(self, run: Run) -> Results:
-        maps = run.output_rasters(*STYLES)
+        maps = explaining_maps(run, "APPLICABILITY", "UNCERTAINTY", "PROSPECTIVITY")
         files = run.output_files("MODEL", "SELECTION", "REPORT")
         held_out = run.output_rasters("HELD_OUT")
         selection = workflows.map_prospectivity(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from qgis.core import QgsProcessingParameterBoolean
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
@@ -15,6 +17,12 @@ STYLES = {
     "UNCERTAINTY": styling.uncertainty,
     "PROSPECTIVITY": styling.prospectivity,
 }
+
+
+def explaining_maps(run: Run, *names: str) -> dict[str, str]:
+    """Those that were asked for, and the attribution, which targets need. By default it lies beside the map."""
+    maps = run.output_rasters("ATTRIBUTION", *names)
+    return {"ATTRIBUTION": str(Path(maps["PROSPECTIVITY"]).with_suffix(".attribution.tif"))} | maps
 
 
 def styled_maps(run: Run, maps: dict[str, str]) -> Results:

@@ -1,5 +1,7 @@
 """What the search algorithms share."""
 
+from typing import TYPE_CHECKING
+
 from qgis.core import (
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
@@ -10,12 +12,14 @@ from qgis.core import (
 from ..common import Parameter, Results, Run, execution, parameters, styling, workflows
 from .train_model import LearningAlgorithm, effort, training, training_parameters
 
+if TYPE_CHECKING:
+    from ...engine.search.estimates import Estimate
+
 HOLDOUT_HELP = (
-    "HOLDOUT_AUC is the score to believe. Each fold is hidden in turn, the whole search is repeated without it, and "
-    "the result is scored there. HOLDOUT_AUC_ALL is the same with every group, so the difference is what selection "
-    "bought, and VERDICT says whether that is more than luck. An AUC of 0.5 is chance, and 1 is perfect. With too "
-    "few camps to hide any, there is no HOLDOUT_AUC and the map is untested. A cancelled run keeps the networks that "
-    "it has trained, and resumes."
+    "The score to believe is the one from unseen ground, at the top of the report. Each part of the area is hidden in "
+    "turn, and the whole job is done again without it. It is an AUC, where 0.5 is a guess and 1 is perfect. The report "
+    "also says whether choosing evidence beat using all of it, and how the usual methods did. With too few camps to "
+    "hide any, the map is untested. A cancelled run resumes where it stopped."
 )
 METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
 # By the rival's name in a selection: its output, and that output's title.
@@ -70,17 +74,27 @@ def searching(run: Run, strategy: "workflows.Strategy | None" = None) -> "workfl
     )
 
 
-def search_outputs() -> list[Parameter]:
-    without_selection, *single_learners = (QgsProcessingOutputNumber(name, title) for name, title in RIVALS.values())
+def holdout_outputs() -> list[Parameter]:
     return [
         parameters.raster_output("Map from the hidden folds", "HELD_OUT", optional=True),
-        QgsProcessingOutputString("SELECTED_GROUPS", "Selected groups"),
-        QgsProcessingOutputNumber("FITS", "Networks trained"),
         QgsProcessingOutputNumber("HOLDOUT_AUC", "AUC on unseen ground"),
-        without_selection,
         QgsProcessingOutputNumber("HOLDOUT_AUC_LOW", "Lower end of its 95 % interval"),
         QgsProcessingOutputNumber("HOLDOUT_AUC_HIGH", "Upper end of its 95 % interval"),
-        *single_learners,
+    ]
+
+
+def holdout_values(auc: "Estimate | None") -> Results:
+    if auc is None:
+        return {}
+    return {"HOLDOUT_AUC": float(auc.value), "HOLDOUT_AUC_LOW": float(auc.low), "HOLDOUT_AUC_HIGH": float(auc.high)}
+
+
+def search_outputs() -> list[Parameter]:
+    return [
+        *holdout_outputs(),
+        QgsProcessingOutputString("SELECTED_GROUPS", "Selected groups"),
+        QgsProcessingOutputNumber("FITS", "Networks trained"),
+        *(QgsProcessingOutputNumber(name, title) for name, title in RIVALS.values()),
         QgsProcessingOutputNumber("HOLDOUT_AUC_COMPARE", "AUC of the best of the other maps"),
         QgsProcessingOutputString("VERDICT", "Selection against using everything"),
     ]
@@ -93,12 +107,7 @@ def _rival_output(rival: str) -> str:
 def search_values(selection: "workflows.Selection") -> Results:
     """Plain Python values, since a numpy scalar would reach the user as an empty string."""
     values = {"SELECTED_GROUPS": ",".join(selection.groups), "FITS": int(selection.fits), "VERDICT": selection.verdict}
-    if auc := selection.auc:
-        values |= {
-            "HOLDOUT_AUC": float(auc.value),
-            "HOLDOUT_AUC_LOW": float(auc.low),
-            "HOLDOUT_AUC_HIGH": float(auc.high),
-        }
+    values |= holdout_values(selection.auc)
     if selection.compared:
         values["HOLDOUT_AUC_COMPARE"] = max(float(other.score.value) for other in selection.compared.values())
     return values | {_rival_output(name): float(rival.score.value) for name, rival in selection.rivals.items()}

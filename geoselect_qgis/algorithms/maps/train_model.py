@@ -46,7 +46,7 @@ class TrainModel(LearningAlgorithm):
     help_paragraphs = (
         "Trains an ensemble on the selected groups, or on every layer without a selection.",
         "It learns from all labelled ground outside any validation area, so a score of its map against the same "
-        "deposits would flatter it. Quote the search's HOLDOUT_AUC instead.",
+        "deposits would flatter it. Quote the search's score from unseen ground instead.",
         "The instant recipe blends linear and kernel models of each layer's surroundings, in shares that are learnt on "
         "the folds. The fast one adds a small network for each group. The paper's is one larger network, trained for "
         "100 epochs. Networks use CUDA where it is present, and the log says so.",

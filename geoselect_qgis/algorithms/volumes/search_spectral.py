@@ -24,10 +24,10 @@ class SearchSpectral(GeoSelectAlgorithm):
     help_paragraphs = (
         "Learns a grade or rock type from drillhole samples, with the few features that help. A genetic search trades "
         "error against the number of features, around a small network.",
-        "HOLDOUT_SCORE is the score to believe: R² for a grade, or balanced accuracy for rock types. Each fifth of the "
-        "holes is hidden in turn, the whole search is repeated without it, and the result is scored there. Kriging, "
-        "the nearest sample, a forest and a network on all features are scored on the same holes. A run that was "
-        "cancelled resumes where it stopped.",
+        "The score to believe is that on unseen holes: R² for a grade, or balanced accuracy for rock types. Each fifth "
+        "of the holes is hidden in turn, the whole search is repeated without it, and the result is scored there. "
+        "Kriging, the nearest sample, a forest and a network on all features are scored on the same holes. A run that "
+        "was cancelled resumes where it stopped.",
     )
 
     def declare(self) -> list[Parameter]:

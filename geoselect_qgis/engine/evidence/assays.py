@@ -16,7 +16,9 @@ NOT_ASSAYED = re.compile(r"99+(\.9+)?|(\d)\2{3,}")  # -999, -5555 and the like
 MOST_UNDER_A_LIMIT = 0.2  # of the readings: some come from a better laboratory
 LEAST_TO_LEVEL = 3
 LEAST_TO_JUDGE = 6  # values, beside which -999 may be seen to be a code
-TRANSFORMS = ("automatic", "none", "log", "clr")
+TRANSFORMS = ("automatic", "none", "log", "clr", "components")
+EXPLAINED = 0.9  # of the variance, by the principal components that are kept
+MOST_COMPONENTS = 12
 
 Negatives = bool | Literal["missing"] | None  # whether they are limits, or readings, or stand for no result
 
@@ -93,6 +95,7 @@ def transformed(assays: Sequence[Assay], transform: str, all_are_parts: bool = T
     """
     if transform not in TRANSFORMS:
         raise InputError(f"There is no transform '{transform}', only {', '.join(TRANSFORMS)}.")
+    transform = "clr" if transform == "components" else transform
     all_are_parts = all_are_parts or not any(assay.concentration for assay in assays)
 
     def kind_of(assay: Assay) -> str:
@@ -128,6 +131,23 @@ def _log10(assay: Assay) -> Floats:
         raise InputError(f"'{assay.name}' has readings at or below zero, so it cannot take a log transform.")
     # A zero is too little to measure, and takes half the least that was.
     return np.log10(np.maximum(assay.values, assay.values[assay.values > 0].min() / 2))
+
+
+def principal_components(ratios: Floats) -> tuple[Floats, Floats, Floats]:
+    """From (sample, part) of log-ratios: the scores (sample, component), the loadings, and the shares of variance.
+
+    Each component's largest loading is positive. A missing part stands at its mean.
+    """
+    centred = np.nan_to_num(ratios - np.nanmean(ratios, 0))
+    variances, loadings = (each[..., ::-1] for each in np.linalg.eigh(centred.T @ centred))
+    if not variances[0] > 1e-12:
+        raise InputError("The ratios between the concentrations never change, so they have no components.")
+    shares = variances.clip(min=0) / variances.clip(min=0).sum()
+    count = min(MOST_COMPONENTS, int(shares.cumsum().searchsorted(EXPLAINED)) + 1)
+    loadings = loadings[:, :count]
+    loadings = loadings * np.sign(loadings[np.abs(loadings).round(9).argmax(0), range(count)])
+    scores = np.where(np.isnan(ratios).all(1, keepdims=True), np.nan, centred @ loadings)
+    return scores, loadings.T, shares[:count]
 
 
 def levelled(table: Floats, campaigns: Sequence[str], by_ratio: Sequence[bool]) -> Floats:

@@ -18,11 +18,14 @@ def distances_to(cells: Ints, shape: tuple[int, ...]) -> Floats:
 
 
 def short_pieces(segments: Floats, shape: tuple[int, int]) -> Floats:
-    """Halve (segment, end, 2) in cell coordinates until the nearest piece is among those with the nearest ends."""
+    """Halve (segment, end, 2) in cell coordinates until the nearest piece is among those with the nearest ends.
+
+    Any further coordinate is carried along.
+    """
     done = []
     while len(segments):
         middles = segments.mean(1)
-        outside = np.linalg.norm(middles - middles.clip(0, shape), axis=1)
+        outside = np.linalg.norm(middles[:, :2] - middles[:, :2].clip(0, shape), axis=1)
         long = np.linalg.norm(segments[:, 1] - segments[:, 0], axis=1) > np.maximum(1, outside / FAR_DETAIL)
         done.append(segments[~long])
         first_halves = np.stack([segments[long, 0], middles[long]], 1)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 from osgeo import gdal
 
-from ...engine.arrays import Floats, Ints, cell_centres, windows
+from ...engine.arrays import Floats, Ints, Window, cell_centres, windows
 from ...engine.errors import InputError
 from ...engine.evidence.layers import Layer
 from ...engine.evidence.resampling import Scale
@@ -58,6 +58,17 @@ def scale_of(patch_metres: tuple[float, float], stack: Stack) -> Scale:
 def working_grid(stack: Stack, labels: Labels) -> Grid:
     """Where the labels' cells lie."""
     return stack.grid.scaled(scale_of(labels.rule.patch, stack), stack.grid.shape).cropped(labels.window)
+
+
+def on_stack_cells(working: np.ndarray, beyond: float, labels: Labels, stack: Stack, window: Window) -> np.ndarray:
+    """An array on the labels' cells, for a window of the stack. Each cell takes the value at its centre."""
+    scale = scale_of(labels.rule.patch, stack)
+    rows, columns = (
+        np.floor(centres / step).astype(int) - part.start
+        for centres, step, part in zip(cell_centres(window), scale, labels.window, strict=True)
+    )
+    within = np.outer((rows >= 0) & (rows < len(working)), (columns >= 0) & (columns < working.shape[1]))
+    return np.where(within, working.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), beyond)
 
 
 def trained_positions(source: RasterLike, stack: Stack, labels: Labels) -> Floats:

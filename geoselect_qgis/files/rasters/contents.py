@@ -8,7 +8,7 @@ from osgeo import gdal
 
 from ...engine import InputError
 from ..gdal_errors import failing_as
-from .raster import Raster, RasterSource
+from .raster import Raster, RasterLike, RasterSource
 
 FEW_CODES = 32  # a coloured picture of a survey has more
 PATCHY = 0.5  # the least share of neighbouring cells that are of one class
@@ -44,6 +44,7 @@ def holds_classes(raster: Raster, index: int) -> bool:
         table = band.GetDefaultRAT()
         columns = range(table.GetColumnCount()) if table else ()
         is_named = any(band.GetCategoryNames() or ()) or any(table.GetTypeOfCol(n) == gdal.GFT_String for n in columns)
+        is_named = is_named or "CLASSES" in raster.metadata
         is_coloured = band.GetColorTable() is not None
     if not (is_named or is_coloured or table):
         return False
@@ -62,14 +63,17 @@ def holds_classes(raster: Raster, index: int) -> bool:
     return bool(np.mean(steps[steps > 0] == np.diff(codes).min()) < IN_ORDER)
 
 
-def single_map(source: RasterSource, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
-    """A raster of one score. With several bands, the source must have chosen one."""
+def single_band(source: RasterLike, advice: str, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
+    """A raster of several bands must have had one chosen. `advice` is what else its user might do."""
     raster = Raster(source, fallback_crs, needs_crs)
-    count = raster.alpha.count(False)
-    if count > 1:
+    if (count := raster.alpha.count(False)) > 1:
         if "Z_TOP" in raster.band_metadata[0]:
-            advice = "is a volume, so give the level's BAND, or write it out with 'Export volume'"
-        else:
-            advice = f"has {count} bands, so choose one as BAND, or make a map from them with 'Map prospectivity'"
-        raise InputError(f"'{raster.name}' {advice}.")
+            raise InputError(
+                f"'{raster.name}' is a volume, so give a level's BAND, or write it out with 'Export volume'."
+            )
+        raise InputError(f"'{raster.name}' has {count} bands, so choose one as BAND, {advice}.")
     return raster
+
+
+def single_map(source: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
+    return single_band(source, "or make a map from them with 'Map prospectivity'", fallback_crs, needs_crs)

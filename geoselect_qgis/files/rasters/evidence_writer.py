@@ -25,13 +25,14 @@ def write_evidence(
     values_in: Callable[[Window], Iterable[Floats]],
     progress: Progress,
     compressed: bool = True,
+    units: Sequence[str] = (),
 ) -> None:
     """`values_in` gives a (row, column) array for each layer in a window. `source` names the input in a message."""
     names = made_unique(layer.name for layer in layers)
     named = [Layer(name, group_name(layer.group)) for name, layer in zip(names, layers, strict=True)]
     filled = False
     with staged(output, inputs=[grid.source.path]) as (path,):
-        with RasterWriter(path, grid.grid, named, compressed=compressed) as writer:
+        with RasterWriter(path, grid.grid, named, compressed=compressed, units=units) as writer:
             for window, part in progress.each(windows(grid.grid.shape, BLOCK, BLOCK)):
                 outside = grid.outside_study_area(window)
                 for band, values in enumerate(values_in(window)):

@@ -188,6 +188,7 @@ class RasterWriter:
         data_type: int = gdal.GDT_Float32,
         metadata: Mapping[str, str] | None = None,
         compressed: bool = True,
+        units: Sequence[str] = (),
     ) -> None:
         self._path = str(path)
         self._problem = f"'{Path(path).name}' cannot be written"
@@ -207,6 +208,8 @@ class RasterWriter:
                 band.SetDescription(layer.name)
                 if layer.group:
                     band.SetMetadataItem("GROUP", layer.group)
+                if units:
+                    band.SetUnitType(units[index])
 
     def write(self, index: int, window: Window, values: np.ndarray) -> None:
         with failing_as(self._problem):

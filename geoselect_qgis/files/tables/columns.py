@@ -15,7 +15,7 @@ from ...engine.evidence.assays import Assay, Negatives, resolve_limits
 from ...engine.evidence.readings import Readings
 from ...engine.evidence.units import METRE, PPM, Unit, length_name, length_ratio, unit_named, without_unit
 from .features import Features
-from .headings import CLASS, ends_in, names_a_coordinate, names_a_substance, stem_of, unit_in
+from .headings import CLASS, NAME, ends_in, has_word, names_a_coordinate, names_a_substance, stem_of, unit_in
 from .roles import FLAGS, MEASURED, Role, role_of
 
 MOST_PPM = 1.02e6  # analyses of a pure mineral can add up to a little over the whole
@@ -67,6 +67,7 @@ class Columns:
         self._meanings = {title: said.get(title.strip().casefold(), Meaning()) for title in table.columns}
         self._roles: dict[str, Role] = {}
         self._notes: dict[str, str] = {}
+        self.units: dict[str, str] = {}  # of the measurements that were read, by the name that was asked for
 
     def role(self, name: str) -> Role:
         title = self.table.title(name)
@@ -92,6 +93,13 @@ class Columns:
 
     def with_role(self, *roles: Role) -> list[str]:
         return [title for title in self.table.columns if self.role(title) in roles]
+
+    def of_names(self) -> str:
+        """The column that names each row, if any: one that is headed so, or else any identifier but a row's number."""
+        texts = self.with_role(Role.CLASS, Role.IDENTIFIER)
+        named = [title for title in texts if has_word(title, NAME) and self.role(title) is Role.CLASS]
+        named.sort(key=lambda title: -len(set(self.table.texts(title))))
+        return next(iter(named + [title for title in self.with_role(Role.IDENTIFIER) if title != "fid"]), "")
 
     def named_as_classes(self, name: str) -> bool:
         """By the user, or by a heading such as GEO_CODE over whole numbers."""
@@ -130,6 +138,7 @@ class Columns:
             self._require_possible(title, readings.values, unit)
         negatives = False if self._meanings[title].role is Role.READING else self._negatives
         assay = resolve_limits(name, readings if rows is None else readings.of(rows), concentration, negatives)
+        self.units[name] = unit.name if unit else ""
         kind = Role.CONCENTRATION if assay.concentration else Role.READING
         self._notes[title] = f"{kind}{f' in {unit.name}' if unit else ''}; {_shares(assay, readings)}"
         return assay

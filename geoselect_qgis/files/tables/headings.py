@@ -63,6 +63,7 @@ IDENTIFIER = re.compile(
     r"|(samp|sample|site|object|hole|station|lab|rec|record|row)(id|no|num|number)?|[bd]hid)\d*"
 )
 CLASS = re.compile(r"(\w*code|class|type|lith\w*|rock\w*)\d*")
+NAME = re.compile(r"\w*name\w*|nom|nombre|nome|deposit|prospect|mine|occurrence|showing|label|title")
 COMPANION = re.compile(r"flag|flg|q|qual|qualifier|sign|prefix|op|operator|lt|cens\w*|units?|uom")
 
 

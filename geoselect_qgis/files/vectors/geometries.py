@@ -141,6 +141,19 @@ def _polygon(part: Part) -> ogr.Geometry:
     return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, ogr.wkbPolygon, len(rings)) + body)
 
 
+def cut_at_crossings(paths: Sequence[Floats], reach: float) -> list[Floats]:
+    """Lines as edges that meet only at their ends, with any that were drawn twice only once.
+
+    Only what lies within `reach` of the origin is kept.
+    """
+    lines = (struct.pack("<BII", 1, ogr.wkbLineString, len(path)) + path.astype("<f8").tobytes() for path in paths)
+    with failing_as("The lines cannot be cut where they cross"):
+        joined = ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, ogr.wkbMultiLineString, len(paths)) + b"".join(lines))
+        circle = ogr.CreateGeometryFromWkt("POINT (0 0)").Buffer(reach)
+        parts = _simple_parts(joined.UnaryUnion().Intersection(circle), 0, 0)
+        return [part.paths[0] for part in parts if part.dimension == 1]
+
+
 def area_mask(features: Features, grid: Grid, progress: Progress, touched: bool = False) -> Mask:
     parts = [part for part in parts_on(features, grid, progress) if part.dimension == 2]
     if not parts:

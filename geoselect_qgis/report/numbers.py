@@ -1,0 +1,16 @@
+"""Numbers as a reader would write them."""
+
+import math
+
+
+def readable(value: float, unit: str = "", figures: int = 3) -> str:
+    """4,180 m and 0.0052, where Python gives 4.18e+03. Whole numbers keep all their figures."""
+    if value == 0 or not 1e-6 <= abs(value) < 1e12:
+        return f"{value + 0:.{figures}g} {unit}".strip()
+    decimals = max(0, figures - 1 - math.floor(math.log10(abs(value))))
+    text = f"{value:,.{decimals}f}"
+    return f"{text.rstrip('0').rstrip('.') if decimals else text} {unit}".strip()
+
+
+def rounded(value: float, figures: int = 4) -> float:
+    return float(f"{value:.{figures}g}")
