@@ -27,7 +27,7 @@ theirs = Raster(path)
 names = [description.split()[0] for description in theirs.descriptions]
 
 
-def ours(band, name, at_pole):
+def ours(band: str, name: str, at_pole: bool) -> np.ndarray:
     source = workflows.RasterSource(path, band, band=names.index(band) + 1)
     workflows.filter_potential_field(source, folder / "ours.tif", [name], **FIELD, at_pole=at_pole)
     return Raster(folder / "ours.tif").read([0], theirs.grid.whole)[0]

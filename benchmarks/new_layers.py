@@ -16,7 +16,7 @@ from geoselect_qgis.files.rasters.raster import Raster
 SEEDS = range(3)
 
 
-def at_eskay_creek(data, folder):
+def at_eskay_creek(data: Path, folder: Path) -> dict[str, list[Path]]:
     grid = folder / "grid.tif"
     magnetics = workflows.RasterSource(str(data / "area_mag.asc"), "area_mag", "EPSG:26910")
     gravity = workflows.RasterSource(str(data / "area_grres.asc"), "area_grres", "EPSG:26910")
@@ -28,7 +28,7 @@ def at_eskay_creek(data, folder):
     return {name: [folder / f"{each}.tif" for each in files] for name, files in made.items()}
 
 
-def in_south_australia(data, folder):
+def in_south_australia(data: Path, folder: Path) -> dict[str, list[Path]]:
     grid, geophysics = folder / "grid.tif", str(folder / "geophysics.tif")
     made = {"filters": [], "structure": [], "contacts": [folder / "contacts.tif"]}
     for name in ("SA_TMI_VRTP_GDA94_mean", "SA_GRAV_ONSHORE_GDA94_mean"):

@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 
 import processing
+from processing.core.ProcessingConfig import ProcessingConfig
 from qgis.core import (
     QgsApplication,
     QgsProcessingModelAlgorithm,
@@ -28,9 +29,9 @@ def pause(milliseconds):
     loop.exec()
 
 
-def drive(algorithm, name, outputs, cancel_at=None, parameters=None):
+def drive(algorithm, name, outputs, cancel_at=None, parameters=None, path="TEMPORARY_OUTPUT"):
     before = set(PROJECT.mapLayers())
-    loaded = {output: QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", PROJECT) for output in outputs}
+    loaded = {output: QgsProcessingOutputLayerDefinition(path, PROJECT) for output in outputs}
     dialog = processing.createAlgorithmDialog(algorithm, (parameters or JOB["parameters"]) | loaded)
     dialog.resize(1000, 760)
     dialog.show()
@@ -91,6 +92,12 @@ def main():
             report["volume"] = drive("geoselect:importvolume", "volume", ["OUTPUT"], parameters=JOB["volume"])
             volume = PROJECT.mapLayersByName("Volume")[0]
             report["volume"]["levels"] = len(volume.elevationProperties().fixedRangePerBand())
+        for size in (500, 1000):
+            given = {"INPUTS": JOB["parameters"]["INPUTS"][:1], "CELL_SIZE": size}
+            drive("geoselect:assemblestack", "rerun", ["OUTPUT"], parameters=given, path=str(FOLDER / "again.tif"))
+        again = [layer for layer in PROJECT.mapLayers().values() if layer.source().endswith("again.tif")]
+        report["rerun"] = [layer.isValid() and layer.rasterUnitsPerPixelX() for layer in again]
+        report["settings"] = [each for each in ProcessingConfig.settings if each.startswith("GEOSELECT")]
         report["cancelled"] = drive("geoselect:mapprospectivity", "cancelled", maps, cancel_at=20)
         if "model" in JOB:
             model = QgsProcessingModelAlgorithm()

@@ -2,12 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import QUICK
+from support import NORTH, QUICK, UTM, WEST, box, centres_of, layer, raster
 
 from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
 from geoselect_qgis.files.volumes.geotiff import read_volume
@@ -53,6 +54,14 @@ def test_the_dialog_runs_a_background_task_and_loads_both_maps_styled(desktop):
 def test_targets_arrive_labelled_and_a_volume_with_its_levels(desktop):
     assert (desktop["targets"]["layers"], desktop["targets"]["labelled"]) == ([["Targets", "singleSymbol"]], True)
     assert (desktop["volume"]["layers"], desktop["volume"]["levels"]) == ([["Volume", "singlebandpseudocolor"]], 3)
+
+
+def test_a_rerun_in_the_background_replaces_a_layer_on_the_canvas(desktop):
+    assert desktop["rerun"] == [1000, 1000]
+
+
+def test_the_cluster_is_set_in_processings_options(desktop):
+    assert "GEOSELECT_SCHEDULER" in desktop["settings"]
 
 
 def test_the_cancel_button_stops_the_task_and_loads_nothing(desktop):
@@ -102,3 +111,45 @@ def test_the_five_stage_model_runs_from_readings_to_a_grade_volume(tmp_path):
     known = ~np.isnan(grade + deposit.grade)
     assert known.mean() > 0.3
     assert np.corrcoef(grade[known], deposit.grade[known])[0, 1] > 0.5
+
+
+def test_the_ready_model_goes_from_raw_files_to_target_sheets(region, provider, tmp_path):
+    import processing
+
+    def saved(name, made):
+        return processing.run("native:savefeatures", {"INPUT": made, "OUTPUT": str(tmp_path / name)})["OUTPUT"]
+
+    random, south = np.random.default_rng(0), NORTH - 32_500
+    ends = centres_of(random.uniform(0, 140, (24, 2))).reshape(-1, 4)
+    belts = [box(WEST + 7500 * n, south, WEST + 7500 * (n + 1), NORTH) for n in range(5)]
+    samples = np.column_stack([centres_of(random.uniform(0, 150, (600, 2))), random.lognormal(3, 1, (600, 3))])
+    np.savetxt(tmp_path / "soil.csv", samples, "%.1f", ",", header="X,Y,Cu_ppm,Zn_ppm,As_ppm", comments="")
+    given = {
+        "area": saved("area.gpkg", layer("Polygon", [box(WEST, south, WEST + 37_500, NORTH)])),
+        "cell_size": 250,
+        "crs": UTM,
+        "magnetics": raster(tmp_path / "tmi.tif", 57_000 + 100 * region.evidence.values[1]),
+        "inclination": 85,
+        "declination": 0,
+        "faults": saved(
+            "faults.gpkg", layer("LineString", ["LINESTRING({} {}, {} {})".format(*each) for each in ends])
+        ),
+        "geology": saved("geology.gpkg", layer("Polygon", belts, fields="rock:string", rows=list("abcab"))),
+        "rock_type": "rock",
+        "assays": tmp_path / "soil.csv",
+        "deposits": region.deposits,
+    }
+    outputs = {"prospectivity": "p.tif", "uncertainty": "u.tif", "targets": "t.gpkg", "target_sheets": "sheets.html"}
+    outputs |= {"first_look": "look.html", "report": "r.html"}
+    words = [f"{name}={value}" for name, value in given.items()]
+    words += [f"{name}={tmp_path / file}" for name, file in outputs.items()]
+    model = HERE.parent / "resources/models/raw_data_to_targets.model3"
+    answer = subprocess.run(
+        ["qgis_process", "run", model, "--", *words], env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert answer.returncode == 0, answer.stdout + answer.stderr
+    look, sheets = ((tmp_path / name).read_text("utf-8") for name in ("look.html", "sheets.html"))
+    for name in ("tmi_RTP_tilt", "distance to faults intersections", "rock=a", "distance to contacts", "Cu_ppm"):
+        assert name in look
+    assert "Target 1" in sheets
+    assert re.search(r"magnetics</td><td[^>]*>Raises it.*?tmi_RTP\w* [\d,.]+, percentile", sheets)

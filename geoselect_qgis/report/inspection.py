@@ -37,12 +37,12 @@ def write_inspection(
         page.text(
             "The strongest come first. AUC is the share of a layer's own ground that a deposit's value exceeds: 0.5 is "
             "no response, and 0 is as strong as 1. The bars are the deposits in each fifth of the ground, from low "
-            "values to high, and show a response to middling values that AUC misses. White dots are deposits."
+            "values to high, and show a response to middling values that AUC misses. Red dots are deposits."
         )
     rows = []
     for each in sorted(layers, key=lambda each: -abs(each.response.auc.value - 0.5) if each.response else 0):
-        spread = " to ".join(readable(value) for value in each.quantiles[::2])
-        about = [each.layer.name, f"Group {each.layer.group}", f"{spread} {each.unit}", f"Covers {each.coverage:.0%}"]
+        spread = " to ".join(readable(value, each.unit) for value in each.quantiles[::2])
+        about = [each.layer.name, f"Group {each.layer.group}", spread, f"Covers {each.coverage:.0%}"]
         row: list[object] = [_thumbnail(each.values, deposits), about]
         if response := each.response:
             auc = response.auc

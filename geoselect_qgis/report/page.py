@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
@@ -33,7 +34,8 @@ figure{margin:1rem 0}img{max-width:100%;display:block;margin:auto}figcaption{fon
 pre{white-space:pre-wrap;background:#f4f6f8;padding:.7rem;font-size:.82rem}
 svg{display:block}img.small{max-width:none;margin:0}h2.sheet{break-before:page}
 @page{margin:16mm}
-@media print{body{margin:0;max-width:none;font-size:11pt}figure,tr,.verdict{break-inside:avoid}h2{break-after:avoid}}
+@media print{body{margin:0;max-width:none;font-size:11pt}figure,tr,.verdict{break-inside:avoid}h2{break-after:avoid}
+table,h2.sheet~p{font-size:8.5pt;line-height:1.3}th{font-size:8pt}h2.sheet{margin-top:0}}
 """
 
 
@@ -80,7 +82,8 @@ class Thumbnail:
 
     def image(self) -> str:
         pixels = colormaps["viridis"](self.values, bytes=True)
-        pixels[tuple(self.dots.T)] = 255
+        for step in np.ndindex(2, 2):
+            pixels[tuple((self.dots - step).clip(min=0).T)] = (255, 40, 40, 255)
         picture = io.BytesIO()
         imsave(picture, pixels, format="png", metadata={"Software": None})
         return f'<img class="small" alt="" src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
@@ -108,7 +111,8 @@ class Page:
             if isinstance(value, Thumbnail):
                 return f"<td>{value.image()}</td>"
             if isinstance(value, list):  # lines, of which the first is a title
-                return f"<td><b>{escape(value[0])}</b><br>{'<br>'.join(map(escape, value[1:]))}</td>"
+                lines = "".join(f'<div class="short">{escape(line)}</div>' for line in value[1:])
+                return f"<td><b>{escape(value[0])}</b>{lines}</td>"
             value = "" if value is None else value
             short = isinstance(value, Estimate) or len(str(value)) <= 16
             return ('<td class="short">' if short else "<td>") + f"{escape(str(value))}</td>"

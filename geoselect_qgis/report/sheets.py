@@ -1,7 +1,7 @@
 """A printable sheet for each target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,11 +30,8 @@ class LayerAtTarget(NamedTuple):
 
     def in_words(self) -> str:
         if self.is_class:
-            return f"{self.name.replace('=', ': ', 1)} covers {self.value:.0%}, and {self.rank:.1%} of the map"
+            return f"{self.name.partition('=')[2]} {self.value:.0%} ({self.rank:.1%} of the map)"
         percentile = f"{100 * self.rank:.1f}" if min(self.rank, 1 - self.rank) < 0.01 else f"{100 * self.rank:.0f}"
-        if self.unit.startswith("log10") and abs(self.value) < 30:
-            value = readable(10**self.value, self.unit.removeprefix("log10").strip())
-            return f"{self.name} {value}, percentile {percentile}"
         return f"{self.name} {readable(self.value, self.unit)}, percentile {percentile}"
 
 
@@ -100,7 +97,7 @@ def _nearest(row: dict[str, Any]) -> str:
 
 
 def _facts(row: dict[str, Any], grid: Grid) -> list[tuple[str, str]]:
-    facts = [(f"Peak, in {spatial_reference(grid.crs).GetName()}", f"X {row['peak_x']:,.10g}, Y {row['peak_y']:,.10g}")]
+    facts = [(f"Peak, in {spatial_reference(grid.crs).GetName()}", f"X {row['peak_x']:,.10g}; Y {row['peak_y']:,.10g}")]
     if row["latitude"] is not None:
         north, east = "NS"[row["latitude"] < 0], "EW"[row["longitude"] < 0]
         facts.append(("Peak, in WGS 84", f"{abs(row['latitude']):.5f}° {north}, {abs(row['longitude']):.5f}° {east}"))
@@ -135,7 +132,7 @@ def _add_evidence(page: Page, groups: Sequence[GroupAtTarget]) -> None:
 def _locator_and_close_up(overview: Picture, sheet: Sheet, deposits: Deposits) -> Figure:
     figure, (locator, close) = panels(1, 2, 3.9, width_ratios=(2, 3))
     grid = sheet.close_up.grid
-    draw_map(locator, overview, np.empty((0, 2)), with_legend=False)
+    draw_map(locator, replace(overview, title="Locator"), np.empty((0, 2)), with_legend=False)
     frame = grid.to_map(grid.lattice(2))[[0, 1, 3, 2, 0]]
     locator.plot(*frame.T, color="black", linewidth=1.2, path_effects=HALO)
     draw_map(close, sheet.close_up, deposits.places)

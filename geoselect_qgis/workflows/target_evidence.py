@@ -12,6 +12,7 @@ from ..files.rasters.sampling import even_sample
 from ..files.rasters.stack import Stack
 from ..report.sheets import GroupAtTarget, LayerAtTarget
 
+LEAST_CLASS = 0.05  # of a target
 MOST_LAYERS = 3  # that are shown of a group
 
 
@@ -42,7 +43,7 @@ class TargetEvidence:
                 continue
             name = self._stack.layers[index].name
             if "=" in name and ground[0] >= 0 and ground[-1] <= 1:
-                if own.mean() > 0:
+                if own.mean() >= LEAST_CLASS:
                     found.append(
                         (1 + own.mean(), LayerAtTarget(name, float(own.mean()), "", float(ground.mean()), True))
                     )

@@ -23,11 +23,13 @@ class Counts:
         self.bands = stack.bands(stack.layers)
         self._labels = labels
         self.folds = labels.fold_numbers if labels else ()
-        self._zones = np.zeros((1, 1), int)
-        self._kinds: Ints = np.zeros(1, int)  # for each zone: its fold, and above the lowest byte a bit for each gap
+        self._zones: np.ndarray = np.zeros((1, 1), int)
+        self._kinds: np.ndarray = np.zeros(
+            1, int
+        )  # for each zone: its fold, and above the lowest byte a bit for each gap
         if labels:
             kinds = labels.folds + sum((labels.near[fold].astype(int) << (8 + fold) for fold in self.folds), 0)
-            self._kinds, zones = np.unique(np.asarray(kinds, int), return_inverse=True)
+            self._kinds, zones = np.unique(kinds, return_inverse=True)
             self._zones = np.where(labels.folds == UNLABELLED, OUTSIDE, zones.reshape(kinds.shape))
         self._cuts = [cuts_of(layer) for layer in even_sample(stack, self.bands, stage["sample"])]
         self._cells, self._deposits = np.zeros((2, len(self.bands), len(self._kinds), BINS))

@@ -216,7 +216,7 @@ def _write_maps(
             blank = np.where(np.isnan(values).all(0), np.nan, 0)
             logits = model.logits(values)
             from_weights, whole = model.deviations(values, logits)
-            writers["prospectivity"].write(0, window, special.expit(logits) + blank)
+            writers["prospectivity"].write(0, window, special.expit(_unsaturated(logits)) + blank)
             writers["uncertainty"].write(0, window, whole + blank)
             for band, members in enumerate(groups.values() if "attribution" in writers else ()):
                 writers["attribution"].write(
@@ -226,6 +226,11 @@ def _write_maps(
             distinct, condition = np.unique(logits[ground], return_inverse=True)
             batches.append([distinct, np.bincount(condition), np.bincount(condition, from_weights[ground])])
     return Independence.of(model.deposits, *np.concatenate(batches, 1))
+
+
+def _unsaturated(logits: Floats) -> Floats:
+    """In single precision, the best ground would all be 1. This keeps its order, and moves no posterior by 0.0004."""
+    return np.minimum(logits, 8) + np.log1p((logits - 8).clip(min=0))
 
 
 def _table(
@@ -259,12 +264,13 @@ def _verdict(found: Weighed, model: WeightsModel, layers: int) -> tuple[str, lis
     figures = (
         f"The posteriors add up to {test.expected:,.1f} ± {test.deviation:,.1f} deposits, against {test.observed:.0f}"
     )
+    chance = f"p = {test.chance:.3f}" if test.chance >= 0.001 else "p < 0.001"
     if test.holds:
-        lines.append(f"{figures}, so conditional independence is not rejected (p = {test.chance:.2f}).")
+        lines.append(f"{figures}, so conditional independence is not rejected ({chance}).")
     else:
         lines.append(
-            f"{figures} (p = {test.chance:.3f}). The layers are not conditionally independent, so the posterior is "
-            f"about {test.expected / test.observed:,.1f} times too high. Use it to rank ground, and not as a "
-            "probability."
+            f"{figures} ({chance}). The layers are not conditionally independent, so the posterior is "
+            f"about {readable(test.expected / test.observed, figures=2)} times too high. Use it to rank ground, and "
+            "not as a probability."
         )
     return "bad" if not auc or auc.low <= 0.5 else "good" if test.holds and auc.low >= 0.7 else "doubtful", lines

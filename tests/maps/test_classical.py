@@ -160,6 +160,11 @@ def test_the_first_look_finds_directions_repeats_gaps_and_a_leak(run, region, tm
     assert run("inspectevidence", **given)["OUTPUT"].featureCount() == 4
 
 
+def test_deposits_do_not_avoid_a_rock_that_is_too_rare_to_hold_one():
+    sites = Sites(np.random.default_rng(0).uniform(5, 100, (30, 2)), np.ones(30), np.ones(30))
+    assert response_to((ROWS < 2).astype("f4"), ROWS >= 0, sites).direction == ""
+
+
 def test_clustered_deposits_seldom_seem_to_respond_to_noise():
     random, clear = np.random.default_rng(0), []
     for _ in range(40):

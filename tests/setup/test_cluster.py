@@ -10,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from qgis.core import QgsProcessingException
+from qgis.core import QgsProcessingException, QgsSettings
 from support import QUICK, Log
 
 # Workers need only the engine, so for them QGIS and GDAL cannot be imported.
@@ -106,6 +106,23 @@ def test_the_instant_recipe_scores_its_subsets_on_the_workers_as_it_does_here(ru
     assert "MB of data to 2 workers" in log
     scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (there, here)]
     assert scores[0] == pytest.approx(scores[1], abs=0.002)  # with other thread counts, rounding swaps a few ranks
+
+
+def test_the_scheduler_may_come_from_the_providers_settings(run, chain, cluster, tmp_path):
+    key = "Processing/Configuration/GEOSELECT_SCHEDULER"
+    QgsSettings().setValue(key, cluster.given["SCHEDULER"])
+    try:
+        run(
+            "searchexhaustive",
+            log := Log(),
+            STACK=chain.stack,
+            LABELS=chain.labels,
+            RECIPE=2,
+            SELECTION=tmp_path / "s.json",
+        )
+    finally:
+        QgsSettings().remove(key)
+    assert "MB of data to 2 workers" in log
 
 
 def test_the_papers_recipe_sends_its_subsets_out_in_batches(run, chain, cluster, tmp_path):

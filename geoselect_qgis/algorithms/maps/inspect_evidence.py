@@ -23,7 +23,7 @@ class InspectEvidence(GeoSelectAlgorithm):
             inputs(),
             parameters.table("OCCURRENCES", "Known deposits", "Without them, there are no responses.", optional=True),
             *assembly_parameters(advanced=True),
-            parameters.file_output("REPORT", "Report", parameters.HTML_FILTER),
+            parameters.file_output("REPORT", "First look", parameters.HTML_FILTER),
             parameters.table_output("OUTPUT", "Table of layers"),
         ]
 

@@ -1,5 +1,6 @@
 """Each layer on its own: how deposits respond to it, and which others it repeats."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +9,8 @@ from scipy import sparse
 
 from ..arrays import Floats, Mask
 from ..evidence.layers import Layer
-from ..search.estimates import Estimate
-from .judge import AucJudge
+from ..search.estimates import Estimate, effective_count
+from .judge import AucJudge, linked_camps
 from .labelling.labels import Sites
 from .metrics import percentiles
 
@@ -67,6 +68,13 @@ def response_to(layer: Floats, ground: Mask, sites: Sites) -> Response | None:
     else:
         mirrored = judge.estimate(1 - ranks)
         auc = Estimate(1 - mirrored.value, 1 - mirrored.high, 1 - mirrored.low)
+    # Where every deposit has one value, as off a rare rock, they agree by necessity. Chance would spread them so much:
+    camps = effective_count(sites.shares, linked_camps(sites))
+    by_chance = 2 * float(percentiles(ordered[:: len(ordered) // 20_000 + 1], ordered).std()) / math.sqrt(camps)
+    if abs(auc.value - 0.5) < by_chance:
+        auc = Estimate(
+            auc.value, max(0, min(auc.low, auc.value - by_chance)), min(1, max(auc.high, auc.value + by_chance))
+        )
     edges = np.linspace(0, 1, PARTS + 1)[:, None]
     under = np.average(((edges - low) / (high - low)).clip(0, 1), 1, sites.shares)  # a tie is spread over its parts
     return Response(auc, sites.count(), np.diff(under).tolist())

@@ -96,10 +96,11 @@ class Columns:
 
     def of_names(self) -> str:
         """The column that names each row, if any: one that is headed so, or else any identifier but a row's number."""
-        texts = self.with_role(Role.CLASS, Role.IDENTIFIER)
-        named = [title for title in texts if has_word(title, NAME) and self.role(title) is Role.CLASS]
-        named.sort(key=lambda title: -len(set(self.table.texts(title))))
-        return next(iter(named + [title for title in self.with_role(Role.IDENTIFIER) if title != "fid"]), "")
+        counts = {title: len(set(self.table.texts(title))) for title in self.with_role(Role.CLASS, Role.IDENTIFIER)}
+        telling = [title for title, count in counts.items() if count >= len(self.table.shapes) / 2 and title != "fid"]
+        named = [title for title in telling if has_word(title, NAME) and self.role(title) is Role.CLASS]
+        numbered = [title for title in telling if self.role(title) is Role.IDENTIFIER]
+        return next(iter([*named, *numbered, *telling]), "")
 
     def named_as_classes(self, name: str) -> bool:
         """By the user, or by a heading such as GEO_CODE over whole numbers."""
