@@ -24,13 +24,12 @@ class Counts:
         self._labels = labels
         self.folds = labels.fold_numbers if labels else ()
         self._zones: np.ndarray = np.zeros((1, 1), int)
-        self._kinds: np.ndarray = np.zeros(
-            1, int
-        )  # for each zone: its fold, and above the lowest byte a bit for each gap
+        # For each zone: its fold, and above the lowest byte a bit for each gap.
+        self._kinds: np.ndarray = np.zeros(1, int)
         if labels:
             kinds = labels.folds + sum((labels.near[fold].astype(int) << (8 + fold) for fold in self.folds), 0)
-            self._kinds, zones = np.unique(kinds, return_inverse=True)
-            self._zones = np.where(labels.folds == UNLABELLED, OUTSIDE, zones.reshape(kinds.shape))
+            self._kinds, numbers = np.unique(kinds, return_inverse=True)
+            self._zones = np.where(labels.folds == UNLABELLED, OUTSIDE, numbers.reshape(kinds.shape))
         self._cuts = [cuts_of(layer) for layer in even_sample(stack, self.bands, stage["sample"])]
         self._cells, self._deposits = np.zeros((2, len(self.bands), len(self._kinds), BINS))
         self.values = np.full((len(self.bands), len(sites.shares)), np.nan, np.float32)  # at the sites

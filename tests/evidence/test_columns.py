@@ -194,12 +194,22 @@ def test_eastings_on_another_datum_than_the_grids_need_their_crs(gridded):
 
 @pytest.mark.parametrize(
     ("encoding", "rocks"),
-    [("cp1251", ["гранит", "диорит"]), ("cp1252", ["Grès", "Brèche"]), ("utf-16", ["Grès", "花岗岩"])],
+    [
+        ("utf-8", ["😀", "★★ 🪨"]),
+        ("cp1251", ["гранит", "диорит"]),
+        ("cp1252", ["Grès", "Brèche"]),
+        ("utf-16", ["Grès", "花岗岩"]),
+    ],
 )
 def test_text_is_right_in_any_usual_encoding(tmp_path, encoding, rocks):
     columns = {"HoleID": "AA", "From": [0, 1], "To": [1, 2], "Lith": rocks}
     table = read_features(written(tmp_path / "t.csv", columns, encoding=encoding), placing=Placing(x="From", y="To"))
     assert table.texts("Lith") == rocks
+
+
+def test_a_separator_at_the_end_of_each_line_adds_no_column(tmp_path):
+    (tmp_path / "t.csv").write_text("X,Y,Cu,\n400000,6000000,3,\n400100,6000100,4,\n")
+    assert list(read_features(tmp_path / "t.csv").columns) == ["X", "Y", "Cu"]
 
 
 def test_an_encoding_that_is_set_on_the_layer_wins(run, tmp_path):

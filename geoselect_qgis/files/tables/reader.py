@@ -128,12 +128,15 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
     split_too_often = "it has more cells than there are headings, so quote any that holds the separator"
     faults = {titles[index]: f"row {number}: {split_too_often}" for index, number in doubts.items()}
     faults |= {title: f"two columns are headed '{title}'" for title, count in Counter(titles).items() if count > 1}
+    headed = zip(titles, table.header, columns, strict=True)
+    # A separator at the end of each line makes a column with neither heading nor cells.
+    by_title = {title: cells for title, heading, cells in headed if heading or any(map(text_in, cells))}
     sample = rows.data[:: len(rows.data) // 500 + 1]
     features = Features(
         name,
         [b""] * len(rows.data),
         placing.crs,
-        ({"Line": rows.lines} if any(rows.lines) else {}) | dict(zip(titles, columns, strict=True)),
+        ({"Line": rows.lines} if any(rows.lines) else {}) | by_title,
         [number for number, _ in rows.data],
         decimal_mark(without_unit(cell)[0] for _, cells in sample for cell in cells),
         faults,
