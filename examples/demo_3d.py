@@ -1,8 +1,9 @@
-"""From UBC models and drillhole tables to a grade volume, through qgis_process, on a synthetic deposit.
+"""From UBC models and drillhole tables to grades, a section and shells, through qgis_process, on a synthetic deposit.
 
 The truth is known everywhere, so the result and its rivals are then scored on the ground between the holes.
 """
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -20,10 +21,12 @@ from geoselect_qgis.engine.volumes.estimation.holdout import rival_guesses
 from geoselect_qgis.engine.volumes.estimation.objective import Scorer, Table
 from geoselect_qgis.engine.volumes.estimation.procedure import Procedure, SpectralSettings
 from geoselect_qgis.files.formats.spectral import read_feature_set
+from geoselect_qgis.files.vectors import read_features
 from geoselect_qgis.files.volumes.geotiff import read_volume
 from geoselect_qgis.workflows.synthetic import write_deposit
 
 CRS = "EPSG:32610"
+CUTOFF = 2.0
 
 
 def true_scores(deposit: Deposit, features: Path, prediction: Path) -> dict[str, float]:
@@ -41,6 +44,15 @@ def true_scores(deposit: Deposit, features: Path, prediction: Path) -> dict[str,
     return {name: r2_score(deposit.grade.ravel()[cells], values) for name, values in guesses.items()}
 
 
+def line_through(deposit: Deposit, shells: str, path: Path) -> Path:
+    """From west to east, through the place to drill in the best shell."""
+    northing = read_features(shells).columns["drill_y"][0]
+    ends = [[easting, northing] for easting in deposit.mesh.x[[0, -1]].tolist()]
+    crs = {"type": "name", "properties": {"name": CRS}}
+    path.write_text(json.dumps({"type": "LineString", "coordinates": ends, "crs": crs}), "utf-8")
+    return path
+
+
 def main(folder: Path) -> int:
     deposit = synthetic_deposit(DepositPlan(), seed=0)
     files = write_deposit(folder / "synthetic-deposit", deposit)
@@ -53,21 +65,33 @@ def main(folder: Path) -> int:
         for name in deposit.properties
     ]
     tables = {name.upper(): files[name] for name in ("collars", "surveys", "intervals")}
-    samples = run("desurveydrillholes", **tables, CRS=CRS, OUTPUT=folder / "samples.gpkg")["OUTPUT"]
+    samples = folder / "samples.gpkg"
+    run("desurveydrillholes", **tables, CRS=CRS, OUTPUT=samples, TRACES=folder / "traces.gpkg")
     features = folder / "features.gsfeatures"
     model = folder / "gold.gsmodel"
     grade = folder / "gold.tif"
     run("spectralfeatures", INPUTS=volumes, OUTPUT=features)
     outputs = {"MODEL": model, "SELECTION": folder / "gold.json", "REPORT": folder / "gold.html"}
     found = run("searchspectral", FEATURES=features, SAMPLES=samples, FIELD="Au_gpt", HOLE_FIELD="HoleID", **outputs)
-    run("predictvolume", FEATURES=features, MODEL=model, PREDICTION=grade, UNCERTAINTY=folder / "gold-uncertainty.tif")
+    error = folder / "gold-uncertainty.tif"
+    run("predictvolume", FEATURES=features, MODEL=model, PREDICTION=grade, UNCERTAINTY=error)
+    outputs = {"OUTPUT": folder / "shells.gpkg", "REPORT": folder / "shells.html"}
+    shells = run("extractshells", INPUT=grade, CUTOFF=CUTOFF, UNCERTAINTY=error, SAMPLES=samples, **outputs)
+    line = line_through(deposit, shells["OUTPUT"], folder / "line.geojson")
+    drawn = {"INPUTS": [grade, error, volumes[-1]], "LINE": line, "SAMPLES": samples, "FIELD": "Au_gpt"}
+    section = run("slicevolume", **drawn, CORRIDOR=80, REPORT=folder / "section.html")
     print(f"That took {time.perf_counter() - start:.0f} s, and selected: {found['SELECTED_FEATURES']}")
     truth = true_scores(deposit, features, grade)
     print(f"{'R²':36}{'on unseen holes':>16}{'between the holes':>20}")
     print(f"{'GeoSelect':36}{found['HOLDOUT_SCORE']:16.3f}{truth['delivered']:20.3f}")
     for name, words in RIVALS.items():
         print(f"{words.capitalize():36}{found[f'HOLDOUT_SCORE_{name.upper()}']:16.3f}{truth[name]:20.3f}")
-    print(f"Volume: {grade}\nReport: {found['REPORT']}")
+    true_tonnes = np.sum(deposit.grade >= CUTOFF) * DepositPlan.cell[0] ** 2 * DepositPlan.cell[1] * 2.7
+    print(
+        f"Above {CUTOFF} g/t: {shells['TONNES'] / 1e6:.0f} Mt as estimated, {shells['EXPECTED_TONNES'] / 1e6:.0f} Mt "
+        f"expected, and {true_tonnes / 1e6:.0f} Mt in truth."
+    )
+    print(f"Volume: {grade}\nReport: {found['REPORT']}\nSection: {section['REPORT']}\nShells: {shells['REPORT']}")
     needed = max(truth["nearest"], truth["kriging"], truth["all"], truth["forest"] - 0.02)
     return 0 if truth["delivered"] >= needed and abs(found["HOLDOUT_SCORE"] - truth["delivered"]) <= 0.15 else 1
 

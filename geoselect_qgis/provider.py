@@ -35,9 +35,12 @@ ALGORITHMS = (
     "setup.setup_environment:SetupEnvironment",
     "volumes.desurvey_drillholes:DesurveyDrillholes",
     "volumes.export_volume:ExportVolume",
+    "volumes.extract_shells:ExtractShells",
     "volumes.import_volume:ImportVolume",
+    "volumes.krige_samples:KrigeSamples",
     "volumes.predict_volume:PredictVolume",
     "volumes.search_spectral:SearchSpectral",
+    "volumes.slice_volume:SliceVolume",
     "volumes.spectral_features:SpectralFeatures",
 )
 

@@ -57,7 +57,7 @@ def test_targets_arrive_labelled_and_a_volume_with_its_levels(desktop):
 
 
 def test_a_rerun_in_the_background_replaces_a_layer_on_the_canvas(desktop):
-    assert desktop["rerun"] == [1000, 1000]
+    assert desktop["rerun"] == [1000]
 
 
 def test_the_cluster_is_set_in_processings_options(desktop):

@@ -44,3 +44,9 @@ def cells_at(flat: Ints, shape: tuple[int, ...]) -> Ints:
 def bounding_window(mask: Mask) -> Window:
     rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
     return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)
+
+
+def percentiles(scores: Floats, background: Floats) -> Floats:
+    """The share of the background that each score beats. A tie counts half."""
+    ordered = np.sort(background)
+    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (2 * len(ordered))

@@ -34,7 +34,7 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "core": Part("Maps and volumes", 130),
+    "core": Part("Maps and volumes", 150),
     "networks": Part("Convolutional networks", 200),
     "inversion": Part("Inversion, by SimPEG", 15),
     "geoh5": Part("geoh5 files", 10),
@@ -49,6 +49,7 @@ PACKAGES = (
     Package("charset_normalizer", "charset-normalizer", "core"),
     Package("torch", "torch", "networks"),
     Package("sklearn", "scikit-learn", "core"),
+    Package("skimage", "scikit-image", "core"),
     Package("pymoo", "pymoo", "core"),
     Package("pywt", "PyWavelets", "core"),
     Package("discretize", "discretize", "core"),

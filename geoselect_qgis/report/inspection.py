@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..engine.arrays import Floats, Ints
+from ..engine.arrays import Floats, Ints, percentiles
 from ..engine.maps.inspection import REPEATS, Inspected
-from ..engine.maps.metrics import percentiles
 from .numbers import readable
 from .page import Bars, Interval, Page, Thumbnail
 from .provenance import Provenance

@@ -12,8 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from ..engine.arrays import Floats, Mask
-from ..engine.maps.metrics import percentiles
+from ..engine.arrays import Floats, Mask, percentiles
 from ..files.rasters.geodesy import Geodesy
 from ..files.rasters.grid import Grid, spatial_reference
 from ..files.rasters.raster import Raster

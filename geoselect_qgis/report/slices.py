@@ -7,9 +7,11 @@ from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
+from ..engine.volumes.estimation.composites import Composites
 from ..engine.volumes.meshes import Volume, middles
 from .colours import CLASS_COLOURS
 from .figures import GREY, WIDTH, as_map, colour_bar, plain
+from .page import Page
 
 SECTION_REACH = 2  # cells either side, within which samples are drawn
 
@@ -25,11 +27,7 @@ def slices(
     mesh = volume.mesh
     level, row, column = through
     cuts = volume.values[level], volume.values[:, row], volume.values[:, :, column]
-    shown = np.concatenate([cut[~np.isnan(cut)] for cut in cuts])
-    scale: Any = (LogNorm if logarithmic else Normalize)(*np.quantile(shown if len(shown) else [1], [0.002, 0.998]))
-    if volume.classes:
-        colours = ListedColormap(CLASS_COLOURS[: len(volume.classes)])
-        scale = BoundaryNorm([*(code - 0.5 for code in volume.classes), max(volume.classes) + 0.5], colours.N)
+    look = colour_scale(np.concatenate([cut.ravel() for cut in cuts]), volume.classes, colours, logarithmic)
     tallness = np.clip(np.ptp(mesh.y) / np.ptp(mesh.x), 0.75, 1.4)
     figure = Figure(figsize=(WIDTH, 3.9 * tallness + 0.4), dpi=110, layout="constrained")
     axes = figure.subplot_mosaic([["plan", "east"], ["plan", "north"]])
@@ -40,20 +38,53 @@ def slices(
         ("north", mesh.y, mesh.z, (1, 2, 0), f"South to north at {at[0]:.0f}", SECTION_REACH * mesh.cell_size[1]),
     )
     for cut, (name, across, up, (first, second, normal), title, reach) in zip(cuts, views, strict=True):
-        image = axes[name].pcolormesh(across, up, cut, cmap=colours, norm=scale)
+        image = axes[name].pcolormesh(across, up, cut, **look)
         if samples is not None:
             near = samples[np.abs(samples[:, normal] - at[normal]) <= reach]
             if name == "plan":
                 axes[name].plot(samples[:, 0], samples[:, 1], ".", color="white", markersize=1.2)
-            marks = {"s": 16, "cmap": colours, "norm": scale, "edgecolors": "black", "linewidths": 0.5, "zorder": 3}
-            axes[name].scatter(near[:, first], near[:, second], c=near[:, 3], **marks)
+            marks = {"s": 16, "edgecolors": "black", "linewidths": 0.5, "zorder": 3}
+            axes[name].scatter(near[:, first], near[:, second], c=near[:, 3], **marks, **look)
         axes[name].set(xlim=(across.min(), across.max()), ylim=(up.min(), up.max()))
         stretch = 1 if name == "plan" else max(1, int(0.4 * np.ptp(across) / np.ptp(up)))
         as_map(axes[name], title + f", heights × {stretch}" * (stretch > 1))
         axes[name].set_aspect(stretch)
     axes["plan"].axhline(at[1], color=GREY, linewidth=0.8, linestyle="--")
     axes["plan"].axvline(at[0], color=GREY, linewidth=0.8, linestyle="--")
-    bar = colour_bar(figure, image, list(axes.values()), volume.name)
-    if volume.classes:
-        bar.set_ticks(list(volume.classes), labels=[plain(name) for name in volume.classes.values()])
+    keyed_bar(figure, image, list(axes.values()), volume.name, volume.classes)
     return figure
+
+
+def colour_scale(
+    values: Floats, classes: dict[int, str], colours: Any = "viridis", logarithmic: bool = False
+) -> dict[str, Any]:
+    """matplotlib's `cmap` and `norm`."""
+    if classes:
+        listed = ListedColormap([CLASS_COLOURS[index % len(CLASS_COLOURS)] for index in range(len(classes))])
+        return {"cmap": listed, "norm": BoundaryNorm([*(code - 0.5 for code in classes), max(classes) + 0.5], listed.N)}
+    shown = values[~np.isnan(values)]
+    limits = np.quantile(shown if len(shown) else [1], [0.002, 0.998])
+    return {"cmap": colours, "norm": (LogNorm if logarithmic else Normalize)(*limits)}
+
+
+def keyed_bar(figure: Figure, image: Any, axes: Any, title: str, classes: dict[int, str], **options: Any) -> None:
+    bar = colour_bar(figure, image, axes, title, **options)
+    if classes:
+        bar.set_ticks(list(classes), labels=[plain(name) for name in classes.values()])
+
+
+def add_plan_and_sections(page: Page, composites: Composites, prediction: Volume, uncertainty: Volume) -> None:
+    """Through the best hole, or for rock types the most central one."""
+    places, classes = composites.places, composites.classes
+    values = np.array(list(classes))[composites.targets.argmax(1)] if classes else composites.targets
+    merit = -np.linalg.norm(places - places.mean(0), axis=1) if classes else values[:, 0]
+    cells = prediction.mesh.cells_at(places)
+    best = max(0, cells[np.where(cells < 0, -np.inf, merit).argmax()])
+    through = tuple(map(int, np.unravel_index(best, prediction.mesh.shape)))
+    page.heading("Plan and sections")
+    page.figure(
+        slices(prediction, through, np.column_stack([places, values])),
+        "The prediction. Circles are the samples near each slice, in the same colours, and white dots trace the holes.",
+    )
+    doubt = "the chance that the rock type is another" if classes else "the expected error, as a standard deviation"
+    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {doubt}.")

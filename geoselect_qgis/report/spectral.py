@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
-from ..engine.search.verdict import BETTER
 from ..engine.volumes.estimation.composites import Composites
 from ..engine.volumes.estimation.findings import RIVALS
 from ..engine.volumes.estimation.holdout import SpectralResult
@@ -14,7 +13,7 @@ from ..engine.volumes.meshes import Volume
 from .figures import BLUE, GREY, ORANGE, colour_bar, label, panels, plain
 from .page import Interval, Page
 from .provenance import Provenance
-from .slices import slices
+from .slices import add_plan_and_sections
 
 
 def write_spectral_report(
@@ -27,7 +26,7 @@ def write_spectral_report(
 ) -> None:
     found = result.findings
     page = Page(f"{found.field} between the drillholes")
-    tone = "good" if found.settings.split == "holes" and found.rivals["kriging"].verdict == BETTER else "doubtful"
+    tone = "good" if found.settings.split == "holes" and found.geophysics_adds else "doubtful"
     chosen, blend, score = found.in_words()[:3]
     page.verdict(tone if found.skilful else "bad", [found.verdict(), score, chosen])
     page.heading("Against other methods")
@@ -44,21 +43,14 @@ def write_spectral_report(
         "Left: each composite as predicted while it was held out. Right: the subsets that the search scored, and the "
         "Pareto front of those that no smaller one beats. These errors chose the winner, so they flatter it.",
     )
-    page.heading("Plan and sections")
-    values = np.array(list(composites.classes))[composites.targets.argmax(1)] if found.classes else composites.targets
-    # Through the best hole, or for rock types the most central one.
-    merit = -np.linalg.norm(composites.places - composites.places.mean(0), axis=1) if found.classes else values[:, 0]
-    through = tuple(map(int, np.unravel_index(composites.cells[merit.argmax()], prediction.mesh.shape)))
-    page.figure(
-        slices(prediction, through, np.column_stack([composites.places, values])),
-        "The prediction. Circles are the samples near each slice, in the same colours, and white dots trace the holes.",
-    )
-    doubt = (
-        "the chance that the rock type is another" if found.classes else "the expected error, as a standard deviation"
-    )
-    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {doubt}.")
+    add_plan_and_sections(page, composites, prediction, uncertainty)
     page.heading("What was chosen")
     page.text(blend)
+    if residuals := result.model.residuals:
+        page.text(
+            f"The holes support {residuals.trust:.0%} of the blend's departure from the mean. What it leaves "
+            f"unexplained is kriged, with {residuals.kriging.variogram.in_words()}."
+        )
     _describe_features(page, result)
     page.write(path, provenance, {"Mesh": prediction.mesh.describe(), "Networks trained": f"{found.fits:,}"})
 

@@ -28,13 +28,16 @@ from .fuzzy import fuzzy_overlay
 from .geology import rasterize_geology
 from .inspection import inspect_evidence
 from .inversion import Setting, invert_dc_ip, invert_magnetics
+from .kriging import KrigingSettings, krige_samples
 from .label import label_occurrences
 from .potential_field import filter_potential_field
 from .predict import predict
 from .prospectivity import map_prospectivity
 from .samples import Gridding, grid_samples
 from .search import search
+from .sections import slice_volume
 from .settings import Assembly, Labelling, Searching, Training
+from .shells import extract_shells
 from .spectral_features import spectral_features, spectral_layers
 from .spectral_search import predict_volume, search_spectral
 from .structures import structure_layers

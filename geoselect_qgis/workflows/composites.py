@@ -1,11 +1,14 @@
 """A layer of drillhole samples as composites in a volume's cells."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..engine import InputError, Progress
-from ..engine.arrays import Floats, Mask
+from ..engine.arrays import Floats, Ints, Mask
 from ..engine.evidence.units import METRE
 from ..engine.volumes.estimation.composites import Composites, composite
+from ..engine.volumes.meshes import Mesh
 from ..engine.volumes.spectral.features import FeatureSet, rock_cells
 from ..files.tables.columns import Columns, require_known
 from ..files.tables.roles import Role
@@ -18,6 +21,28 @@ MOST_CODES = 12  # a field with more whole numbers than this is a grade
 TARGETS = ("automatic", "grade", "classes")
 
 
+@dataclass(frozen=True)
+class Samples:
+    """Those that have a place and a value."""
+
+    rows: Ints  # of their table
+    places: Floats  # rows of (x, y, z)
+    holes: Ints  # from 0
+    targets: Floats  # (sample, 1) grades, or (sample, class) indicators
+    lengths: Floats
+    classes: dict[int, str]
+
+    def composited(self, mesh: Mesh, progress: Progress, domains: Ints | None = None) -> Composites:
+        made = composite(mesh, self.places, self.holes, self.targets, self.lengths, self.classes, domains)
+        if twins := self.holes.max() - made.holes.max():
+            progress.info(f"{twins} holes run beside another, and are held out with it.")
+        drilled = self.holes.max() + 1
+        progress.info(
+            f"{len(self.rows):,} samples in {drilled} holes make {len(made.cells):,} composites, one to a cell."
+        )
+        return made
+
+
 def composites_of(
     columns: Columns, source: FeatureSet, field: str, hole_field: str, target: str, progress: Progress
 ) -> Composites:
@@ -25,40 +50,45 @@ def composites_of(
     require_known(samples.meanings, [samples])
     places = places_of(samples, source.crs, columns=columns)
     mesh = source.mesh
-    names = [name.casefold() for name in samples.names(hole_field or Desurveying().column(samples, "hole"))]
-    classes, values = _values(columns, field, target, progress)
-    columns.log(progress)
     cells = mesh.cells_at(places)
     inside = (cells >= 0) & rock_cells(source.values).ravel()[cells]
     if not inside.any():
-        placed = not np.isnan(places).any(1).all()
-        centre = ", ".join(f"{each:.0f}" for each in np.nanmedian(places, 0)) if placed else "nowhere"
-        raise InputError(
-            f"The samples of '{samples.name}' lie outside the volume: they are around {centre}, and it spans x "
-            f"{mesh.x[0]:.0f} to {mesh.x[-1]:.0f}, y {mesh.y[-1]:.0f} to {mesh.y[0]:.0f} and z {mesh.z[-1]:.0f} to "
-            f"{mesh.z[0]:.0f}."
-        )
+        raise outside_error(samples.name, places, mesh)
     if outside := np.sum(~inside):
         progress.warn(f"{outside:,} of {len(inside):,} samples lie outside the volume or in air, and are left out.")
-    kept = inside & ~np.isnan(values)
-    if unknown := np.sum(inside & ~kept):
+    return samples_of(columns, places, inside, field, hole_field, target, progress).composited(mesh, progress)
+
+
+def outside_error(name: str, places: Floats, mesh: Mesh) -> InputError:
+    placed = not np.isnan(places).any(1).all()
+    centre = ", ".join(f"{each:.0f}" for each in np.nanmedian(places, 0)) if placed else "nowhere"
+    return InputError(
+        f"The samples of '{name}' lie outside the volume: they are around {centre}, and it spans x {mesh.x[0]:.0f} to "
+        f"{mesh.x[-1]:.0f}, y {mesh.y[-1]:.0f} to {mesh.y[0]:.0f} and z {mesh.z[-1]:.0f} to {mesh.z[0]:.0f}."
+    )
+
+
+def samples_of(
+    columns: Columns, places: Floats, usable: Mask, field: str, hole_field: str, target: str, progress: Progress
+) -> Samples:
+    """`places` and `usable` have a row for each of the table's."""
+    table = columns.table
+    names = np.array([name.casefold() for name in table.names(hole_field or Desurveying().column(table, "hole"))])
+    classes, values = values_of(columns, field, target, progress)
+    columns.log(progress)
+    kept = usable & ~np.isnan(values)
+    if unknown := np.sum(usable & ~kept):
         progress.info(f"{unknown:,} samples have no '{field}', and are left out.")
-    if len(unnamed := np.flatnonzero(kept & (np.array(names) == ""))):
-        row = samples.row(unnamed[0])
-        raise InputError(f"'{samples.name}', {row}: the sample has no hole, so it cannot be held out.")
+    if len(unnamed := np.flatnonzero(kept & (names == ""))):
+        raise InputError(f"'{table.name}', {table.row(unnamed[0])}: the sample has no hole, so it cannot be held out.")
     if len(np.unique(values[kept])) < 2:
         raise InputError(f"The field '{field}' is constant or empty inside the volume, so there is nothing to learn.")
     classes, targets = _indicators(classes, values[kept], progress) if classes else ({}, values[kept, None])
-    holes = np.unique(np.array(names)[kept], return_inverse=True)[1]
-    made = composite(mesh, places[kept], holes, targets, _lengths(columns, kept), classes)
-    drilled = holes.max() + 1
-    if twins := holes.max() - made.holes.max():
-        progress.info(f"{twins} holes run beside another, and are held out with it.")
-    progress.info(f"{kept.sum():,} samples in {drilled} holes make {len(made.cells):,} composites, one to a cell.")
-    return made
+    holes = np.unique(names[kept], return_inverse=True)[1]
+    return Samples(np.flatnonzero(kept), places[kept], holes, targets, _lengths(columns, kept), classes)
 
 
-def _values(columns: Columns, field: str, target: str, progress: Progress) -> tuple[dict[int, str], Floats]:
+def values_of(columns: Columns, field: str, target: str, progress: Progress) -> tuple[dict[int, str], Floats]:
     if target not in TARGETS:
         raise InputError(f"There is no kind of target '{target}', only {', '.join(TARGETS)}.")
     if target == "grade" or (target == "automatic" and _may_be_a_grade(columns, field)):

@@ -1,8 +1,7 @@
 """Collar, survey and interval tables as points in three dimensions."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,16 +9,14 @@ import numpy as np
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
 from ..engine.evidence.assays import Negatives
-from ..engine.evidence.readings import NO_RESULT, is_number
-from ..engine.evidence.units import METRE, without_unit
-from ..engine.volumes.desurvey import directions, offsets_at
+from ..engine.volumes.desurvey import directions, offsets_at, paths_along
 from ..files.tables.columns import Columns, require_known
 from ..files.tables.depths import Depths
 from ..files.tables.features import Features
 from ..files.tables.headings import DRILLHOLE, Placing, bare_heading, column_like
-from ..files.tables.roles import MEASURED, Role
-from ..files.vectors import FeaturesLike, as_features, places_of, point_z
+from ..files.vectors import FeaturesLike, as_features, line_z, places_of, point_z
 from ..files.volumes.geotiff import flat_crs
+from .intervals import Intervals, Pieces, listed, rows_by_hole
 
 NO_POSITION = (-99, -999, -999.9, -999.99, 9999, 99999, 999999)
 SURVEY_KEYS = ("hole", "dip")  # the two columns by which each table's header is found
@@ -86,6 +83,9 @@ def desurvey_drillholes(
     intervals: FeaturesLike,
     settings: Desurveying = Desurveying(),
     progress: Progress = SILENT,
+    *,
+    logs: Sequence[FeaturesLike] = (),
+    as_lines: bool = False,
 ) -> Features:
     """Place each drillhole interval in three dimensions, by minimum curvature.
 
@@ -103,6 +103,10 @@ def desurvey_drillholes(
         The headings, the CRS, the sign of dip and the unit of depth.
     progress : Progress
         Takes the log and the share done, and can cancel.
+    logs : sequence of path or Features
+        Further interval tables, such as lithology. The intervals are cut wherever one changes, and take its columns.
+    as_lines : bool
+        Give each interval as a line with Z.
 
     Returns
     -------
@@ -117,76 +121,63 @@ def desurvey_drillholes(
     >>> list(samples.columns)
     ['HoleID', 'From', 'To', 'Au_gpt', 'Rock']
     """
+    return desurveyed(collars, surveys, [intervals, *logs], settings, as_lines, progress)[as_lines]
+
+
+def desurveyed(
+    collars: FeaturesLike,
+    surveys: FeaturesLike | None,
+    intervals: Sequence[FeaturesLike],
+    settings: Desurveying,
+    with_lines: bool,
+    progress: Progress,
+) -> list[Features]:
+    """The merged intervals as points and then, if wanted, as lines."""
     stage = progress.stages(read=2, place=5, columns=3)
     collar_table = as_features(collars, settings.placing(), progress.still)
-    table = as_features(intervals, settings.placing(*INTERVAL_KEYS), progress.still)
+    tables = [as_features(each, settings.placing(*INTERVAL_KEYS), progress.still) for each in intervals]
     survey_tables = [] if surveys is None else [as_features(surveys, settings.placing(*SURVEY_KEYS), progress.still)]
-    require_known(table.meanings, [table, collar_table, *survey_tables])
-    of_collars, of_intervals, *of_surveys = (
-        Columns(each, settings.negatives) for each in (collar_table, table, *survey_tables)
-    )
+    table = tables[0]
+    require_known(table.meanings, [*tables, collar_table, *survey_tables])
+    of_collars, *of_surveys = (Columns(each, settings.negatives) for each in (collar_table, *survey_tables))
+    of_intervals = [Columns(each, settings.negatives) for each in tables]
     crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
     tops = _collars(of_collars, crs, settings, progress)
     depths_in = {each: [settings.column(each.table, "depth")] for each in of_surveys}
-    depths_in[of_intervals] = depth_columns = [settings.column(table, end) for end in ("from", "to")]
+    depths_in |= {each: [settings.column(each.table, end) for end in ("from", "to")] for each in of_intervals}
     in_map_units = Depths(collar_table, crs, depths_in, settings.depth_unit, settings.depth_scale)
     stations = _stations([*of_surveys, of_collars], in_map_units, settings, progress)
-    hole_column = settings.column(table, "hole")
-    names = table.names(hole_column)
-    spans = np.column_stack(in_map_units(of_intervals, *depth_columns))
-    filled = (np.array(names) != "") | ~np.isnan(spans).all(1)
-    if len(wrong := np.flatnonzero(filled & ~((spans[:, 0] >= 0) & (spans[:, 1] >= spans[:, 0])))):
-        where = f"'{table.name}', {table.row(wrong[0])}, hole '{names[wrong[0]]}'"
-        raise InputError(f"{where}: FROM and TO must be depths, FROM the lesser.")
-    places = np.full((len(names), 3), np.nan)
-    holes = _rows_by_hole(names)
-    problems = defaultdict[str, list[str]](list)
-    for (key, rows), _ in stage["place"].each(holes.items()):
-        name = names[rows[0]] or "(unnamed)"
-        if not filled[rows].any():
-            continue
-        if key not in tops:
-            problems["These holes have no collar, and are left out"].append(name)
-            continue
-        if key not in stations:
-            problems["These holes have no survey, and are taken to be vertical"].append(name)
-        own = spans[rows][np.lexsort(spans[rows].T[::-1])]
-        if len(overlaps := np.flatnonzero(own[1:, 0] < np.maximum.accumulate(own[:-1, 1]) - 1e-4)):
-            depth = own[overlaps[0] + 1, 0]
-            problems["These holes have overlapping intervals, all kept"].append(f"{name} at {depth:g}")
-        depths, dips, azimuths = stations.get(key, np.array([[0.0, 90.0, 0.0]])).T
-        places[rows] = tops[key] + offsets_at(spans[rows].mean(1), depths, directions(dips, azimuths))
-    kept = np.flatnonzero(~np.isnan(places[:, 0]))
-    if not len(kept):
-        example = f", such as '{names[0]}'," if names else ""
-        raise InputError(f"No hole of '{table.name}'{example} has a collar in '{collar_table.name}'.")
-    if survey_tables and not holes.keys() & stations.keys():
+    main, *logs = (
+        Intervals.read(each, settings.column(each.table, "hole"), depths_in[each], in_map_units)
+        for each in of_intervals
+    )
+    for each in (main, *logs):
+        if not each.holes.keys() & tops.keys():
+            example = f", such as '{each.names[0]}'," if each.names else ""
+            raise InputError(f"No hole of '{each.columns.table.name}'{example} has a collar in '{collar_table.name}'.")
+    if survey_tables and not main.holes.keys() & stations.keys():
         raise InputError(f"'{survey_tables[0].name}' has no depth, dip and azimuth for any hole of '{table.name}'.")
-    for problem, named in problems.items():
-        progress.warn(f"{problem}: {_listed(named)}.")
-    spelling = {row: names[rows[0]] for rows in holes.values() for row in rows}
-    columns: dict[str, Sequence[object]] = {}
-    for name, _ in stage["columns"].each(table.columns):
-        if name == hole_column:
-            cells: Sequence[object] = [spelling[row] for row in range(len(names))]
-        else:
-            cells = _cells(of_intervals, name, name in depth_columns, progress)
-        columns[name] = [cells[row] for row in kept.tolist()]
-    of_intervals.log(progress)
-    left_out = f", and left out {len(names) - len(kept):,}" if len(kept) < len(names) else ""
-    progress.info(f"Placed {len(kept):,} intervals in {len(holes.keys() & tops.keys())} holes{left_out}.")
-    return Features(table.name, [point_z(*place) for place in places[kept].tolist()], crs, columns)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:200]) + (f" and {len(names) - 200} more" if len(names) > 200 else "")
-
-
-def _rows_by_hole(names: Iterable[str]) -> dict[str, list[int]]:
-    rows = defaultdict[str, list[int]](list)
-    for row, name in enumerate(names):
-        rows[name.casefold()].append(row)
-    return rows
+    pieces = Pieces.of(main, logs, tops.keys(), progress)
+    places = np.empty((len(pieces.names), 3))
+    lines = [b""] * len(places)
+    holes = rows_by_hole(pieces.names)
+    for (key, rows), _ in stage["place"].each(holes.items()):
+        depths, dips, azimuths = stations.get(key, np.array([[0.0, 90.0, 0.0]])).T
+        headings = directions(dips, azimuths)
+        places[rows] = tops[key] + offsets_at(pieces.spans[rows].mean(1), depths, headings)
+        for row, path in zip(
+            rows, paths_along(pieces.spans[rows], depths, headings) if with_lines else (), strict=False
+        ):
+            lines[row] = line_z(tops[key] + path)
+    if vertical := [pieces.names[rows[0]] for key, rows in holes.items() if key not in stations]:
+        progress.warn(f"These holes have no survey, and are taken to be vertical: {listed(vertical)}.")
+    columns = pieces.columns(stage["columns"])
+    unplaced = len(main.names) - len(set(pieces.rows[:, 0].tolist()) - {-1})
+    progress.info(
+        f"Placed {len(places):,} intervals in {len(holes)} holes{f', and left out {unplaced:,}' * bool(unplaced)}."
+    )
+    points = [point_z(*place) for place in places.tolist()]
+    return [Features(table.name, shapes, crs, columns) for shapes in [points, lines][: 1 + with_lines]]
 
 
 def _collars(columns: Columns, crs: str, settings: Desurveying, progress: Progress) -> dict[str, Floats]:
@@ -202,7 +193,7 @@ def _collars(columns: Columns, crs: str, settings: Desurveying, progress: Progre
         progress.warn(f"'{table.name}': {len(unplaced)} collars, such as {table.row(unplaced[0])}, lack X, Y or Z.")
     names = table.names(settings.column(table, "hole"))
     tops = {}
-    for key, rows in _rows_by_hole(names).items():
+    for key, rows in rows_by_hole(names).items():
         known = places[rows][~np.isnan(places[rows]).any(1)]
         if len(known) and key:
             if np.ptp(known, axis=0).max() > 0.5:
@@ -238,9 +229,9 @@ def _stations(
             )
         rows = np.column_stack([depths, dips * _down_sign(table, dip, dips, settings, progress), azimuths])
         if not of_collars and len(blank := np.flatnonzero(np.isnan(rows).any(1))):
-            holes = _listed(list(dict.fromkeys(names[row] for row in blank)))
+            holes = listed(list(dict.fromkeys(names[row] for row in blank)))
             progress.warn(f"Survey stations without a depth, dip or azimuth are left out, in: {holes}.")
-        for key, own in _rows_by_hole(names).items():
+        for key, own in rows_by_hole(names).items():
             known = np.unique(rows[own][~np.isnan(rows[own]).any(1)], axis=0)
             if len(twice := np.flatnonzero(np.diff(known[:, 0]) == 0)):
                 depth = known[twice[0], 0]
@@ -263,31 +254,7 @@ def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying
     sign = -1 if negative >= positive else 1
     if negative and positive:
         names = table.names(settings.column(table, "hole"))
-        rising = _listed(list(dict.fromkeys(names[row] for row in np.flatnonzero(dips * sign < 0))))
+        rising = listed(list(dict.fromkeys(names[row] for row in np.flatnonzero(dips * sign < 0))))
         progress.warn(f"'{table.name}' has dips of both signs, so these holes are taken to go up: {rising}.")
     progress.info(f"In '{table.name}', a {'negative' if sign < 0 else 'positive'} dip is down.")
     return sign
-
-
-def _cells(columns: Columns, name: str, is_depth: bool, progress: Progress) -> Sequence[object]:
-    """Assays as numbers. Names, codes and any other column that has words in it stay text."""
-    table = columns.table
-    role = columns.role(name)
-    if is_depth:
-        unit = columns.length_unit(name) or METRE
-        return _plain(Columns(table).lengths(name, unit.size, unit.size))
-    texts = table.names(name)
-    words = [text for text in set(texts) if not (is_number(without_unit(text)[0]) or NO_RESULT.fullmatch(text))]
-    if role is Role.CONCENTRATION:
-        words = [word for word in words if re.search(r"\d", word)]  # any other is a laboratory's word for no result
-    if role in (*MEASURED, Role.COORDINATE):
-        if not words:
-            return _plain(columns.measurements(name).values)
-        row = min(map(texts.index, words[:20]))
-        where = f"'{table.name}', {table.row(row)}, field '{name}'"
-        progress.warn(f"{where}: '{texts[row]}' is not a number. That column is kept as text.")
-    return [text or None for text in texts]
-
-
-def _plain(values: Floats) -> list[float | None]:
-    return [None if value != value else value for value in values.tolist()]

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..engine import Progress
-from ..engine.arrays import Floats, Mask, Window
+from ..engine.arrays import Floats, Mask, Window, percentiles
 from ..engine.evidence.layers import group_members
-from ..engine.maps.metrics import percentiles
 from ..files.rasters.sampling import even_sample
 from ..files.rasters.stack import Stack
 from ..report.sheets import GroupAtTarget, LayerAtTarget

@@ -1,7 +1,8 @@
 """Volumes from and to other programs' files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..engine import SILENT, InputError, Progress
 from ..engine.evidence.assays import Negatives
 from ..engine.volumes.air import above_ground, marked_air
-from ..engine.volumes.meshes import OHM_METRES, SIEMENS, Volume
+from ..engine.volumes.meshes import OHM_METRES, SIEMENS, Volume, shared_mesh
 from ..files.rasters.grid import same_crs
 from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
@@ -166,7 +167,26 @@ def _in_the_unit_of(suffix: str, volume: Volume, progress: Progress) -> Volume:
     return replace(volume, values=1 / volume.values)
 
 
-def export_volume(source: RasterLike, output: FilePath, progress: Progress = SILENT) -> Path | None:
+def _for_one_file(volumes: list[Volume], progress: Progress) -> list[Volume]:
+    """On the first one's mesh, and each with a name of its own."""
+    require_same_crs(volumes)
+    mesh = volumes[0].mesh
+    taken = {"x", "y", "z", "dx", "dy", "dz"} if len(volumes) > 1 else set()
+    ready = []
+    for volume in volumes:
+        if not mesh.matches(volume.mesh):
+            shared_mesh([volumes[0], volume])  # refuses one that lies elsewhere
+            progress.warn(f"'{volume.name}' is resampled onto the mesh of '{volumes[0].name}'.")
+        names = chain([volume.name], (f"{volume.name}_{number}" for number in count(2)))
+        name = next(each for each in names if each.casefold() not in taken)
+        taken.add(name.casefold())
+        ready.append(replace(volume.onto(mesh), name=name))
+    return ready
+
+
+def export_volume(
+    source: RasterLike, output: FilePath, progress: Progress = SILENT, *, others: Sequence[RasterLike] = ()
+) -> Path | None:
     """Write a volume for another program.
 
     geoh5 and tables keep the names of rock types. UBC and VTK keep only their codes.
@@ -179,6 +199,8 @@ def export_volume(source: RasterLike, output: FilePath, progress: Progress = SIL
         Its suffix chooses the format: .mod or the like for UBC, .geoh5, .csv, .xyz, .vtk or .vtr.
     progress : Progress
         Takes the log and the share done, and can cancel.
+    others : sequence of raster
+        Further volumes for the same file, each under its own name, on the mesh of `source`. UBC holds only one.
 
     Returns
     -------
@@ -199,17 +221,22 @@ def export_volume(source: RasterLike, output: FilePath, progress: Progress = SIL
     volume = read_volume(source)
     stage["read"].update(1)
     if suffix in WRITERS:
-        with staged(output, inputs=[source]) as (path,):
-            WRITERS[suffix](path, volume)
+        volumes = _for_one_file([volume, *map(read_volume, others)], progress)
+        with staged(output, inputs=[source, *others]) as (path,):
+            WRITERS[suffix](path, *volumes)
         return None
+    if others:
+        raise InputError("A UBC file holds one volume, so export several as .geoh5, .csv or .vtr.")
     model = output.with_suffix(".mod") if suffix == ".msh" else output
     mesh = output.with_suffix(".msh")
     with staged(model, mesh, inputs=[source]) as (model_path, mesh_path):
         air = write_ubc(model_path, mesh_path, _in_the_unit_of(suffix, volume, progress))
         # Models often share one mesh file, and another mesh in its place would spoil the others.
-        others = [each for each in map(mesh.with_suffix, UBC_SUFFIXES[:-1]) if each != model and each.exists()]
-        if others and mesh.exists() and mesh.read_bytes() != mesh_path.read_bytes():
-            raise InputError(f"'{mesh.name}' is the mesh of '{others[0].name}', so choose another name for this model.")
+        sharing = [each for each in map(mesh.with_suffix, UBC_SUFFIXES[:-1]) if each != model and each.exists()]
+        if sharing and mesh.exists() and mesh.read_bytes() != mesh_path.read_bytes():
+            raise InputError(
+                f"'{mesh.name}' is the mesh of '{sharing[0].name}', so choose another name for this model."
+            )
     progress.info(f"Wrote the model '{model.name}', with {air:g} for air, and its mesh '{mesh.name}'.")
     if volume.classes:
         progress.info("UBC keeps codes alone: " + ", ".join(f"{code} {name}" for code, name in volume.classes.items()))

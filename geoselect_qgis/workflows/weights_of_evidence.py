@@ -9,14 +9,13 @@ import numpy as np
 from scipy import special
 
 from ..engine import SILENT, InputError, Progress
-from ..engine.arrays import Floats
+from ..engine.arrays import Floats, percentiles
 from ..engine.classical.weights import LEAST_STUDENTISED, Independence, Weights, WeightsModel
 from ..engine.decisions.success_rate import Standing
 from ..engine.evidence.layers import Layer, group_members
 from ..engine.maps.judge import AucJudge
 from ..engine.maps.labelling.labels import Labels, Sites
 from ..engine.maps.leaks import leaks
-from ..engine.maps.metrics import percentiles
 from ..engine.search.estimates import Estimate
 from ..files.formats.labels import scale_of
 from ..files.formats.scores import HOLDOUT_ITEM, TrainedOn

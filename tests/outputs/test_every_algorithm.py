@@ -41,6 +41,8 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
     spectral = drilled.given | {"FIELD": "Au_gpt", "POPULATION": 4, "GENERATIONS": 1, "RECIPE": 1}
     grades = run("searchspectral", **spectral, MODEL=folder / "au.gsmodel")["MODEL"]
     tables = {name.upper(): Path(drilled.features).with_name(f"{name}.csv") for name in ("collars", "intervals")}
+    drawn = layer("LineString", ["LINESTRING (455000 5739800, 455600 5739600)"], crs="EPSG:32610")
+    section = processing.run("native:savefeatures", {"INPUT": drawn, "OUTPUT": str(folder / "line.gpkg")})["OUTPUT"]
     labelled = {"STACK": chain.stack, "LABELS": chain.labels, "RECIPE": 2, "MEMBERS": 2}
     mapped = {"PROSPECTIVITY": chain.maps["PROSPECTIVITY"], "OCCURRENCES": region.deposits}
     maps, one = {"PROSPECTIVITY": "p.tif", "UNCERTAINTY": "u.tif"}, {"OUTPUT": "o.tif"}
@@ -71,7 +73,13 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
         ),
         "predict": ({"STACK": chain.stack, "MODEL": chain.model}, maps),
         "trainmodel": (labelled, {"MODEL": "m.gsmodel"}),
-        "desurveydrillholes": (tables | {"CRS": "EPSG:32610"}, {"OUTPUT": "holes.gpkg"}),
+        "desurveydrillholes": (tables | {"CRS": "EPSG:32610"}, {"OUTPUT": "holes.gpkg", "TRACES": "t.shp"}),
+        "krigesamples": (
+            {"SAMPLES": drilled.given["SAMPLES"], "FIELD": "Au_gpt", "CELL_SIZE": 60},
+            {"PREDICTION": "g.tif", "UNCERTAINTY": "u.tif"},
+        ),
+        "slicevolume": ({"INPUTS": drilled.volumes[:1], "LINE": section}, one | {"REPORT": "r.html"}),
+        "extractshells": ({"INPUT": drilled.volumes[0], "CUTOFF": 0.035}, {"OUTPUT": "s.gpkg", "OBJ": "s.obj"}),
         "exportvolume": ({"INPUT": drilled.volumes[0]}, {"OUTPUT": "v.mod"}),
         "importvolume": ({"MODEL": Path(drilled.features).with_name("susceptibility.mod"), "CRS": "EPSG:32610"}, one),
         "predictvolume": (

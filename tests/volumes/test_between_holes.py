@@ -1,15 +1,20 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from qgis.core import QgsProcessingException, QgsRasterLayer
+from scipy import ndimage
+from scipy.spatial import KDTree
 from sklearn.metrics import balanced_accuracy_score, r2_score
 from support import Log, Read, layer, raster
 
+from geoselect_qgis.engine import Progress
 from geoselect_qgis.engine.synthetic.deposits import ROCKS
+from geoselect_qgis.engine.volumes.estimation.prediction import predict_cells
 from geoselect_qgis.engine.volumes.meshes import Mesh, Volume, middles
-from geoselect_qgis.files.formats.spectral import read_feature_set
+from geoselect_qgis.files.formats.spectral import read_feature_set, read_volume_model
 from geoselect_qgis.files.volumes.geotiff import write_volume
 
 
@@ -41,6 +46,35 @@ def test_grades_hold_between_the_holes_and_their_uncertainty_is_their_error(run,
     assert 0.85 < np.mean(np.abs(grade - truth)[rock] < 2 * spread[rock]) < 0.995
     assert json.loads(Path(gold["SELECTION"]).read_text("utf-8"))["holdout_score"] == gold["HOLDOUT_SCORE"]
     assert "geoselect:searchspectral" in Path(gold["REPORT"]).read_text("utf-8")
+
+
+def test_a_grade_that_the_volumes_half_explain_honours_the_holes(run, drilled, tmp_path):
+    deposit = drilled.deposit
+    unseen = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=deposit.mesh.shape), 3).ravel()
+    truth = deposit.grade.ravel() + np.nanstd(deposit.grade) * (4 + unseen / unseen.std())
+    cells = deposit.mesh.cells_at(deposit.places)
+    given = drilled.given | {"SAMPLES": samples(deposit.places, deposit.holes, truth[cells]), "FIELD": "value"}
+    model = run("searchspectral", **given, MODEL=tmp_path / "m.gsmodel")["MODEL"]
+    grade, spread = (each.ravel() for each in predicted(run, drilled, model, tmp_path))
+    assert r2_score(truth[cells], grade[cells]) > 0.95
+    far = KDTree(deposit.places).query(deposit.mesh.centres(np.arange(len(grade))))[0] > 80
+    assert np.nanmean(spread[far]) > 2 * spread[cells].mean()
+
+
+def test_holes_are_not_applied_to_other_ground_with_the_same_coordinates(drilled, gold):
+    model, source, events = read_volume_model(gold["MODEL"]), read_feature_set(drilled.features), []
+    elsewhere = replace(source, values=source.values[..., ::-1, ::-1])
+    spread = predict_cells(model, elsewhere, False, Progress(lambda event: not events.append(event)))[1].ravel()
+    assert any("holes are not used" in str(event) for event in events)
+    assert np.nanmean(spread[source.mesh.cells_at(drilled.deposit.places)]) > 0.8 * np.nanmean(spread)
+
+
+def test_uncertainty_grows_where_the_properties_are_unlike_any_drilled(gold):
+    residuals = read_volume_model(gold["MODEL"]).residuals
+    drilled = residuals.drilled.properties
+    properties = np.array([drilled[0], drilled.max(0) + 3 * drilled.std(0)])
+    familiar, strange = residuals(None, properties, np.ones((2, 1)), np.zeros((2, 1)))[1]
+    assert strange > 2 * familiar
 
 
 def test_rock_types_keep_their_names_and_have_probabilities(run, drilled, tmp_path):

@@ -2,6 +2,7 @@
 
 import codecs
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os.path import isfile
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 
 OR_LAYER = "or_layer"  # marks a file parameter to which a script may also give a layer
+OR_NUMBER = "or_number"  # marks a text parameter that takes a number or a raster
 PLAIN_TYPES = frozenset({str, float, int, bool})
 
 
@@ -102,15 +104,23 @@ def gather_layers(
         value = parameters.get(name)
         if is_blank(value):
             continue
+        # One at a time, because QGIS silently drops a layer that it cannot open from a list.
+        items = value if isinstance(value, list) else [value]
         if definition.type() == "source":
             gathered[name] = _vector(algorithm, name, value, context)
-        elif definition.type() in ("raster", "multilayer"):
-            # One at a time, because QGIS silently drops a layer that it cannot open from a list.
-            items = value if isinstance(value, list) else [value]
+        elif definition.metadata().get(OR_NUMBER) and _is_figure(value):
+            continue
+        elif definition.type() == "multilayer" and definition.layerType() == Qgis.ProcessingSourceType.Vector:
+            gathered[name] = [_vector(algorithm, name, item, context) for item in items]
+        elif definition.type() in ("raster", "multilayer") or definition.metadata().get(OR_NUMBER):
             gathered[name] = [fields for item in items for fields in _rasters(algorithm, name, item, context)]
         elif definition.type() == "layer" or definition.metadata().get(OR_LAYER):
             gathered[name] = _any_layer(algorithm, name, value, context)
     return gathered
+
+
+def _is_figure(value: object) -> bool:
+    return bool(re.fullmatch(r"\s*-?\d+([.,]\d*)?\s*", str(value)))
 
 
 class Source(NamedTuple):

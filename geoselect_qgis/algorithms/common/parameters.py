@@ -155,6 +155,12 @@ def hidden(parameter: Any) -> Parameter:
     return parameter
 
 
+def on_request(output: Any) -> Parameter:
+    """An optional output that the dialog skips unless it is given a file."""
+    output.setCreateByDefault(False)
+    return output
+
+
 def raster_output(title: str, name: str = "OUTPUT", optional: bool = False, by_default: bool = False) -> Parameter:
     return QgsProcessingParameterRasterDestination(name, title, None, optional, by_default or not optional)
 

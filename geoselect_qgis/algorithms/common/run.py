@@ -95,6 +95,10 @@ class Run:
     def table(self, name: str, placing: "Placing") -> "workflows.Features":
         return self.layers[self._required(name)].read(replace(placing, meanings=self.meanings()), self.progress)
 
+    def tables(self, name: str, placing: "Placing") -> "list[workflows.Features]":
+        placing = replace(placing, meanings=self.meanings())
+        return [each.read(placing, self.progress) for each in self.layers.get(name, [])]
+
     def any_layer(self, name: str) -> "str | workflows.Features | workflows.RasterSource":
         """A raster, features, or the path of a file that is neither to QGIS."""
         found = self.layers[self._required(name)]

@@ -19,11 +19,12 @@ class ExportVolume(GeoSelectAlgorithm):
     def declare(self) -> list[Parameter]:
         return [
             parameters.input_raster("INPUT", "Volume", "From 'Import volume', an inversion or a prediction."),
+            parameters.input_rasters("OTHERS", "Further volumes", "For the same file, each under its own name.", True),
             parameters.file_output("OUTPUT", "Exported volume", FORMATS),
             QgsProcessingOutputFile("MESH", "UBC mesh"),
         ]
 
     def execute(self, run: Run) -> Results:
         output = run.output_file("OUTPUT")
-        mesh = workflows.export_volume(run.raster("INPUT"), output, run.progress)
+        mesh = workflows.export_volume(run.raster("INPUT"), output, run.progress, others=run.rasters("OTHERS"))
         return {"OUTPUT": output} | ({"MESH": str(mesh)} if mesh else {})

@@ -1,9 +1,8 @@
-from qgis.core import QgsProcessingOutputNumber, QgsProcessingOutputString, QgsProcessingParameterField
+from qgis.core import QgsProcessingOutputNumber, QgsProcessingOutputString
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, execution, parameters, workflows
-from . import spectral
+from . import samples, spectral
 
-TARGETS = {"automatic": "Tell from the field", "grade": "A grade", "classes": "Rock types"}
 SPLITS = {"holes": "Whole holes", "random": "The paper's random 70/10/20 (flatters the score)"}
 RECIPES = {"default": "Default", "paper": "The paper's"}
 RIVALS = {
@@ -23,7 +22,8 @@ class SearchSpectral(GeoSelectAlgorithm):
     reads_tables = True
     help_paragraphs = (
         "Learns a grade or rock type from drillhole samples, with the few features that help. A genetic search trades "
-        "error against the number of features, around a small network.",
+        "error against the number of features, around a small network. What that leaves unexplained is kriged, so that "
+        "the estimate honours the holes.",
         "The score to believe is that on unseen holes: R² for a grade, or balanced accuracy for rock types. Each fifth "
         "of the holes is hidden in turn, the whole search is repeated without it, and the result is scored there. "
         "Kriging, the nearest sample, a forest and a network on all features are scored on the same holes. A run that "
@@ -34,11 +34,7 @@ class SearchSpectral(GeoSelectAlgorithm):
         paper = "The paper's uses spectral features alone, with its genetic operators and no blend."
         return [
             spectral.features_file(),
-            parameters.table("SAMPLES", "Samples", "From 'Desurvey drillholes', or a table with X, Y and Z."),
-            QgsProcessingParameterField("FIELD", "Grade or rock type", parentLayerParameterName="SAMPLES"),
-            parameters.fields("HOLE_FIELD", "Hole", "SAMPLES", "By default, a usual name such as BHID."),
-            parameters.choice("TARGET", "The field holds", TARGETS, "Text, or a few whole numbers, is rock types."),
-            parameters.negatives(),
+            *samples.what_to_estimate(),
             parameters.choice("SPLIT", "Hold out", SPLITS, "Neighbouring samples in a hole give each other away."),
             parameters.choice("RECIPE", "Recipe", RECIPES, paper),
             parameters.whole_number("POPULATION", "Population", 20, 4, 1000, "Subsets in each generation."),
@@ -48,10 +44,7 @@ class SearchSpectral(GeoSelectAlgorithm):
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
             parameters.report(),
-            QgsProcessingOutputNumber("HOLDOUT_SCORE", "Score on unseen holes"),
-            QgsProcessingOutputNumber("HOLDOUT_SCORE_LOW", "Lower end of its 95 % interval"),
-            QgsProcessingOutputNumber("HOLDOUT_SCORE_HIGH", "Upper end of its 95 % interval"),
-            *(QgsProcessingOutputNumber(f"HOLDOUT_SCORE_{name}", f"{title}'s score") for name, title in RIVALS.items()),
+            *samples.score_outputs(RIVALS),
             QgsProcessingOutputString("SELECTED_FEATURES", "Selected features"),
             QgsProcessingOutputNumber("FITS", "Networks trained"),
         ]
@@ -72,7 +65,7 @@ class SearchSpectral(GeoSelectAlgorithm):
             files["MODEL"],
             selection=files.get("SELECTION"),
             report=files.get("REPORT"),
-            target=run.choice("TARGET", TARGETS),
+            target=run.choice("TARGET", samples.TARGETS),
             negatives=run.negatives(),
             settings=settings,
             journal=execution.journal(run),
@@ -83,10 +76,7 @@ class SearchSpectral(GeoSelectAlgorithm):
         )
         return {
             **files,
-            "HOLDOUT_SCORE": found.score.value,
-            "HOLDOUT_SCORE_LOW": found.score.low,
-            "HOLDOUT_SCORE_HIGH": found.score.high,
-            **{f"HOLDOUT_SCORE_{name.upper()}": rival.score.value for name, rival in found.rivals.items()},
+            **samples.scores(found),
             "SELECTED_FEATURES": "; ".join(found.features),
             "FITS": found.fits,
         }

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, percentiles
 from ..errors import InputError
 from ..evidence.readings import UnreadableError, parse_readings
-from ..maps.metrics import percentiles
 
 # Each shape, and how many numbers it takes.
 SHAPES = {"high": (0,), "low": (0,), "linear": (2,), "large": (1, 2), "small": (1, 2), "near": (2,), "times": (1,)}

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Floats, Ints, Mask
-from ..maps.metrics import percentiles
+from ..arrays import Floats, Ints, Mask, percentiles
 from ..progress import Progress
 
 TOUCHING = np.ones((3, 3), bool)

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..arrays import Floats, Ints, Mask, generator
+from ..arrays import Floats, Ints, Mask, generator, percentiles
 from ..decisions.success_rate import Standing
 from ..search.verdict import Comparison
 from .judge import AucJudge
 from .labelling.labels import Labels, Sites
-from .metrics import percentiles
 
 SEARCHED_CELLS = 50_000
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Mask, percentiles
 from ..evidence.layers import Layer
 from ..search.estimates import Estimate, effective_count
 from .judge import AucJudge, linked_camps
 from .labelling.labels import Sites
-from .metrics import percentiles
 
 REPEATS = 0.9  # a rank correlation
 LEAST_SHARED = 30  # cells, for a correlation to mean anything

@@ -9,12 +9,11 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree, distance
 
-from ..arrays import Floats, Ints, Mask, generator
+from ..arrays import Floats, Ints, Mask, generator, percentiles
 from ..evidence.distances import distances_to
 from ..progress import Progress
 from .labelling.labels import UNLABELLED, Labels
 from .labelling.sampling import Sampler
-from .metrics import percentiles
 
 SAMPLE = 1500  # cells near the deposits, and as many anywhere
 NEAR = 6  # cells

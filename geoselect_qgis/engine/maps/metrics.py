@@ -4,13 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
-
-
-def percentiles(scores: Floats, background: Floats) -> Floats:
-    """The share of the background that each score beats. A tie counts half."""
-    ordered = np.sort(background)
-    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (2 * len(ordered))
+from ..arrays import Floats, percentiles
 
 
 def auc(scores: Floats, background: Floats, weights: Floats | None = None) -> float:

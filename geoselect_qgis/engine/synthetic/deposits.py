@@ -22,6 +22,7 @@ class DepositPlan:
     contact: float = 1.0  # how much of the grade follows the rocks' contacts, which only edges show
     noise: float = 0.15  # of an assay, as a share of the grades' spread
     related: bool = True  # otherwise the grade is a smooth field of its own
+    hidden: float = 0.0  # the share of the grade's variance that no property shows
     body: float = 150.0  # metres: the size of its rock bodies
 
 
@@ -72,6 +73,9 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
     contacts = np.hypot(*np.gradient(ndimage.gaussian_filter(felsic, (0, 1.5, 1.5)), axis=(1, 2)))
     grade = 0.05 + 2.5 * felsic * sulphide**2 + plan.contact * 1.6 * sulphide * contacts / np.quantile(contacts, 0.95)
     grade = grade * np.exp(0.15 * smooth(0.25 * plan.body)) if plan.related else np.exp(0.6 * smooth(0.5 * plan.body))
+    if plan.hidden:
+        unseen = np.exp(0.5 * smooth(0.6 * plan.body))
+        grade = np.sqrt(1 - plan.hidden) * grade + np.sqrt(plan.hidden) * unseen * grade.std() / unseen.std()
     for volume in (*properties.values(), grade, rock):
         volume[middles(mesh.z)[:, None, None] > ground] = np.nan
     return Deposit(mesh, ground, properties, grade, rock, *_drilled(mesh, ground, grade, plan, rng))

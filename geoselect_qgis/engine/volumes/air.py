@@ -4,9 +4,9 @@ import numpy as np
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import KDTree, QhullError
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Ints, Mask
 from ..evidence.dummies import DUMMY
-from .meshes import Mesh, middles
+from .meshes import Mesh, Volume, middles
 
 ALWAYS_AIR = (-9999, -99999, -999999)
 # Markers, each only if no other value is under the second number.
@@ -49,3 +49,19 @@ def ground_at(topography: Floats, places: Floats) -> Floats:
 def above_ground(mesh: Mesh, topography: Floats) -> Mask:
     """By each cell's centre."""
     return middles(mesh.z)[:, None, None] > ground_at(topography, mesh.columns()).reshape(mesh.shape[1:])
+
+
+def ground_of(volume: Volume) -> Floats:
+    """Rows of (x, y, z): the ground that the volume records, or else the top of its rock."""
+    if volume.ground is not None:
+        return volume.ground
+    rock = ~np.isnan(volume.values)
+    return np.column_stack([volume.mesh.columns(), volume.mesh.z[rock.argmax(0)].ravel()])[rock.any(0).ravel()]
+
+
+def ground_through_holes(places: Floats, holes: Ints) -> Floats:
+    """Each hole's highest sample, unless another's stands over 45° above it, as it does where sampling began deep."""
+    order = np.lexsort((places[:, 2], holes))
+    tops = places[order[np.r_[np.diff(holes[order]) != 0, True]]]
+    apart, near = KDTree(tops[:, :2]).query(tops[:, :2], range(1, min(len(tops), 24) + 1))
+    return tops[(tops[near, 2] - tops[:, 2:] <= apart + 1e-6).all(1)]

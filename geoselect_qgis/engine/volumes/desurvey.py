@@ -4,6 +4,8 @@ import numpy as np
 
 from ..arrays import Floats
 
+LONGEST_CHORD = 10.0  # map units
+
 
 def directions(dips: Floats, azimuths: Floats) -> Floats:
     """Unit rows of (east, north, up), from degrees below the horizontal and clockwise from north."""
@@ -25,6 +27,14 @@ def offsets_at(depths: Floats, stations: Floats, headings: Floats) -> Floats:
     arc = np.searchsorted(stations, wanted, "right") - 1
     places = starts[arc] + _along_arcs(headings[arc], headings[arc + 1], lengths[arc], wanted - stations[arc])
     return places[1:] - places[0]
+
+
+def paths_along(spans: Floats, stations: Floats, headings: Floats) -> list[Floats]:
+    """Offsets from the collar along each row of (from, to). A long one has corners enough to follow the hole's "
+    "bends."""
+    counts = np.ceil(np.diff(spans)[:, 0] / LONGEST_CHORD).clip(1, 100).astype(int) + 1
+    depths = np.concatenate([np.linspace(top, end, count) for (top, end), count in zip(spans, counts, strict=True)])
+    return np.split(offsets_at(depths, stations, headings), counts.cumsum()[:-1])
 
 
 def _along_arcs(first: Floats, second: Floats, lengths: Floats, travelled: Floats) -> Floats:

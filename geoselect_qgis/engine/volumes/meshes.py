@@ -135,6 +135,7 @@ class Volume:
     crs: str = ""  # WKT, or empty for a local grid
     classes: dict[int, str] = field(default_factory=dict)  # the name of each code, if the values are codes
     unit: str = ""  # where it is known, and matters: OHM_METRES or SIEMENS
+    ground: Floats | None = None  # rows of (x, y, z), where empty cells may be unestimated rock as well as air
 
     def onto(self, mesh: Mesh) -> "Volume":
         """Interpolated onto finer cells and averaged onto coarser ones, with no air mixed in. Codes are copied."""

@@ -10,7 +10,7 @@ from typing import Any
 from ... import __version__
 from ...engine.errors import InputError
 
-FORMAT_VERSIONS = {"labels": 1, "selection": 2, "model": 2, "features": 1, "volume-model": 1, "volume-selection": 1}
+FORMAT_VERSIONS = {"labels": 1, "selection": 2, "model": 2, "features": 1, "volume-model": 2, "volume-selection": 1}
 MADE_BY = {"model": "Train model", "volume-model": "Search spectral features", "selection": "Map prospectivity"}
 SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 

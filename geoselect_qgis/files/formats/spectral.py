@@ -10,6 +10,10 @@ from ...engine.volumes.estimation.ensemble import Ensemble, Part
 from ...engine.volumes.estimation.findings import Findings
 from ...engine.volumes.estimation.learners import LEARNERS
 from ...engine.volumes.estimation.prediction import ErrorCurve, VolumeModel
+from ...engine.volumes.estimation.residuals import Drilled, Residuals
+from ...engine.volumes.kriging.calibration import ErrorScale
+from ...engine.volumes.kriging.local import Kriging
+from ...engine.volumes.kriging.variogram import Variogram
 from ...engine.volumes.meshes import Mesh
 from ...engine.volumes.spectral.features import FeatureSet, PropertyScaling, Transform
 from ...engine.volumes.spectral.wavelets import Wavelets
@@ -55,7 +59,13 @@ def read_feature_set(path: FilePath) -> FeatureSet:
 
 def write_volume_model(path: FilePath, model: VolumeModel) -> None:
     document, arrays = _packed(model.transform)
-    arrays |= {"error_grades": model.errors.grades, "error_variances": model.errors.variances}
+    arrays |= {f"error_{name}": values for name, values in asdict(model.errors).items()}
+    if residuals := model.residuals:
+        variogram = asdict(residuals.kriging.variogram)
+        drilled = residuals.drilled
+        arrays |= {"stretch": variogram.pop("stretch"), "observed": residuals.observed, "drilled": drilled.properties}
+        arrays |= {"places": residuals.kriging.places, "residuals": residuals.kriging.values}
+        document["residuals"] = {"trust": residuals.trust, "familiar": drilled.familiar, "variogram": variogram}
     parts = []
     for index, (part, share) in enumerate(zip(model.ensemble.parts, model.ensemble.shares.tolist(), strict=True)):
         parts.append({"kind": part.learner.name, "share": share, "columns": part.columns})
@@ -75,10 +85,29 @@ def read_volume_model(path: FilePath) -> VolumeModel:
         parts = [_part(archive, index, len(transform.features()), len(classes) or 1) for index in range(len(shares))]
         ensemble = Ensemble(tuple(parts), shares)
         grades = archive.array("error_grades", -1)
-        errors = ErrorCurve(grades, archive.array("error_variances", len(grades)))
+        residuals = _residuals(archive, len(transform.scaling.names), len(classes) or 1)
+        kind, name = (ErrorScale, "error_factors") if residuals else (ErrorCurve, "error_variances")
+        errors = kind(grades, archive.array(name, len(grades)))
         height, width = map(float, document["cell_size"])
         field = str(document["field"])
-        return VolumeModel(field, classes, transform, (height, width), ensemble, errors, document["seed"])
+        return VolumeModel(field, classes, transform, (height, width), ensemble, errors, document["seed"], residuals)
+
+
+def _residuals(archive: Archive, properties: int, targets: int) -> Residuals | None:
+    """None for the paper's recipe, and in version 1."""
+    entry = archive.document.get("residuals")
+    if entry is None:
+        return None
+    sizes = {name: float(value) for name, value in dict(entry["variogram"]).items()}
+    places = archive.array("places", -1, 3)
+    if not (len(places) and all(0 < size < np.inf for size in sizes.values())):
+        raise ValueError("residuals")
+    variogram = Variogram(**sizes, stretch=archive.array("stretch", 3, 3))
+    kriging = Kriging(variogram, places, archive.array("residuals", len(places), targets), 0)
+    drilled = Drilled(
+        np.arange(properties), archive.array("drilled", len(places), properties), float(entry["familiar"])
+    )
+    return Residuals(float(entry["trust"]), archive.array("observed", len(places), targets), kriging, drilled)
 
 
 def _part(archive: Archive, index: int, candidates: int, targets: int) -> Part:

@@ -28,6 +28,11 @@ def point_z(x: float, y: float, z: float) -> bytes:
     return POINT_Z[0] + struct.pack("<ddd", x, y, z)
 
 
+def line_z(corners: Floats) -> bytes:
+    """WKB, from rows of (x, y, z)."""
+    return struct.pack("<BII", 1, 1002, len(corners)) + corners.astype("<f8").tobytes()
+
+
 def places_of(
     features: Features, crs: str = "", z_field: str = "", needs_z: bool = True, columns: Columns | None = None
 ) -> Floats:

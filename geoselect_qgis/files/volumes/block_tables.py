@@ -3,6 +3,7 @@
 import csv
 import math
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -66,15 +67,16 @@ def _cell(value: float, classes: dict[Any, str]) -> str:
     return inert(classes[value]) if value in classes else f"{value:.9g}"
 
 
-def write_block_table(path: Path, volume: Volume) -> None:
+def write_block_table(path: Path, *volumes: Volume) -> None:
     """Air has a row too, with no value, so that the mesh comes back whole."""
-    mesh = volume.mesh
+    mesh = volumes[0].mesh
+    names = [inert(volume.name) for volume in volumes] if len(volumes) > 1 else ["value"]
     columns = mesh.columns().round(6).tolist()
     height, width = np.round(mesh.cell_size, 6).tolist()
     with reported_as(f"'{path.name}' cannot be written"), path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["X", "Y", "Z", "DX", "DY", "DZ", "value"])
-        for top, bottom, level in zip(mesh.z.tolist(), mesh.z[1:].tolist(), volume.values, strict=False):
+        writer.writerow(["X", "Y", "Z", "DX", "DY", "DZ", *names])
+        for level, (top, bottom) in enumerate(pairwise(mesh.z.tolist())):
             rest = (round((top + bottom) / 2, 7), width, height, round(top - bottom, 7))
-            cells = [_cell(value, volume.classes) for value in level.ravel().tolist()]
-            writer.writerows((*place, *rest, cell) for place, cell in zip(columns, cells, strict=True))
+            cells = [[_cell(value, each.classes) for value in each.values[level].ravel().tolist()] for each in volumes]
+            writer.writerows((*place, *rest, *values) for place, *values in zip(columns, *cells, strict=True))

@@ -82,21 +82,25 @@ def _octree(name: str, model: Any, values: Floats) -> Volume:
 
 
 @portable("geoh5py")
-def write_geoh5(path: Path, volume: Volume) -> None:
+def write_geoh5(path: Path, *volumes: Volume) -> None:
     from geoh5py import Workspace
     from geoh5py.objects import BlockModel
 
-    mesh = volume.mesh
-    values = volume.values[:, ::-1].transpose(1, 2, 0).ravel()
-    data: dict[str, Any] = {"association": "CELL", "values": values.astype(float)}
-    if volume.classes:
-        data |= {"type": "referenced", "values": np.nan_to_num(values).astype(np.int32), "value_map": volume.classes}
+    mesh = volumes[0].mesh
     with reported_as(f"'{path.name}' cannot be written"), Workspace.create(path) as workspace:
         BlockModel.create(
             workspace,
-            name=volume.name,
+            name=volumes[0].name,
             origin=[mesh.x[0], mesh.y[-1], mesh.z[0]],
             u_cell_delimiters=mesh.x - mesh.x[0],
             v_cell_delimiters=mesh.y[::-1] - mesh.y[-1],
             z_cell_delimiters=mesh.z - mesh.z[0],
-        ).add_data({volume.name: data})
+        ).add_data({volume.name: _cell_data(volume) for volume in volumes})
+
+
+def _cell_data(volume: Volume) -> dict[str, Any]:
+    values = volume.values[:, ::-1].transpose(1, 2, 0).ravel()
+    data: dict[str, Any] = {"association": "CELL", "values": values.astype(float)}
+    if volume.classes:
+        data |= {"type": "referenced", "values": np.nan_to_num(values).astype(np.int32), "value_map": volume.classes}
+    return data

@@ -67,7 +67,12 @@ def read_volume(source: RasterLike) -> Volume:
     y = (north + height * np.arange(rows + 1))[::order]
     mesh = Mesh(np.r_[bounds[:, 0], bounds[-1, 1]], y, west + width * np.arange(columns + 1))
     crs = flat_crs(raster.grid.crs, raster.name)
-    return Volume(raster.name, mesh, values[:, ::order], crs, class_names(raster), raster.metadata.get("UNIT", ""))
+    unit = raster.metadata.get("UNIT", "")
+    with reading("volume", raster.name):
+        ground = np.array(json.loads(raster.metadata.get("GROUND", "[]")), float).reshape(-1, 3)
+    return Volume(
+        raster.name, mesh, values[:, ::order], crs, class_names(raster), unit, ground if len(ground) else None
+    )
 
 
 def write_volume(path: Path, volume: Volume) -> None:
@@ -76,6 +81,7 @@ def write_volume(path: Path, volume: Volume) -> None:
     layers = [Layer(f"{top:g} to {bottom:g}", "") for top, bottom in bounds]
     metadata = {"CLASSES": json.dumps(volume.classes)} if volume.classes else {}
     metadata |= {"UNIT": volume.unit} if volume.unit else {}
+    metadata |= {} if volume.ground is None else {"GROUND": json.dumps(volume.ground.round(2).tolist())}
     with RasterWriter(path, grid, layers, metadata=metadata) as writer:
         for index, (top, bottom) in enumerate(bounds):
             writer.dataset.GetRasterBand(index + 1).SetMetadata({"Z_TOP": repr(top), "Z_BOTTOM": repr(bottom)})

@@ -12,34 +12,38 @@ from ...engine import reported_as
 from ...engine.volumes.meshes import Volume, to_cell_order
 
 
-def write_vtk(path: Path, volume: Volume) -> None:
-    axes = {"X": volume.mesh.x, "Y": volume.mesh.y[::-1], "Z": volume.mesh.z[::-1]}
+def write_vtk(path: Path, *volumes: Volume) -> None:
+    mesh = volumes[0].mesh
+    axes = {"X": mesh.x, "Y": mesh.y[::-1], "Z": mesh.z[::-1]}
     encode = _xml if path.suffix.lower() == ".vtr" else _legacy
     with reported_as(f"'{path.name}' cannot be written"):
-        path.write_bytes(encode(volume.name, axes, to_cell_order(volume.values)))
+        path.write_bytes(encode(axes, {volume.name: to_cell_order(volume.values) for volume in volumes}))
 
 
-def _xml(name: str, axes: dict[str, np.ndarray], values: np.ndarray) -> bytes:
+def _xml(axes: dict[str, np.ndarray], properties: dict[str, np.ndarray]) -> bytes:
     def array(title: str, numbers: np.ndarray, size: int) -> str:
         raw = numbers.astype(f"<f{size}").tobytes()
         text = base64.b64encode(struct.pack("<I", len(raw)) + raw).decode()
         return f'<DataArray type="Float{8 * size}" Name="{html.escape(title)}" format="binary">{text}</DataArray>\n'
 
     extent = " ".join(f"0 {len(edges) - 1}" for edges in axes.values())
+    cell_data = "".join(array(name, values, 4) for name, values in properties.items())
     return (
         '<?xml version="1.0"?>\n<VTKFile type="RectilinearGrid" version="0.1" byte_order="LittleEndian">\n'
         f'<RectilinearGrid WholeExtent="{extent}">\n<Piece Extent="{extent}">\n'
-        f'<CellData Scalars="{html.escape(name)}">\n{array(name, values, 4)}</CellData>\n'
+        f'<CellData Scalars="{html.escape(next(iter(properties)))}">\n{cell_data}</CellData>\n'
         f"<Coordinates>\n{''.join(array(axis, edges, 8) for axis, edges in axes.items())}</Coordinates>\n"
         "</Piece>\n</RectilinearGrid>\n</VTKFile>\n"
     ).encode()
 
 
-def _legacy(name: str, axes: dict[str, np.ndarray], values: np.ndarray) -> bytes:
+def _legacy(axes: dict[str, np.ndarray], properties: dict[str, np.ndarray]) -> bytes:
     sizes = " ".join(str(len(edges)) for edges in axes.values())
-    word = re.sub(r"\W", "_", name)
     parts = [f"# vtk DataFile Version 3.0\nGeoSelect\nBINARY\nDATASET RECTILINEAR_GRID\nDIMENSIONS {sizes}".encode()]
     for axis, edges in axes.items():
         parts += [f"{axis}_COORDINATES {len(edges)} double".encode(), edges.astype(">f8").tobytes()]
-    heading = f"CELL_DATA {len(values)}\nSCALARS {word} float 1\nLOOKUP_TABLE default"
-    return b"\n".join([*parts, heading.encode(), values.astype(">f4").tobytes(), b""])
+    parts.append(f"CELL_DATA {len(next(iter(properties.values())))}".encode())
+    for name, values in properties.items():
+        word = re.sub(r"\W", "_", name)
+        parts += [f"SCALARS {word} float 1\nLOOKUP_TABLE default".encode(), values.astype(">f4").tobytes()]
+    return b"\n".join([*parts, b""])

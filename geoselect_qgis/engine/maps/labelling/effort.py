@@ -6,8 +6,7 @@ import numpy as np
 from scipy import ndimage, special
 from scipy.spatial import KDTree
 
-from ...arrays import Floats, Mask
-from ..metrics import percentiles
+from ...arrays import Floats, Mask, percentiles
 from .labels import Sites
 
 BINS = 50

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Floats, Ints, Mask, cells_at, generator
-from ..metrics import auc, percentiles, reward
+from ...arrays import Floats, Ints, Mask, cells_at, generator, percentiles
+from ..metrics import auc, reward
 from .labels import NEGATIVE, POSITIVE, Folds, Labels, Sites
 
 CELLS = {"background": 900, "positives": 200, "negatives": 100}  # drawn from each fold

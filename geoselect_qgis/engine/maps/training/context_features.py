@@ -8,9 +8,8 @@ from dataclasses import dataclass, fields
 import numpy as np
 from scipy import special
 
-from ...arrays import Floats, Mask
+from ...arrays import Floats, Mask, percentiles
 from ...evidence.classes import is_indicator
-from ..metrics import percentiles
 from ..tiles import Tile
 from .blurs import Blurs
 from .fits import Arrays, shaped

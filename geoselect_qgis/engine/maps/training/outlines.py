@@ -3,10 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
-from ...arrays import Floats, Ints, Mask
+from ...arrays import Floats, Ints, Mask, percentiles
 from ...search.estimates import clustered_error, effective_count
 from ..labelling.sampling import Sampler, camps
-from ..metrics import percentiles
 from ..patches import REACH
 
 GROUND_CELLS = 20_000

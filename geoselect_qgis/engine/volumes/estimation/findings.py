@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 
 from ...search.estimates import Estimate
-from ...search.verdict import UNDECIDED, WORSE, Comparison
+from ...search.verdict import BETTER, WORSE, Comparison
 from .procedure import SpectralSettings
+
+# A sure but tiny gain is no reason to drill.
+LEAST_SKILL = 0.1  # of the way from a guess to a perfect score
+LEAST_GAIN = 0.05  # in the score, over kriging
 
 RIVALS = {
     "all": "a network on all features",
@@ -12,6 +16,15 @@ RIVALS = {
     "kriging": "kriging",
     "forest": "a random forest on the properties",
 }
+
+
+def is_skilful(score: Estimate, chance: float) -> bool:
+    return score.low > chance and score.value - chance >= LEAST_SKILL * (1 - chance)
+
+
+def lack_of_skill(score: Estimate, chance: float) -> str:
+    relation = "is hardly better than" if score.low > chance else "cannot be told from"
+    return f"On unseen holes this model {relation} a guess, so do not act on it."
 
 
 @dataclass(frozen=True)
@@ -45,7 +58,12 @@ class Findings:
 
     @property
     def skilful(self) -> bool:
-        return self.score.low > self.chance
+        return is_skilful(self.score, self.chance)
+
+    @property
+    def geophysics_adds(self) -> bool:
+        kriging = self.rivals["kriging"]
+        return self.skilful and kriging.verdict == BETTER and kriging.lead.value >= LEAST_GAIN
 
     def verdict(self) -> str:
         if self.settings.split != "holes":
@@ -54,12 +72,12 @@ class Findings:
                 "says little about the ground between holes."
             )
         if not self.skilful:
-            return "On unseen holes this model cannot be told from a guess, so do not act on it."
+            return lack_of_skill(self.score, self.chance)
         better = [RIVALS[name] for name in ("kriging", "nearest") if self.rivals[name].verdict == WORSE]
         if better:
             return f"The model has skill on unseen holes, but {better[0]} does better, with no geophysics."
-        if self.rivals["kriging"].verdict == UNDECIDED:
-            return "The model has skill on unseen holes, and is not distinguishable from kriging."
+        if not self.geophysics_adds:
+            return "The model has skill on unseen holes, but the geophysics adds little or nothing to kriging."
         return "The model has skill on unseen holes, and the geophysics adds to what kriging gives."
 
     def in_words(self) -> list[str]:

@@ -13,6 +13,7 @@ from ...execution.workers import Cluster
 from ...progress import Progress
 from ...search.holdout import nested_holdout
 from ...search.strategy import Choice, pareto_front
+from ..kriging.calibration import ErrorScale
 from ..spectral.features import FeatureSet
 from .composites import Composites
 from .findings import RIVALS, Findings, FrontPoint
@@ -24,6 +25,7 @@ from .objective import Scorer, Table
 from .prediction import ErrorCurve, VolumeModel
 from .procedure import Learnt, Procedure, SpectralSettings
 from .recipes import RECIPES
+from .residuals import learn_residuals
 
 RIVAL_MEMBERS = 3
 LEARNING_SHARE = 0.85  # of a fold's time; the rivals take the rest
@@ -90,7 +92,11 @@ def search_features(
     def predict(fold: int, learnt: Learnt, part: Progress) -> tuple[Choice, dict[str, Floats]]:
         unseen = table.features[outer[fold].test]
         mean, variance = learnt.ensemble(unseen[:, learnt.ensemble.columns])
-        rivals = rival_guesses(without(fold), composites, unseen, composites.places[outer[fold].test], part)
+        places = composites.places[outer[fold].test]
+        if residuals := learn_residuals(without(fold), learnt, composites, part.still):
+            mean, claimed = residuals(places, unseen[:, residuals.drilled.columns], mean, variance)
+            variance = claimed[:, None]
+        rivals = rival_guesses(without(fold), composites, unseen, places, part)
         return learnt.choice, {"delivered": mean, "variance": variance, **rivals}
 
     def names(choice: Choice) -> tuple[str, ...]:
@@ -104,6 +110,7 @@ def search_features(
         table.gpu.report(progress)
         timed = announcing_time_left(stage["search"])
         final, folds = nested_holdout(range(len(outer)), learn, predict, splitter.by_hole, LEARNING_SHARE, timed)
+        residuals = learn_residuals(without(None if splitter.by_hole else 0), final, composites, timed.part(1, 1))
         table.gpu.report(progress)
 
     choices, held_out = zip(*folds, strict=True)
@@ -130,7 +137,9 @@ def search_features(
         resumed_scores=resumed,
         front=tuple(FrontPoint(names(choice), means[choice]) for choice in pareto_front(means, len)),
     )
-    curve = ErrorCurve.learn(delivered[:, 0], guesses["variance"][:, 0], composites.targets[tested, 0])
-    model = VolumeModel(field, composites.classes, source.transform, source.mesh.cell_size, final.ensemble, curve, seed)
+    hidden = delivered[:, 0], guesses["variance"][:, 0], composites.targets[tested, 0]
+    errors = ErrorScale.learn(*hidden) if residuals else ErrorCurve.learn(*hidden)
+    cell_size = source.mesh.cell_size
+    model = VolumeModel(field, composites.classes, source.transform, cell_size, final.ensemble, errors, seed, residuals)
     tried = np.array([(len(choice), score) for choice, score in means.items()])
     return SpectralResult(model, findings, tested, delivered, tried, str(journal.folder) if journal else "")

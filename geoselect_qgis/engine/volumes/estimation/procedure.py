@@ -54,6 +54,7 @@ class Learnt:
     ensemble: Ensemble
     shares: dict[str, float]
     trials: Trials  # each score is one less the error's share of the variance
+    guesses: Floats | None = None  # (checked composite, target), each made without its hole, if residuals are kriged
 
 
 @dataclass
@@ -72,13 +73,13 @@ class Procedure:
         return self.scorer.table
 
     @cached_property
-    def _splits(self) -> list[Split]:
+    def splits(self) -> list[Split]:
         """For the choices after the search. Fresh folds and weights undo some of the luck that made its winners."""
         return self.splitter.inner(self.rows, ("check", self.fold))
 
     @cached_property
-    def _checked(self) -> Ints:
-        return np.concatenate([split.test for split in self._splits])
+    def checked(self) -> Ints:
+        return np.concatenate([split.test for split in self.splits])
 
     def of_kind(self, kind: str) -> Choice:
         return tuple(index for index, feature in enumerate(self.features) if feature.kind == kind)
@@ -89,8 +90,8 @@ class Procedure:
 
     def promising(self, plain: Tuned) -> Choice:
         """The other features, by how well each follows what the properties leave unexplained."""
-        residuals = self.table.targets[self._checked] - plain.guesses
-        features = self.table.features[self._checked]
+        residuals = self.table.targets[self.checked] - plain.guesses
+        features = self.table.features[self.checked]
         standard = (features - features.mean(0)) / features.std(0).clip(min=1e-9)
         likeness = np.square(standard.T @ residuals).sum(1)
         return tuple(index for index in np.argsort(-likeness, kind="stable").tolist() if index not in plain.choice)
@@ -136,8 +137,11 @@ class Procedure:
                 to_match = min(without, to_match, key=lambda each: each.mean())
         return picked
 
-    def blend(self, chosen: Tuned, plain: Tuned, progress: Progress) -> tuple[Ensemble, dict[str, float]]:
-        """Every learner on both sets of features, in the shares that the holes vote for, and those shares by name."""
+    def blend(self, chosen: Tuned, plain: Tuned, progress: Progress) -> tuple[Ensemble, dict[str, float], Floats]:
+        """Every learner on both sets of features, in the shares that the holes vote for.
+
+        Also those shares by name, and the blend's guesses at the checked composites.
+        """
         stage = progress.stages(drafts=5, fits=7)
         guesses = [chosen.guesses, plain.guesses]
         makers = [partial(self.networks, each.choice, each.decay) for each in (chosen, plain)]
@@ -151,7 +155,8 @@ class Procedure:
             shares[::2] = 0
         parts = tuple(makers[index]() for index, _ in stage["fits"].each(np.flatnonzero(shares)))
         names = [f"{name} on the {features}" for name in LEARNERS for features in ("chosen features", "properties")]
-        return Ensemble(parts, shares[shares > 0]), dict(zip(names, shares.tolist(), strict=True))
+        by_name = dict(zip(names, shares.tolist(), strict=True))
+        return Ensemble(parts, shares[shares > 0]), by_name, np.tensordot(shares, guesses, 1)
 
     def networks(self, choice: Choice, decay: float, members: int = MEMBERS) -> Part:
         """Each member lacks a different eighth of the holes, so that they differ where few holes have a say."""
@@ -172,24 +177,24 @@ class Procedure:
         return generator(self.table.seed, self.fold, *purpose)
 
     def _guesses(self, choice: Choice, decay: float, members: int = 1) -> Floats:
-        self.scorer.fits += members * len(self._splits)
-        return self.table.guesses(FitPlan(("check", self.fold), choice, decay, Training.steps), self._splits, members)
+        self.scorer.fits += members * len(self.splits)
+        return self.table.guesses(FitPlan(("check", self.fold), choice, decay, Training.steps), self.splits, members)
 
     def _draft_guesses(self, learner: type[Learner], choice: Choice) -> Floats:
         rng = self._random(f"{learner.name} check", choice)
-        return self.table.cross_validated(learner, choice, self._splits, Training(draft=True), rng)
+        return self.table.cross_validated(learner, choice, self.splits, Training(draft=True), rng)
 
     def _losses(self, guesses: Floats) -> Floats:
-        return np.square(guesses - self.table.targets[self._checked]).sum(-1)
+        return np.square(guesses - self.table.targets[self.checked]).sum(-1)
 
     def _as_good(self, losses: Floats, rival: Floats) -> bool:
         excess = losses - rival
-        return bool(excess.mean() <= clustered_error(excess, np.ones(len(excess)), self.splitter.units[self._checked]))
+        return bool(excess.mean() <= clustered_error(excess, np.ones(len(excess)), self.splitter.units[self.checked]))
 
     def _vote(self, guesses: Floats) -> Floats:
         """From (part, checked composite, target) to each part's share."""
         counts = product(range(QUARTERS + 1), repeat=len(guesses))
         mixes = np.array([mix for mix in counts if sum(mix) == QUARTERS]) / QUARTERS
         merits = [-self._losses(np.tensordot(mix, guesses, 1)) for mix in mixes]
-        units = self.splitter.units[self._checked]
+        units = self.splitter.units[self.checked]
         return voted_shares(mixes, merits, np.ones(len(units)), units, self._random("blend"))

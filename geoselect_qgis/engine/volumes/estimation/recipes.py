@@ -24,8 +24,8 @@ class DefaultRecipe:
         trials = procedure.search(strategy, space, everything, Training(plain.decay, SEARCH_STEPS), stage["search"])
         choice = procedure.pick(pareto_front(trials.means(), len), plain, stage["pick"])
         chosen = procedure.tuned(choice, stage["tune"])
-        ensemble, shares = procedure.blend(chosen, plain, stage["blend"])
-        return Learnt(choice, ensemble, shares, trials)
+        ensemble, shares, guesses = procedure.blend(chosen, plain, stage["blend"])
+        return Learnt(choice, ensemble, shares, trials, guesses)
 
 
 class PaperRecipe:

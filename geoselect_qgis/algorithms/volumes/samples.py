@@ -1,0 +1,42 @@
+"""What the algorithms that take drillhole samples share."""
+
+from typing import Any
+
+from qgis.core import QgsProcessingOutputNumber, QgsProcessingParameterField
+
+from ..common import Parameter, Results, parameters
+
+TARGETS = {"automatic": "Tell from the field", "grade": "A grade", "classes": "Rock types"}
+
+
+def table(optional: bool = False) -> Parameter:
+    return parameters.table("SAMPLES", "Samples", "From 'Desurvey drillholes', or a table with X, Y and Z.", optional)
+
+
+def what_to_estimate() -> list[Parameter]:
+    return [
+        table(),
+        QgsProcessingParameterField("FIELD", "Grade or rock type", parentLayerParameterName="SAMPLES"),
+        parameters.fields("HOLE_FIELD", "Hole", "SAMPLES", "By default, a usual name such as BHID."),
+        parameters.choice("TARGET", "The field holds", TARGETS, "Text, or a few whole numbers, is rock types."),
+        parameters.negatives(),
+    ]
+
+
+def score_outputs(rivals: dict[str, str]) -> list[Parameter]:
+    return [
+        QgsProcessingOutputNumber("HOLDOUT_SCORE", "Score on unseen holes"),
+        QgsProcessingOutputNumber("HOLDOUT_SCORE_LOW", "Lower end of its 95 % interval"),
+        QgsProcessingOutputNumber("HOLDOUT_SCORE_HIGH", "Upper end of its 95 % interval"),
+        *(QgsProcessingOutputNumber(f"HOLDOUT_SCORE_{name}", f"{title}'s score") for name, title in rivals.items()),
+    ]
+
+
+def scores(found: Any) -> Results:
+    """From findings that have a `score` and `rivals`."""
+    return {
+        "HOLDOUT_SCORE": found.score.value,
+        "HOLDOUT_SCORE_LOW": found.score.low,
+        "HOLDOUT_SCORE_HIGH": found.score.high,
+        **{f"HOLDOUT_SCORE_{name.upper()}": rival.score.value for name, rival in found.rivals.items()},
+    }

@@ -1,0 +1,101 @@
+"""Styles for lines and surfaces with Z: the same colours on the map, in the elevation profile and in the 3D view."""
+
+from functools import partial
+from importlib.util import find_spec
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from qgis.core import Qgis, QgsExpression, QgsFillSymbol, QgsLineSymbol, QgsRuleBasedRenderer, QgsVectorLayer
+from qgis.PyQt.QtGui import QColor
+
+from ...report.colours import CLASS_COLOURS, rock_colours
+from ...report.numbers import readable
+from ..common.styling import Styler
+
+if TYPE_CHECKING:
+    from ...files.tables.features import Features
+
+GRADE_QUANTILES = (0.4, 0.7, 0.88, 0.97)
+GRADE_COLOURS = ("#4575b4", "#66bd63", "#f0c419", "#f46d43", "#b2188b")
+GREY = "#9a9a9a"
+COLOURED_RANKS = 8
+MOST_CLASSES = 60
+
+
+class Rule(NamedTuple):
+    label: str
+    test: str  # the rest of an expression that starts with the column
+    colour: str
+
+
+def traces(samples: "Features", field: str) -> Styler:
+    """By that column, or else the first assay, or else the first of classes."""
+    import numpy as np
+
+    from ...files.tables.columns import Columns
+    from ...files.tables.roles import Role
+
+    columns = Columns(samples)
+    likely = (
+        name for role in (Role.CONCENTRATION, Role.CLASS) for name in samples.columns if columns.role(name) is role
+    )
+    field = samples.title(field) if field else next(likely, next(iter(samples.columns)))
+    cells: list[Any] = [cell for cell in samples.columns[field] if cell is not None]
+    if not cells or isinstance(cells[0], str):
+        colours = rock_colours(list(dict.fromkeys(cells))[:MOST_CLASSES])
+        rules = [Rule(name, f"= {QgsExpression.quotedString(name)}", colour) for name, colour in colours.items()]
+    else:
+        breaks = sorted({float(f"{each:.2g}") for each in np.quantile(cells, GRADE_QUANTILES)})
+        rules = [Rule(f"{field} under {readable(breaks[0])}", f"< {breaks[0]}", GRADE_COLOURS[0])]
+        for (low, high), colour in zip(pairwise(breaks), GRADE_COLOURS[1:], strict=False):
+            rules.append(
+                Rule(f"{readable(low)} to {readable(high)}", f"BETWEEN {low} AND {np.nextafter(high, low)}", colour)
+            )
+        rules.append(Rule(f"{readable(breaks[-1])} and over", f">= {breaks[-1]}", GRADE_COLOURS[-1]))
+    return partial(_style, column=list(samples.columns).index(field) - len(samples.columns), rules=rules)
+
+
+def shells(layer: QgsVectorLayer) -> None:
+    rules = [Rule(f"Rank {rank}", f"= {rank}", CLASS_COLOURS[rank - 1]) for rank in range(1, COLOURED_RANKS + 1)]
+    _style(layer, layer.fields().lookupField("rank") - len(layer.fields()), rules)
+
+
+def _style(layer: QgsVectorLayer, column: int, rules: list[Rule]) -> None:
+    """`column` counts back from the last, since a format may shorten the names and put a key in front."""
+    field = QgsExpression.quotedColumnRef(layer.fields().names()[column])
+    rules = [rule._replace(test=f"{field} {rule.test}") for rule in rules]
+    rules.append(Rule("Other", "ELSE", GREY))
+    are_lines = layer.geometryType() == Qgis.GeometryType.Line
+    root = QgsRuleBasedRenderer.Rule(None)
+    for label, test, colour in rules:
+        if are_lines:
+            symbol = QgsLineSymbol.createSimple({"color": colour, "width": "0.9", "capstyle": "flat"})
+        else:
+            symbol = QgsFillSymbol.createSimple({"color": colour, "outline_color": colour, "outline_width": "0"})
+        root.appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, test, label, elseRule=test == "ELSE"))
+    layer.setRenderer(QgsRuleBasedRenderer(root))
+    elevation = layer.elevationProperties()
+    elevation.setClamping(Qgis.AltitudeClamping.Absolute)
+    elevation.setBinding(Qgis.AltitudeBinding.Vertex)
+    elevation.setRespectLayerSymbology(True)
+    if find_spec("qgis._3d"):  # QGIS can be built without its 3D view
+        layer.setRenderer3D(_renderer_3d(rules, are_lines))
+
+
+def _renderer_3d(rules: list[Rule], are_lines: bool) -> Any:
+    from qgis._3d import QgsLine3DSymbol, QgsPhongMaterialSettings, QgsPolygon3DSymbol, QgsRuleBased3DRenderer
+
+    root = QgsRuleBased3DRenderer.Rule(None)
+    for label, test, colour in rules:
+        material = QgsPhongMaterialSettings()
+        material.setDiffuse(QColor(colour))
+        material.setAmbient(QColor(colour) if are_lines else QColor(colour).darker(250))
+        symbol = QgsLine3DSymbol() if are_lines else QgsPolygon3DSymbol()
+        symbol.setAltitudeClamping(Qgis.AltitudeClamping.Absolute)
+        symbol.setAltitudeBinding(Qgis.AltitudeBinding.Vertex)
+        symbol.setMaterialSettings(material)
+        if are_lines:
+            symbol.setRenderAsSimpleLines(True)
+            symbol.setWidth(4)
+        root.appendChild(QgsRuleBased3DRenderer.Rule(symbol, test, label, test == "ELSE"))
+    return QgsRuleBased3DRenderer(root)

@@ -1,0 +1,1 @@
+"""Kriging, with numpy and scipy alone."""
