@@ -1,4 +1,4 @@
-"""Synthetic deposits, half of whose grade no volume shows: the estimate, its uncertainty and its tonnes against the truth.
+"""Synthetic deposits, half of whose grade no volume shows: estimates, uncertainty and tonnes against the truth.
 
 honouring_holes.py [SEED...]
 """

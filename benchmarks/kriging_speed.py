@@ -1,10 +1,12 @@
 """Local kriging of 20,000 synthetic composites onto a million cells, against PyKrige's.
 
-PyKrige gets the variogram, and only 24 neighbours, which is in its favour. It needs about 13 GB.
+PyKrige is helped: it gets the variogram, takes only 24 neighbours, and works in tiles, without which it needs a
+matrix of all samples.
 """
 
 import resource
 import time
+from unittest.mock import patch
 
 import numpy as np
 from pykrige.ok3d import OrdinaryKriging3D
@@ -15,6 +17,7 @@ from geoselect_qgis.engine.volumes.meshes import Mesh
 
 SIDE = 100  # cells of 10 m
 HOLES = 200
+TILE, MARGIN = 200, 70  # metres
 
 
 def main() -> None:
@@ -36,16 +39,26 @@ def main() -> None:
     print(f"GeoSelect, with its fit: {ours:.1f} s, {peak:.2f} GB, R² {1 - np.var(estimates - truth):.3f}", flush=True)
 
     variogram = kriging.variogram
-    known, wanted = places @ variogram.stretch, cells @ variogram.stretch
-    model = OrdinaryKriging3D(
-        *known.T, values, "custom", [], lambda _, apart: variogram.sill - variogram.covariance(apart), nlags=1
-    )
-    start = time.perf_counter()  # its set-up is not counted
-    estimates = model.execute("points", *wanted.T, backend="loop", n_closest_points=24)[0]
-    theirs = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    theirs = 0.0
+    for corner in np.ndindex(*[10 * SIDE // TILE] * 3):
+        centre = (np.array(corner) + 0.5) * TILE
+        inside = np.abs(cells - centre).max(1) < TILE / 2
+        near = np.abs(places - centre).max(1) < TILE / 2 + MARGIN
+        # Its set-up cross-validates every sample, which would take hours, and is not timed anyway.
+        with patch("pykrige.ok3d._find_statistics", return_value=[np.ones(3)] * 3):
+            model = OrdinaryKriging3D(
+                *(places[near] @ variogram.stretch).T,
+                values[near],
+                "custom",
+                [],
+                lambda _, apart: variogram.sill - variogram.covariance(apart),
+            )
+        wanted = cells[inside] @ variogram.stretch
+        start = time.perf_counter()
+        estimates[inside] = model.execute("points", *wanted.T, backend="loop", n_closest_points=24)[0]
+        theirs += time.perf_counter() - start
     print(
-        f"PyKrige: {theirs:.1f} s, {peak:.2f} GB, R² {1 - np.var(estimates - truth):.3f}. {theirs / ours:.1f}× slower."
+        f"PyKrige: {theirs:.1f} s, R² {1 - np.var(estimates - truth):.3f}. That is {theirs / ours:.1f} times as long."
     )
 
 

@@ -14,4 +14,4 @@ def classFactory(iface: object) -> object:
     """QGIS's way in. Everything else in this package can be imported without QGIS."""
     from .plugin import GeoSelectPlugin
 
-    return GeoSelectPlugin()
+    return GeoSelectPlugin(iface)

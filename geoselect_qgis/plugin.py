@@ -1,13 +1,18 @@
 """Registers the provider with QGIS."""
 
+from typing import Any
+
 from qgis.core import QgsApplication
 
 from .algorithms.common.settings import hide_settings, show_settings
+from .algorithms.common.styling import name_levels
 from .provider import GeoSelectProvider
 
 
 class GeoSelectPlugin:
-    def __init__(self) -> None:
+    def __init__(self, iface: Any = None) -> None:
+        self._iface = iface
+        self._canvas: Any = None
         self._provider: GeoSelectProvider | None = None
         self._has_settings = False
 
@@ -21,10 +26,18 @@ class GeoSelectPlugin:
         self.initProcessing()
         show_settings()
         self._has_settings = True
+        if self._iface:
+            self._canvas = self._iface.mapCanvas()
+            self._canvas.zRangeChanged.connect(self._name_levels)
+
+    def _name_levels(self) -> None:
+        name_levels(self._canvas.layers(), self._canvas.zRange())
 
     def unload(self) -> None:
         if self._has_settings:
             hide_settings()
+            if self._canvas:
+                self._canvas.zRangeChanged.disconnect(self._name_levels)
             self._has_settings = False
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider("geoselect")

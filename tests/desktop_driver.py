@@ -11,6 +11,7 @@ import processing
 from processing.core.ProcessingConfig import ProcessingConfig
 from qgis.core import (
     QgsApplication,
+    QgsDoubleRange,
     QgsProcessingModelAlgorithm,
     QgsProcessingOutputLayerDefinition,
     QgsProject,
@@ -92,6 +93,11 @@ def main():
             report["volume"] = drive("geoselect:importvolume", "volume", ["OUTPUT"], parameters=JOB["volume"])
             volume = PROJECT.mapLayersByName("Volume")[0]
             report["volume"]["levels"] = len(volume.elevationProperties().fixedRangePerBand())
+            iface.mapCanvas().setZRange(volume.elevationProperties().fixedRangePerBand()[3])
+            pause(200)
+            legend = iface.layerTreeView().layerTreeModel().layerLegendNodes(PROJECT.layerTreeRoot().findLayer(volume))
+            report["volume"]["legend"] = legend[0].data(0)
+            iface.mapCanvas().setZRange(QgsDoubleRange())
         for size in (500, 1000):
             given = {"INPUTS": JOB["parameters"]["INPUTS"][:1], "CELL_SIZE": size}
             drive("geoselect:assemblestack", "rerun", ["OUTPUT"], parameters=given, path=str(FOLDER / "again.tif"))

@@ -143,7 +143,8 @@ def test_no_private_name_of_a_library_is_used():
     private = re.compile(r"(?<!\w)_(?!_)")
     assert {node.attr for node in attributes if private.match(node.attr)} - ours <= {"_exit", "_replace", "_asdict"}
     outside = {name for path in MODULES.values() for name in imported(path) if not name.startswith("geoselect_qgis")}
-    assert not list(filter(private.search, outside))
+    documented = "qgis._3d."  # so named because a module cannot start with a digit
+    assert not [name for name in outside if private.search(name.removeprefix(documented))]
 
 
 def test_every_algorithm_explains_itself_and_runs_in_the_background(provider):

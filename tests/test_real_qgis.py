@@ -56,6 +56,10 @@ def test_targets_arrive_labelled_and_a_volume_with_its_levels(desktop):
     assert (desktop["volume"]["layers"], desktop["volume"]["levels"]) == ([["Volume", "singlebandpseudocolor"]], 3)
 
 
+def test_a_volumes_legend_names_the_level_that_is_shown(desktop):
+    assert desktop["volume"]["legend"].startswith("Band 3: ")
+
+
 def test_a_rerun_in_the_background_replaces_a_layer_on_the_canvas(desktop):
     assert desktop["rerun"] == [1000]
 

@@ -76,7 +76,7 @@ def _add_holes(figure: Figure, axes: Any, section: Section, holes: Holes, corrid
     along, heights, names, values = along[near], holes.places[near, 2], holes.names[near], holes.values[near]
     axes.scatter(along, heights, s=26 if holes.field else 4, color="black", linewidths=0, zorder=3)
     if not np.isnan(values).all():
-        look = colour_scale(holes.values, holes.classes, "magma_r")
+        look = colour_scale(holes.values, holes.classes, "plasma")
         dots = axes.scatter(along, heights, s=12, c=values, linewidths=0, zorder=4, **look)
         keyed_bar(figure, dots, axes, f"{holes.field} in the holes", holes.classes, location="bottom", aspect=50)
     for name in np.unique(names) if len(set(names)) <= MOST_NAMED_HOLES else ():

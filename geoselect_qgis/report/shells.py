@@ -70,7 +70,7 @@ def _views(surfaces: list[Surface], drill: Floats, holes: Floats | None) -> Figu
     normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-30)
     lit = colours * (0.7 + 0.3 * normals @ np.array([-0.4, -0.4, 0.82]))[:, None].clip(0, 1)
     extent = np.ptp(triangles.reshape(-1, 3), axis=0)
-    figure, axes = panels(2, 1, 7.5, height_ratios=[1, float(np.clip(extent[2] / extent[1], 0.35, 1))], sharex=True)
+    figure, axes = panels(2, 1, 7.5, height_ratios=[1, float(np.clip(extent[2] / extent[1], 0.35, 1))])
     for panel, up, viewer, title in zip(axes, (1, 2), ([0, 0, 1], [0, -1, 0]), ("Plan", "Looking north"), strict=True):
         facing = np.flatnonzero(normals @ viewer > 0)
         facing = facing[np.argsort(triangles[facing].mean(1) @ viewer)]

@@ -11,6 +11,7 @@ from ..engine.volumes.estimation.composites import Composites, composite
 from ..engine.volumes.meshes import Mesh
 from ..engine.volumes.spectral.features import FeatureSet, rock_cells
 from ..files.tables.columns import Columns, require_known
+from ..files.tables.features import Features
 from ..files.tables.roles import Role
 from ..files.vectors import places_of
 from .drillholes import Desurveying
@@ -68,12 +69,17 @@ def outside_error(name: str, places: Floats, mesh: Mesh) -> InputError:
     )
 
 
+def hole_names(table: Features, hole_field: str) -> np.ndarray:
+    """For each row, in lower case."""
+    return np.array([name.casefold() for name in table.names(hole_field or Desurveying().column(table, "hole"))])
+
+
 def samples_of(
     columns: Columns, places: Floats, usable: Mask, field: str, hole_field: str, target: str, progress: Progress
 ) -> Samples:
     """`places` and `usable` have a row for each of the table's."""
     table = columns.table
-    names = np.array([name.casefold() for name in table.names(hole_field or Desurveying().column(table, "hole"))])
+    names = hole_names(table, hole_field)
     classes, values = values_of(columns, field, target, progress)
     columns.log(progress)
     kept = usable & ~np.isnan(values)

@@ -24,7 +24,7 @@ from ..files.tables.headings import Placing
 from ..files.vectors import FeaturesLike, as_features, places_of
 from ..files.volumes.geotiff import flat_crs, read_volume, write_volume
 from ..report.provenance import Provenance
-from .composites import Samples, outside_error, samples_of
+from .composites import Samples, hole_names, outside_error, samples_of
 
 MOST_DOMAINS = 30
 USUAL_CELLS = 2_000_000  # the most that the default cell size puts in the box around the holes
@@ -133,7 +133,18 @@ def krige_samples(
     reference = None if like is None else read_volume(like)
     table = as_features(samples, Placing(settings.crs, metric=True), progress.still)
     crs = flat_crs((reference and reference.crs) or settings.crs or table.crs, table.name)
-    uncut, domains, domain_names = _read(table, crs, field, hole_field, settings, progress)
+    require_known(table.meanings, [table])
+    columns = Columns(table, settings.negatives)
+    places = places_of(table, crs, columns=columns)
+    placed = np.isfinite(places.sum(1))
+    if not placed.all():
+        progress.warn(f"{np.sum(~placed):,} samples lack X, Y or Z, and are left out.")
+    uncut = samples_of(columns, places, placed, field, hole_field, settings.target, progress)
+    domains, domain_names = _domains(table, settings.domain_field, uncut.rows, progress)
+    # Holes that were never assayed show where the ground is too.
+    tops = ground_through_holes(
+        places[placed], np.unique(hole_names(table, hole_field)[placed], return_inverse=True)[1]
+    )
     if reference and (reference.mesh.cells_at(uncut.places) < 0).all():
         raise outside_error(table.name, uncut.places, reference.mesh)
     cell = settings.cell_size or (min(reference.mesh.cell_size) if reference else _usual_cell(uncut))
@@ -144,7 +155,7 @@ def krige_samples(
         kriged = krige_holes(composites, observed, seed, stage["holdout"])
         reach = settings.max_distance or max(kriged.findings.reach, 2 * cell)
         mesh = reference.mesh if reference else _mesh_around(uncut.places, cell, reach)
-        ground, rock = _rock(mesh, crs, uncut, reference, topography)
+        ground, rock = _rock(mesh, crs, uncut, tops, reference, topography)
         values = _estimated(kriged, composites, mesh, rock, reach, stage["volume"])
         volumes = [
             Volume(field, mesh, values[0], crs, composites.classes, ground=ground),
@@ -168,27 +179,16 @@ def krige_samples(
     return kriged.findings
 
 
-def _read(
-    table: Features, crs: str, field: str, hole_field: str, settings: KrigingSettings, progress: Progress
-) -> tuple[Samples, Ints, list[str]]:
-    """The samples, the number of each one's domain, and the domains' names."""
-    require_known(table.meanings, [table])
-    columns = Columns(table, settings.negatives)
-    places = places_of(table, crs, columns=columns)
-    placed = np.isfinite(places.sum(1))
-    if not placed.all():
-        progress.warn(f"{np.sum(~placed):,} samples lack X, Y or Z, and are left out.")
-    samples = samples_of(columns, places, placed, field, hole_field, settings.target, progress)
-    if not settings.domain_field:
-        return samples, np.zeros(len(samples.rows), int), [""]
-    names, codes = table.classes(settings.domain_field)
+def _domains(table: Features, field: str, rows: Ints, progress: Progress) -> tuple[Ints, list[str]]:
+    """The number of each row's domain, and the domains' names."""
+    if not field:
+        return np.zeros(len(rows), int), [""]
+    names, codes = table.classes(field)
     if len(names) > MOST_DOMAINS:
-        raise InputError(
-            f"'{settings.domain_field}' has {len(names):,} values, over the limit of {MOST_DOMAINS} domains."
-        )
-    if blank := np.isnan(codes[samples.rows]).sum():
-        progress.warn(f"{blank:,} samples have no '{settings.domain_field}', and make a domain of their own.")
-    return samples, np.nan_to_num(codes[samples.rows]).astype(int), ["(none)", *names.values()]
+        raise InputError(f"'{field}' has {len(names):,} values, over the limit of {MOST_DOMAINS} domains.")
+    if blank := np.isnan(codes[rows]).sum():
+        progress.warn(f"{blank:,} samples have no '{field}', and make a domain of their own.")
+    return np.nan_to_num(codes[rows]).astype(int), ["(none)", *names.values()]
 
 
 def _top_cut(samples: Samples, top_cut: float | None, progress: Progress) -> Samples:
@@ -232,13 +232,13 @@ def _mesh_around(places: Floats, cell: float, margin: float) -> Mesh:
 
 
 def _rock(
-    mesh: Mesh, crs: str, samples: Samples, reference: Volume | None, topography: FilePath | None
+    mesh: Mesh, crs: str, samples: Samples, tops: Floats, reference: Volume | None, topography: FilePath | None
 ) -> tuple[Floats, Mask]:
     """Rows of (x, y, z) on the ground, and the cells beneath it."""
     if topography is not None:
         ground = read_topography(topography, crs, np.column_stack([mesh.x[[0, -1]], mesh.y[[0, -1]]]))
     else:
-        ground = ground_of(reference) if reference else ground_through_holes(samples.places, samples.holes)
+        ground = ground_of(reference) if reference else tops
     rock = ~above_ground(mesh, ground)
     if reference and reference.ground is None:
         rock = ~np.isnan(reference.values) & (rock if topography is not None else True)

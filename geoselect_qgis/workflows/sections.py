@@ -93,7 +93,7 @@ def slice_volume(
     holes = None if samples is None else _holes(samples, crs, field, progress.still)
     around = np.vstack([each.corners for each in lines])
     ground = ground_of(volumes[0]) if topography is None else read_topography(topography, crs, around)
-    sections = [_section(each, volumes, ground) for each, _ in stage["cut"].each(lines)]
+    sections = [_section(each, volumes, ground, topography is not None) for each, _ in stage["cut"].each(lines)]
     with staged_where_given(report, output, inputs=[*inputs, line, samples, topography]) as paths:
         if output:
             _write_raster(paths[output], sections[0], volumes)
@@ -125,7 +125,7 @@ def _holes(source: FeaturesLike, crs: str, field: str, progress: Progress) -> Ho
     return Holes(places, names, field and table.title(field), values, classes)
 
 
-def _section(line: SectionLine, volumes: list[Volume], ground: Floats) -> Section:
+def _section(line: SectionLine, volumes: list[Volume], ground: Floats, is_surveyed: bool) -> Section:
     """Its cells are half as wide as the finest volume's, so that a slanting line misses none."""
     meshes = [volume.mesh for volume in volumes]
     top, bottom = max(mesh.z[0] for mesh in meshes), min(mesh.z[-1] for mesh in meshes)
@@ -141,6 +141,8 @@ def _section(line: SectionLine, volumes: list[Volume], ground: Floats) -> Sectio
         )
     places = line.at(middles(distances))
     surface = ground_at(ground, places) if len(ground) else np.full(len(places), np.nan)
+    if not is_surveyed:  # the volume says nothing of the ground beyond its own cells
+        surface[np.isnan(cuts).all((0, 1))] = np.nan
     return Section(line, distances, elevations, cuts, surface)
 
 

@@ -206,6 +206,7 @@ class _Model:
         levels, columns = np.divmod(cells, len(ground))
         centres = mesh.centres(cells)
         from_holes = self.holes.query(centres)[0] if self.holes else None
+        is_drilled = self.holes and np.isin(mesh.cells_at(self.holes.data), cells).any()
         # A hole teaches most where the rock is likely to pass, and little is known of it.
         if self.deviations is not None:
             merit = chances * self.deviations.ravel()[cells]
@@ -220,7 +221,7 @@ class _Model:
             mesh.z[levels.min()],
             mesh.z[levels.max() + 1],
             max(0, (ground[columns] - mesh.z[levels]).min()) * metre,
-            None if from_holes is None else from_holes.min() * metre,
+            None if from_holes is None else from_holes.min() * metre * (not is_drilled),
             *centres[merit.argmax()],
         ]
         return [None if value is None else float(value) for value in values]
@@ -240,6 +241,7 @@ def _in_words(blocks: Blocks, cutoff: float, count: int, kept: int) -> list[str]
         amount = f"{readable(tonnes / 1e6)} Mt" + (f" at {readable(grade)}" if tonnes else "")
         lines.append(
             f"Allowing for the estimate's smoothing, expect {amount} above it. That counts chances all through the "
-            "volume, and cannot say where those tonnes lie."
+            "volume, and cannot say where those tonnes lie. "
+            "With a few dozen holes it can be out by a factor of two."
         )
     return [*lines, DISCLAIMER]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from osgeo import gdal, ogr
-from qgis.core import Qgis, QgsLineString, QgsProcessingException, QgsProfileRequest, QgsVectorLayer
+from qgis.core import Qgis, QgsLineString, QgsProcessingException, QgsProfileRequest, QgsRenderContext, QgsVectorLayer
 from scipy import stats
 from support import Log, layer, transformed
 
@@ -174,8 +174,14 @@ def test_logs_are_merged_and_traces_are_lines_in_colour(run, tmp_path):
     assert (deepest[0], deepest[-1]) == pytest.approx((94, 69.52))
     traces = QgsVectorLayer(found["TRACES"])
     assert traces.elevationProperties().clamping() == Qgis.AltitudeClamping.Absolute
-    tests = [rule.filterExpression() for rule in traces.renderer().rootRule().children()[:-1]]
-    assert sorted(each["Au_ppm"] for test in tests for each in traces.getFeatures(test)) == [1.5, 1.5, 9]
+    context, renderer = QgsRenderContext(), traces.renderer()
+    renderer.startRender(context, traces.fields())
+    colours = []
+    for feature in traces.getFeatures():
+        context.expressionContext().setFeature(feature)
+        colours.append(renderer.symbolForFeature(feature, context).color().name())  # as the elevation profile asks
+    renderer.stopRender(context)
+    assert colours[0] == colours[4] != colours[1] == colours[2] != colours[3]
 
 
 SPANS = st.lists(st.tuples(st.integers(0, 30), st.integers(0, 9)), max_size=6)

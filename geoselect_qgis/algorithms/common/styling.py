@@ -1,6 +1,6 @@
 """Styles for outputs: a .qml beside each file, applied again when Processing loads the layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ from ...files.suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ...report import colours
 from ...report.numbers import readable
 
+IS_VOLUME = "geoselect/volume"
+
 Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
 Styler = Callable[[Any], None]  # changes a layer of either kind in place
 Palette = dict[float, tuple[str, str]]  # a colour and a label at each stop
@@ -61,9 +63,19 @@ def _levels(layer: QgsRasterLayer, palette: Palette) -> QgsRasterRenderer:
     elevation.setEnabled(True)
     elevation.setMode(Qgis.RasterElevationMode.FixedRangePerBand)
     elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
+    layer.setCustomProperty(IS_VOLUME, True)
     names = class_names(raster)
     band = fullest_level(raster) + 1
     return _paletted(layer, names, band) if names else _ramp(layer, palette, band)
+
+
+def name_levels(layers: Iterable[QgsMapLayer], heights: QgsDoubleRange) -> None:
+    """QGIS draws the level at the elevation controller's heights, and would leave the legend naming another."""
+    for layer in layers:
+        if layer.customProperty(IS_VOLUME) and not heights.isInfinite():
+            band = layer.elevationProperties().bandForElevationRange(layer, heights)
+            if band > 0 and band != layer.renderer().inputBand() and layer.renderer().setInputBand(band):
+                layer.rendererChanged.emit()
 
 
 def classes(layer: QgsRasterLayer) -> QgsRasterRenderer:

@@ -5,7 +5,15 @@ from importlib.util import find_spec
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from qgis.core import Qgis, QgsExpression, QgsFillSymbol, QgsLineSymbol, QgsRuleBasedRenderer, QgsVectorLayer
+from qgis.core import (
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsExpression,
+    QgsFillSymbol,
+    QgsLineSymbol,
+    QgsRendererCategory,
+    QgsVectorLayer,
+)
 from qgis.PyQt.QtGui import QColor
 
 from ...report.colours import CLASS_COLOURS, rock_colours
@@ -56,6 +64,7 @@ def traces(samples: "Features", field: str) -> Styler:
 
 
 def shells(layer: QgsVectorLayer) -> None:
+    layer.setOpacity(0.6)
     rules = [Rule(f"Rank {rank}", f"= {rank}", CLASS_COLOURS[rank - 1]) for rank in range(1, COLOURED_RANKS + 1)]
     _style(layer, layer.fields().lookupField("rank") - len(layer.fields()), rules)
 
@@ -66,18 +75,24 @@ def _style(layer: QgsVectorLayer, column: int, rules: list[Rule]) -> None:
     rules = [rule._replace(test=f"{field} {rule.test}") for rule in rules]
     rules.append(Rule("Other", "ELSE", GREY))
     are_lines = layer.geometryType() == Qgis.GeometryType.Line
-    root = QgsRuleBasedRenderer.Rule(None)
-    for label, test, colour in rules:
+    categories: list[QgsRendererCategory] = []
+    for label, _, colour in rules:
         if are_lines:
             symbol = QgsLineSymbol.createSimple({"color": colour, "width": "0.9", "capstyle": "flat"})
         else:
             symbol = QgsFillSymbol.createSimple({"color": colour, "outline_color": colour, "outline_width": "0"})
-        root.appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, test, label, elseRule=test == "ELSE"))
-    layer.setRenderer(QgsRuleBasedRenderer(root))
+        categories.append(QgsRendererCategory(len(categories), symbol, label))
+    # The elevation profile draws nothing for a rule-based renderer.
+    cases = " ".join(f"WHEN {rule.test} THEN {number}" for number, rule in enumerate(rules[:-1]))
+    layer.setRenderer(
+        QgsCategorizedSymbolRenderer(f"CASE {cases} ELSE {len(rules) - 1} END" if cases else "0", categories)
+    )
     elevation = layer.elevationProperties()
     elevation.setClamping(Qgis.AltitudeClamping.Absolute)
     elevation.setBinding(Qgis.AltitudeBinding.Vertex)
     elevation.setRespectLayerSymbology(True)
+    if are_lines and hasattr(elevation, "setCustomToleranceEnabled"):
+        elevation.setCustomToleranceEnabled(False)  # newer QGIS would show a hole only where it pierces the profile
     if find_spec("qgis._3d"):  # QGIS can be built without its 3D view
         layer.setRenderer3D(_renderer_3d(rules, are_lines))
 
