@@ -219,6 +219,12 @@ def _usual_cell(samples: Samples) -> float:
     some = samples.holes % FOLDS == 0
     apart = np.median(KDTree(samples.places[~some]).query(samples.places[some])[0]) if not some.all() else 0
     size = max(apart / 3, (np.prod(np.ptp(samples.places, axis=0).clip(min=1)) / USUAL_CELLS) ** (1 / 3), 1e-3)
+    if size > 2 * apart > 0:
+        x, y, _ = samples.places[np.abs(samples.places - np.median(samples.places, 0)).sum(1).argmax()]
+        raise InputError(
+            f"The samples spread too far for one volume: most holes are {apart:,.0f} apart, and one lies at {x:.0f}, "
+            f"{y:.0f}. Mend its place, select one prospect's holes, or give CELL_SIZE."
+        )
     decade = 10.0 ** math.floor(math.log10(size))
     return decade * min((1, 1.5, 2, 2.5, 3, 4, 5, 7.5, 10), key=lambda each: abs(each * decade - size))
 

@@ -137,6 +137,13 @@ def test_bad_settings_get_a_sentence(run, two_domains, more, message):
     assert not two_domains["PREDICTION"].exists()
 
 
+def test_a_mistyped_collar_is_pointed_out(run, two_domains):
+    with two_domains["SAMPLES"].open("a") as file:
+        file.write("\nStray,500000,6000000,-5,1,Schist")
+    with pytest.raises(QgsProcessingException, match="one lies at 500000, 6000000"):
+        run("krigesamples", **two_domains | {"CELL_SIZE": None})
+
+
 def test_a_volumes_mesh_and_air_are_copied_and_the_holes_honoured(run, drilled, tmp_path):
     deposit = drilled.deposit
     outputs = {"PREDICTION": tmp_path / "p.tif", "UNCERTAINTY": tmp_path / "u.tif"}
