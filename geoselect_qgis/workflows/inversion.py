@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..engine import SILENT, InputError, Progress
-from ..engine.inversion.dcip import ElectricalSettings, invert_voltages
+from ..engine.inversion.dcip import ElectricalSettings, invert_voltages, of_one_kind
 from ..engine.inversion.magnetics import MagneticSettings, invert_readings
 from ..engine.inversion.meshes import Meshing
 from ..engine.inversion.results import Inverted
@@ -197,7 +197,7 @@ def invert_dc_ip(
         raise InputError("IP readings and an output for their chargeability go together, so give both or neither.")
     voltages, _ = read_electrical(Path(dc), progress)
     crs = flat_crs(setting.crs, Path(dc).name)
-    charges, secondary = read_electrical(Path(ip), progress) if ip else (None, False)
+    charges, secondary = of_one_kind(*read_electrical(Path(ip), progress), voltages, progress) if ip else (None, False)
     if charges and np.array_equal(charges.values, voltages.values):
         raise InputError(f"'{charges.name}' holds the DC readings again, and not IP readings.")
     topography = read_topography(setting.topography, crs, voltages.places[:, 2]) if setting.topography else None

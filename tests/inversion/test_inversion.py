@@ -221,7 +221,7 @@ def test_the_surface_layout_with_poles_and_no_errors(tmp_path):
     rows = "".join(f"{x} 5 {x} 5 {1 / x:.4E}\n".replace("E", "D") for x in range(10, 70, 10))
     (tmp_path / "a.dat").write_text(f"! surface\nIPTYPE=2\n\n0 5 0 5 6\n{rows}")
     survey, secondary = read_electrical(tmp_path / "a.dat")
-    assert secondary
+    assert secondary.all()
     assert survey.places[1, :, :2].tolist() == [[0, 5], [0, 5], [20, 5], [20, 5]]
     assert survey.values[1] == 0.05
     assert np.isnan(survey.errors).all()

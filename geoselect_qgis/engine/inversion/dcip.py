@@ -14,7 +14,7 @@ from ..volumes.air import above_ground, ground_at
 from ..volumes.meshes import OHM_METRES, Mesh
 from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
-from .surveys import ErrorModel, Survey, span
+from .surveys import ErrorModel, Survey, down_holes, span
 
 SAME_PLACE = 0.05  # map units
 MOST_COLUMNS = 4000  # in a default mesh's core
@@ -130,9 +130,33 @@ def invert_voltages(
         return [*results, Inverted(chargeability, unit, ip, fit.predicted, fit.history, sensitivity, memory)]
 
 
+def of_one_kind(ip: Survey, secondary: Mask, dc: Survey, progress: Progress) -> tuple[Survey, bool]:
+    """Also whether they are secondary voltages. In a mixture, those become chargeabilities by their DC readings."""
+    if secondary.all() or not secondary.any():
+        return ip, bool(secondary.all())
+    dc_arrays, ip_arrays = (np.nan_to_num(each.places).reshape(-1, 12) for each in (dc, ip))
+    apart, nearest = KDTree(dc_arrays).query(ip_arrays)
+    voltages = np.where(apart <= 4 * SAME_PLACE, dc.values[nearest], 0)
+    if lacking := np.sum(secondary & (voltages == 0)):
+        raise InputError(
+            f"'{ip.name}' mixes IPTYPE 1 and 2, and {lacking:,} of its secondary voltages have no reading in "
+            f"'{dc.name}' to turn them into chargeabilities."
+        )
+    scales = np.ones(len(secondary))
+    scales[secondary] = (1000 if _is_in_millivolts(ip.values[~secondary]) else 1) / voltages[secondary]
+    progress.info(
+        f"{secondary.sum():,} secondary voltages of '{ip.name}' are turned into chargeabilities like the rest."
+    )
+    return replace(ip, values=ip.values * scales, errors=ip.errors * np.abs(scales)), False
+
+
+def _is_in_millivolts(chargeabilities: Floats) -> bool:
+    return bool(np.quantile(np.abs(chargeabilities), 0.95) > 1)
+
+
 def _with_ip_errors(ip: Survey, secondary: bool, errors: ErrorModel, progress: Progress) -> tuple[Survey, str]:
     """Also the unit that the readings seem to be in."""
-    unit = "V/A" if secondary else "mV/V" if np.quantile(np.abs(ip.values), 0.95) > 1 else "V/V"
+    unit = "V/A" if secondary else "mV/V" if _is_in_millivolts(ip.values) else "V/V"
     progress.info(f"The IP readings are in {unit}, and the chargeability in {'V/V' if secondary else unit}.")
     floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else span(ip.values) / 50
     return errors.applied(ip, ERROR_PERCENT, floor, unit, progress), unit
@@ -161,6 +185,9 @@ def _with_elevations(
     unknown = np.isnan(electrodes[:, 2]).any()
     if topography is None:
         in_holes = len(np.unique((electrodes[:, :2] / SAME_PLACE).round(), axis=0)) < len(electrodes)
+        if not unknown and (buried := down_holes(electrodes)).any():
+            progress.info(f"{buried.sum():,} electrodes are down holes, and the ground runs through the others.")
+            return electrodes, electrodes[~buried]
         if not (unknown or in_holes):
             return electrodes, electrodes
         top = mesh.z[0] if mesh else 0 if unknown else electrodes[:, 2].max()

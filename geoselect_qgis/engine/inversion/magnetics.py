@@ -15,7 +15,7 @@ from ..volumes.desurvey import directions
 from ..volumes.meshes import Mesh, Volume, spans_decades, to_cell_order
 from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
 from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
-from .surveys import ErrorModel, InducingField, Survey, regional_trend, span, thinned
+from .surveys import ErrorModel, InducingField, Survey, down_holes, regional_trend, span, thinned
 
 MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
 BYTES_FOR_A_CELL = 1500
@@ -71,6 +71,7 @@ def invert_readings(
     from .tikhonov import Linear, Smoothing, column_squares, solve
 
     stage = progress.stages(matrix=1, solve=1)
+    survey = _without_boreholes(survey, topography, progress)
     survey = _without_regional(survey, field, settings.trend, progress)
     given = settings.meshing.mesh
     cell = _default_cell(survey)
@@ -112,6 +113,27 @@ def _depth_weights(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
     cells = to_cell_order(np.arange(mesh.cells).reshape(mesh.shape))[to_cell_order(rock)]
     distances = KDTree(places).query(mesh.centres(cells))[0] + min(mesh.cell_size) / 2
     return (distances.min() / distances) ** DEPTH_POWER
+
+
+def _without_boreholes(survey: Survey, topography: Floats | None, progress: Progress) -> Survey:
+    """The formulae hold only outside the rock, and such a reading would mislead if it were moved to the surface."""
+    places = survey.places
+    if np.isnan(places).any():
+        return survey
+    buried = down_holes(places)
+    if topography is not None:
+        depths = ground_at(topography, places[:, :2]) - places[:, 2]
+        far_below = depths > 1.5 * _default_cell(survey)
+        # If most are, the elevations are at fault, and that is said later.
+        buried = (buried & (depths > 0)) | (far_below & (far_below[~buried].mean() < 0.5))
+    if not buried.any():
+        return survey
+    x, y, z = places[buried][0]
+    fact = f"{buried.sum():,} readings of '{survey.name}' are underground, as at {x:.0f}, {y:.0f}, {z:.0f}"
+    if buried.mean() > 0.5:
+        raise InputError(f"{fact}, and only readings above the ground can be inverted.")
+    progress.warn(f"{fact}. Those down boreholes cannot be inverted, so they are left out.")
+    return survey.of(np.flatnonzero(~buried))
 
 
 def _without_regional(survey: Survey, field: InducingField, trend: str, progress: Progress) -> Survey:

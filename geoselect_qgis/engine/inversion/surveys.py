@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
+from scipy.spatial import KDTree
 
-from ..arrays import Floats, Ints
+from ..arrays import Floats, Ints, Mask
 from ..errors import InputError
 from ..progress import Progress
 
 LEAST_READINGS = 5
+LEAST_IN_A_HOLE = 4
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,19 @@ def thinned(places: Floats, cell: float) -> Ints:
     blocks = (places - places.min(0)) / (cell, cell, 4 * cell) + (0.5, 0.5, 0)
     order = np.argsort(np.square(blocks[:, :2] % 1 - 0.5).sum(1), kind="stable")
     return np.sort(order[np.unique(np.floor(blocks[order]), axis=0, return_index=True)[1]])
+
+
+def down_holes(places: Floats) -> Mask:
+    """Which rows of (x, y, z) hang below another in a string steeper than any ground, as those in a borehole do."""
+    near = KDTree(places).query(places, range(1, min(len(places), 5) + 1))[1]
+    offsets = places[near] - places[:, None]
+    below, nth = np.nonzero(offsets[..., 2] > np.maximum(1.2 * np.linalg.norm(offsets[..., :2], axis=-1), 0.2))
+    links = sparse.csr_array((np.ones(len(below)), (below, near[below, nth])), (len(places),) * 2)
+    strings = sparse.csgraph.connected_components(links, directed=False)[1]
+    # Two sensors on one staff link up too, but none of them lies between two others.
+    between = np.intersect1d(below, near[below, nth])
+    is_hole = np.bincount(strings[between], minlength=strings.max() + 1) >= LEAST_IN_A_HOLE - 2
+    return is_hole[strings] & np.isin(np.arange(len(places)), below)
 
 
 def regional_trend(survey: Survey, degree: int) -> Floats:

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from ...engine import SILENT, InputError, Progress
-from ...engine.arrays import Floats
+from ...engine.arrays import Floats, Mask
+from ...engine.inversion.dcip import half_space
 from ...engine.inversion.surveys import InducingField, Survey
 from ..tables.number_lines import number_lines, plain_text
 
 NO_READING = 99999  # or its negative, and beyond
+IP_TYPE = re.compile(r"\s*IPTYPE\s*=\s*(\d)", re.IGNORECASE)
 
 
 def read_magnetic(path: Path, progress: Progress = SILENT) -> tuple[Survey, InducingField | None]:
@@ -50,8 +52,8 @@ def _measured(table: Floats, name: str, progress: Progress) -> Floats:
     return table[kept]
 
 
-def read_electrical(path: Path, progress: Progress = SILENT) -> tuple[Survey, bool]:
-    """Also whether it says that its IP readings are secondary voltages. The surface layout leaves elevations NaN."""
+def read_electrical(path: Path, progress: Progress = SILENT) -> tuple[Survey, Mask]:
+    """Also which readings it marks as secondary voltages. The surface layout leaves elevations NaN."""
     lines = list(number_lines(path, keywords="IPTYPE"))
     # An old line of counts: sources, and perhaps a marker and readings.
     declared = lines.pop(0).values if len(lines) > 1 and len(lines[0].values) <= 3 else None
@@ -59,6 +61,8 @@ def read_electrical(path: Path, progress: Progress = SILENT) -> tuple[Survey, bo
         raise InputError(f"'{path.name}' is not a UBC 3D file, whose source lines give two electrodes and a count.")
     width = len(lines[0].values) - 1  # the coordinates of two electrodes
     with_errors = len(lines) > 1 and len(lines[1].values) == width + 2
+    marks = (IP_TYPE.match(line) for line in plain_text(path).splitlines())
+    kinds = [(number, int(mark[1])) for number, mark in enumerate(marks, 1) if mark]  # each holds until the next
     rows: list[list[float]] = []
     sources = at = 0
     while at < len(lines):
@@ -70,14 +74,26 @@ def read_electrical(path: Path, progress: Progress = SILENT) -> tuple[Survey, bo
             raise InputError(
                 f"'{path.name}', {start}: a source's count of receivers disagrees with the rows that follow it."
             )
-        rows += [[*source, *receiver, np.nan][: 2 * width + 2] for receiver in receivers]
+        kind = next((kind for since, kind in reversed(kinds) if since < number), 1)
+        rows += [[kind, *source, *receiver, np.nan][: 2 * width + 3] for receiver in receivers]
         sources += 1
         at += 1 + len(receivers)
     if declared and (declared[0] != sources or declared[2:] not in ([], [len(rows)])):
         counts = f"{declared[0]:g} sources" + "".join(f" and {each:g} readings" for each in declared[2:])
         raise InputError(f"'{path.name}' declares {counts}, and has {sources} and {len(rows)}.")
-    table = _measured(np.array(rows).reshape(-1, 2 * width + 2), path.name, progress)
+    table = _measured(np.array(rows).reshape(-1, 2 * width + 3), path.name, progress)
     places = np.full((len(table), 4, 3), np.nan)
-    places[..., : width // 2] = table[:, :-2].reshape(len(table), 4, width // 2)
-    secondary = bool(re.search(r"(?im)^\s*IPTYPE\s*=\s*2", plain_text(path)))
-    return Survey(path.name, places, table[:, -2], table[:, -1]), secondary
+    places[..., : width // 2] = table[:, 1:-2].reshape(len(table), 4, width // 2)
+    values, errors = table[:, -2:].T
+    if _are_conductivities(errors, values, places):
+        progress.info(f"The last column of '{path.name}' is apparent conductivity, and is not taken for the error.")
+        errors = np.full(len(errors), np.nan)
+    return Survey(path.name, places, values, errors), table[:, 0] == 2
+
+
+def _are_conductivities(column: Floats, volts: Floats, places: Floats) -> bool:
+    """UBC's forward program ends each row with it, where an observation has its error."""
+    places = np.nan_to_num(places)
+    with np.errstate(all="ignore"):
+        ratios = [column * volts / half_space(places, ground) for ground in (None, places[..., 2].max(initial=-1e9))]
+    return any(len(each) and np.mean(np.abs(np.abs(each) - 1) < 0.1) > 0.8 for each in ratios)

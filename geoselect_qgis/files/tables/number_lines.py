@@ -9,6 +9,7 @@ from ...engine import InputError, reported_as
 from ..text import text_of
 
 COMMENT = re.compile(r"[!#].*")
+BINARY = re.compile(r"[\x00-\x08]")
 # Fortran writes 1.0D-3, and lets a minus sign fill the space between two columns.
 FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
 TOUCHING = re.compile(r"(?<=\d)-(?=\d*\.)")
@@ -23,7 +24,11 @@ class Line(NamedTuple):
 def plain_text(path: Path) -> str:
     """Without comments, and with every line where it was."""
     with reported_as(f"'{path.name}' cannot be read"):
-        return COMMENT.sub("", "\n".join(text_of(path.read_bytes()).splitlines()))
+        data = path.read_bytes()
+    text = text_of(data)
+    if BINARY.search(text) or (not text and len(data) > 3):
+        raise InputError(f"'{path.name}' is not a text file, so export it as text from the program that made it.")
+    return COMMENT.sub("", "\n".join(text.splitlines()))
 
 
 def _words(line: str) -> list[str]:
