@@ -105,6 +105,7 @@ def test_grades_unrelated_to_the_volumes_show_no_skill_unless_holes_are_split(ru
     leaky = run("searchspectral", log, **given, SPLIT=1, RECIPE=1, MODEL=tmp_path / "m.gsmodel")
     assert leaky["HOLDOUT_SCORE_NEAREST"] > 0.8
     assert "flatters the model" in log
+    assert run("searchspectral", **given, SPLIT=1, MODEL=tmp_path / "m.gsmodel")["HOLDOUT_SCORE_KRIGING"] > 0.8
 
 
 def test_a_cancelled_search_resumes_to_the_same_result(run, drilled, gold, tmp_path):

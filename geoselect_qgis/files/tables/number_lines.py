@@ -9,7 +9,7 @@ from ...engine import InputError, reported_as
 from ..text import text_of
 
 COMMENT = re.compile(r"[!#].*")
-BINARY = re.compile(r"[\x00-\x08]")
+CONTROL = re.compile(r"[\x00-\x08]")
 # Fortran writes 1.0D-3, and lets a minus sign fill the space between two columns.
 FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
 TOUCHING = re.compile(r"(?<=\d)-(?=\d*\.)")
@@ -26,7 +26,7 @@ def plain_text(path: Path) -> str:
     with reported_as(f"'{path.name}' cannot be read"):
         data = path.read_bytes()
     text = text_of(data)
-    if BINARY.search(text) or (not text and len(data) > 3):
+    if len(CONTROL.findall(text)) > len(text) / 100 + 1 or (not text and len(data) > 3):
         raise InputError(f"'{path.name}' is not a text file, so export it as text from the program that made it.")
     return COMMENT.sub("", "\n".join(text.splitlines()))
 
