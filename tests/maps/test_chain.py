@@ -64,6 +64,8 @@ def test_one_dialog_gives_the_same_map_as_the_steps_and_leaves_the_process_as_it
     assert 0 <= np.diff(log.steps).min() <= np.diff(log.steps).max() < 10
     assert state() == before
     assert sorted(path.name for path in tmp_path.iterdir() if path.suffix != ".xml") == [
+        "p.attribution.qml",
+        "p.attribution.tif",
         "p.qml",
         "p.tif",
         "u.qml",
