@@ -132,7 +132,7 @@ def test_overlapping_runs_leave_the_warning_filters_as_they_were(provider, monke
     """The first to start is the first to end, which is the order that saving and restoring gets wrong."""
     entered, may_end = [threading.Event(), threading.Event()], [threading.Event(), threading.Event()]
 
-    def work(source, output, progress):
+    def work(source, output, progress, others):
         with warnings.catch_warnings(action="ignore"):  # as a library would
             entered[int(Path(output).stem)].set()
             may_end[int(Path(output).stem)].wait(30)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from ...arrays import Floats
 from ...errors import InputError
@@ -96,6 +95,8 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
 
 def _is_other_ground(residuals: Residuals, source: FeatureSet, order: list[int]) -> bool:
     """Two local grids can share coordinates, and one's holes say nothing of the other."""
+    from scipy import stats  # slow to load
+
     cells = source.mesh.cells_at(residuals.kriging.places)
     levels, rows, columns = np.unravel_index(cells.clip(min=0), source.mesh.shape)
     here = source.values[levels, :, rows, columns][:, order]
