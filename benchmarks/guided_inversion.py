@@ -6,8 +6,8 @@ import numpy as np
 
 from geoselect_qgis.engine.arrays import generator
 from geoselect_qgis.engine.inversion.dcip import ElectricalSettings, invert_voltages
-from geoselect_qgis.engine.inversion.magnetics import MagneticSettings, invert_readings
 from geoselect_qgis.engine.inversion.meshes import Meshing
+from geoselect_qgis.engine.inversion.potential_fields import MagneticSettings, invert_readings
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
 from geoselect_qgis.engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings, topography_of
@@ -45,7 +45,7 @@ def compare(volumes: Callable[[int], dict[str, Volume]]) -> None:
         dc, ip = electrical_readings(truth["resistivity"], truth["chargeability"], 100, 100, random)
         guides = {
             "no guide": None,
-            "inverted chargeability": invert_voltages(dc, ip, False, ground, ElectricalSettings(), SILENT)[1].volume,
+            "inverted chargeability": invert_voltages(dc, ip, ground, ElectricalSettings(), SILENT)[1].volume,
             "true chargeability": truth["chargeability"],
             "another deposit's chargeability": volumes(seed + 100)["chargeability"],
         }

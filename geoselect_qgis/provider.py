@@ -18,6 +18,7 @@ ALGORITHMS = (
     "evidence.spectral_layers:SpectralLayers",
     "evidence.structure_layers:StructureLayers",
     "inversion.invert_dc_ip:InvertDcIp",
+    "inversion.invert_gravity:InvertGravity",
     "inversion.invert_magnetics:InvertMagnetics",
     "maps.assemble_stack:AssembleStack",
     "maps.fuzzy_overlay:FuzzyOverlay",

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 BLUE, ORANGE, GREY, RED = "#1f5c99", "#d9822b", "#98a2ad", "#b3261e"
 WIDTH = 9.0  # inches
@@ -42,6 +43,10 @@ def as_map(axes: Any, title: str) -> None:
 
 def colour_bar(figure: Figure, image: Any, axes: Any, title: str, **options: Any) -> Any:
     bar = figure.colorbar(image, ax=axes, shrink=0.8, **options)
+    if isinstance(image.norm, LogNorm) and image.norm.vmax < 300 * image.norm.vmin:
+        bar.set_ticks(LogLocator(subs=(1, 2, 5)))
+        bar.formatter = StrMethodFormatter("{x:g}")
+        bar.minorticks_off()
     bar.set_label(plain(title), fontsize=9)
     bar.ax.tick_params(labelsize=8)
     return bar

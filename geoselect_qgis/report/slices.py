@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import BoundaryNorm, ListedColormap, LogNorm, Normalize
+from matplotlib.colors import BoundaryNorm, CenteredNorm, ListedColormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from ..engine.arrays import Floats
@@ -22,12 +22,15 @@ def slices(
     samples: Floats | None = None,
     colours: Any = "viridis",
     logarithmic: bool = False,
+    signed: bool = False,
 ) -> Figure:
     """`samples` are rows of (x, y, z, value). Those near a slice are drawn on it, in the same colours."""
     mesh = volume.mesh
     level, row, column = through
     cuts = volume.values[level], volume.values[:, row], volume.values[:, :, column]
     look = colour_scale(np.concatenate([cut.ravel() for cut in cuts]), volume.classes, colours, logarithmic)
+    if signed:  # zero is the middle colour
+        look["norm"] = CenteredNorm(halfrange=max(abs(look["norm"].vmin), look["norm"].vmax))
     tallness = np.clip(np.ptp(mesh.y) / np.ptp(mesh.x), 0.75, 1.4)
     figure = Figure(figsize=(WIDTH, 3.9 * tallness + 0.4), dpi=110, layout="constrained")
     axes = figure.subplot_mosaic([["plan", "east"], ["plan", "north"]])

@@ -5,9 +5,10 @@ A function hides the module of its own name, such as `predict`. Reach that with 
 
 from ..engine import CancelledError, InputError, Progress
 from ..engine.execution.workers import Cluster
+from ..engine.inversion.controls import Control
 from ..engine.inversion.dcip import ElectricalSettings
-from ..engine.inversion.magnetics import MagneticSettings
 from ..engine.inversion.meshes import Meshing
+from ..engine.inversion.potential_fields import GravitySettings, MagneticSettings
 from ..engine.inversion.surveys import ErrorModel
 from ..engine.maps.selection.findings import Selection
 from ..engine.search.strategies.adaptive import Adaptive
@@ -20,18 +21,21 @@ from ..engine.volumes.spectral.wavelets import Wavelets
 from ..files.rasters.raster import RasterSource
 from ..files.tables.features import Features
 from ..report.provenance import Provenance
+from .anomaly_inversion import invert_gravity, invert_magnetics
 from .assemble import assemble_stack
+from .dc_inversion import invert_dc_ip
 from .distance import distance_to_features
 from .drillholes import Desurveying, desurvey_drillholes
 from .evaluate import evaluate_map
 from .fuzzy import fuzzy_overlay
 from .geology import rasterize_geology
 from .inspection import inspect_evidence
-from .inversion import Setting, invert_dc_ip, invert_magnetics
+from .inversion import Setting
 from .kriging import KrigingSettings, krige_samples
 from .label import label_occurrences
 from .potential_field import filter_potential_field
 from .predict import predict
+from .predicted import predicted_points
 from .prospectivity import map_prospectivity
 from .samples import Gridding, grid_samples
 from .search import search

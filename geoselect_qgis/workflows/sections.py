@@ -2,24 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from ..engine import SILENT, InputError, Progress
 from ..engine.arrays import Floats
-from ..engine.evidence.layers import Layer
 from ..engine.volumes.air import ground_at, ground_of
 from ..engine.volumes.meshes import Volume, middles
 from ..engine.volumes.sections import Holes, Section, SectionLine
-from ..files.rasters.grid import Grid
-from ..files.rasters.raster import RasterLike, RasterWriter, require_geotiff
+from ..files.rasters.raster import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged_where_given
 from ..files.surveys.topography import read_topography
 from ..files.tables.columns import Columns, require_known
 from ..files.tables.headings import Placing
 from ..files.vectors import FeaturesLike, as_features, parts_in, places_of
-from ..files.volumes.geotiff import read_volume
+from ..files.volumes.geotiff import read_volume, write_section
 from ..report.provenance import Provenance
 from .composites import values_of
 from .drillholes import Desurveying
@@ -96,7 +93,8 @@ def slice_volume(
     sections = [_section(each, volumes, ground, topography is not None) for each, _ in stage["cut"].each(lines)]
     with staged_where_given(report, output, inputs=[*inputs, line, samples, topography]) as paths:
         if output:
-            _write_raster(paths[output], sections[0], volumes)
+            first = sections[0]
+            write_section(paths[output], first.distances, first.elevations, [each.name for each in volumes], first.cuts)
         if report:
             from ..report.sections import write_sections
 
@@ -144,11 +142,3 @@ def _section(line: SectionLine, volumes: list[Volume], ground: Floats, is_survey
     if not is_surveyed:  # the volume says nothing of the ground beyond its own cells
         surface[np.isnan(cuts).all((0, 1))] = np.nan
     return Section(line, distances, elevations, cuts, surface)
-
-
-def _write_raster(path: Path, section: Section, volumes: list[Volume]) -> None:
-    top, below = section.elevations[:2].tolist()
-    grid = Grid((0.0, float(section.distances[1]), 0.0, top, 0.0, below - top), section.cuts[0].shape, "")
-    with RasterWriter(path, grid, [Layer(volume.name, "") for volume in volumes]) as writer:
-        for band, cut in enumerate(section.cuts):
-            writer.write(band, grid.whole, cut)

@@ -1,6 +1,7 @@
 """Writes synthetic regions and deposits in the files that a geologist would hold."""
 
 import csv
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ..engine.evidence.layers import Evidence
 from ..engine.inversion.surveys import Survey
 from ..engine.synthetic.deposits import INTERVAL, ROCKS, Deposit
 from ..engine.synthetic.regions import SyntheticRegion
-from ..engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings, topography_of
+from ..engine.synthetic.surveys import FIELD, electrical_readings, gravity_readings, magnetic_readings, topography_of
 from ..engine.volumes.meshes import Volume
 from ..files.gdal_errors import gdal_exceptions
 from ..files.rasters.grid import Grid, spatial_reference
@@ -89,6 +90,12 @@ def write_magnetic(path: Path, survey: Survey) -> Path:
     return path
 
 
+def write_gravity(path: Path, survey: Survey) -> Path:
+    rows = np.column_stack([survey.places, survey.values, survey.errors])
+    np.savetxt(path, rows, "%.10g", header=str(len(rows)), comments="")
+    return path
+
+
 def write_electrical(path: Path, survey: Survey) -> Path:
     rows = np.column_stack([survey.places.reshape(-1, 12), survey.values, survey.errors]).tolist()
     lines = []
@@ -100,15 +107,18 @@ def write_electrical(path: Path, survey: Survey) -> Path:
 
 
 def write_surveys(folder: Path, deposit: Deposit, seed: int) -> dict[str, Path]:
-    """The readings of the deposit's magnetic, DC and IP surveys, and its topography."""
+    """The readings of the deposit's gravity, magnetic, DC and IP surveys, and its topography."""
     truth = {name: Volume(name, deposit.mesh, values) for name, values in deposit.properties.items()}
     cell = min(deposit.mesh.cell_size)
     rng = generator(seed, "readings")
     dc, ip = electrical_readings(truth["resistivity"], truth["chargeability"], 4 * cell, 4 * cell, rng)
     magnetic = magnetic_readings(truth["susceptibility"], 1.6 * cell, 40, rng)
+    contrast = replace(truth["susceptibility"], values=10 * truth["susceptibility"].values)  # magnetite is dense
+    gravity = gravity_readings(contrast, 1.6 * cell, rng)
     np.savetxt(folder / "topography.xyz", topography_of(truth["resistivity"]), "%.10g")
     return {
         "magnetics": write_magnetic(folder / "magnetics.obs", magnetic),
+        "gravity": write_gravity(folder / "gravity.obs", gravity),
         "dc": write_electrical(folder / "dc.obs", dc),
         "ip": write_electrical(folder / "ip.obs", ip),
         "topography": folder / "topography.xyz",

@@ -22,7 +22,10 @@ from ..files.volumes.block_tables import read_block_table, write_block_table
 from ..files.volumes.geoh5 import read_geoh5, write_geoh5
 from ..files.volumes.geotiff import flat_crs, read_volume, write_volume
 from ..files.volumes.ubc import read_ubc, write_ubc
+from ..files.volumes.ubc_sections import is_2d_mesh
 from ..files.volumes.vtk import write_vtk
+from .line_models import line_model
+from .survey_lines import Ends
 
 UBC_SUFFIXES = (".mod", ".sus", ".den", ".con", ".res", ".chg", ".msh")
 UBC_UNITS = {".con": SIEMENS, ".res": OHM_METRES}
@@ -41,6 +44,7 @@ def import_volume(
     field: str = "",
     air_value: float | None = None,
     like: RasterLike | None = None,
+    ends: Ends | None = None,
     meanings: Mapping[str, str] | None = None,
     negatives: Negatives = None,
     progress: Progress = SILENT,
@@ -52,7 +56,7 @@ def import_volume(
     Parameters
     ----------
     model : path
-        A UBC model, a geoh5 file, or a table of blocks with X, Y and Z. Values keep their unit.
+        A UBC 2D or 3D model, a geoh5 file, or a table of blocks with X, Y and Z. Values keep their unit.
     output : path
         The GeoTIFF to write.
     mesh : path, optional
@@ -67,6 +71,8 @@ def import_volume(
         The value that marks air. By default, a usual one such as -100 or 1e-8.
     like : raster, optional
         A volume whose mesh is copied.
+    ends : mapping of str to four floats, or lines, optional
+        Of a UBC 2D model: the x and y of its line's lowest station and of its highest, under any name.
     meanings : mapping of str to str, optional
         What a table's columns are, by heading, as in the parameter COLUMNS.
     negatives : bool or "missing", optional
@@ -88,11 +94,14 @@ def import_volume(
     require_geotiff(output)
     reference = None if like is None else read_volume(like)
     crs = flat_crs(crs, Path(model).name) or (reference.crs if reference else "")
-    with staged(output, inputs=[model, mesh, topography, like]) as (path,):
+    with staged(output, inputs=[model, mesh, topography, like, ends]) as (path,):
         is_table = mesh is None and Path(model).suffix.lower() in (*TABLE_SUFFIXES, ".dat")
         if is_table:
             placing = Placing(metric=True, meanings=meanings or {})
             volume = read_block_table(Path(model), field, crs, placing, negatives, stage["read"])
+        elif (own := Path(mesh or Path(model).with_suffix(".msh"))).is_file() and is_2d_mesh(own):
+            volume = line_model(Path(model), own, topography, ends, crs, progress)
+            crs, topography = volume.crs, None
         else:
             volume = _read(Path(model), mesh, field)
         volume = replace(volume, crs=crs)

@@ -18,12 +18,16 @@ import numpy  # noqa: F401 - before instrumenting, which it does not need
 with atheris.instrument_imports(include=["geoselect_qgis"]):
     from geoselect_qgis import workflows
     from geoselect_qgis.engine import SILENT, InputError
-    from geoselect_qgis.files.surveys.observations import read_electrical, read_magnetic
+    from geoselect_qgis.files.surveys.electrical import read_electrical
+    from geoselect_qgis.files.surveys.electrical_tables import Fields
+    from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
+    from geoselect_qgis.files.surveys.topography import read_profile
     from geoselect_qgis.files.tables.columns import Columns
     from geoselect_qgis.files.tables.headings import Placing
     from geoselect_qgis.files.vectors import places_of, read_features
     from geoselect_qgis.files.volumes.block_tables import read_block_table
     from geoselect_qgis.files.volumes.ubc import read_ubc
+    from geoselect_qgis.files.volumes.ubc_sections import read_2d_model
 
 ROWS = "".join(f"{n},{400000 + n * n},{6100000 - 70 * n},{n}.5,ppm,,{n % 3}\n" for n in range(12))
 BLOCKS = "".join(
@@ -54,8 +58,7 @@ def numbers(path):
     path.with_suffix(".msh").write_bytes(mesh)
     path.with_suffix(".mod").write_bytes(model)
     for read in (
-        lambda: read_magnetic(path),
-        lambda: read_electrical(path),
+        lambda: read_ubc_anomalies(path),
         lambda: read_ubc(path.with_suffix(".mod"), path.with_suffix(".msh")),
         lambda: read_block_table(path, "", "", Placing(metric=True), None, SILENT),
     ):
@@ -63,7 +66,32 @@ def numbers(path):
             read()
 
 
+def lines(path):
+    """DC and IP readings in every layout, profiles, and UBC's 2D models."""
+    mesh, _, model = path.read_bytes().partition(b"@@")
+    path.with_suffix(".msh").write_bytes(mesh)
+    path.with_suffix(".mod").write_bytes(model)
+    for read in (
+        lambda: read_electrical(path, False, "", Fields(), {}, SILENT),
+        lambda: read_profile(path),
+        lambda: read_2d_model(path.with_suffix(".mod"), path.with_suffix(".msh")),
+    ):
+        with suppress(InputError):
+            read()
+
+
 SEEDS = {
+    lines: [
+        "IPTYPE=1\n1\n0 0 0 1 0 0 5\n" + "".join(f"{n} 2 0 {n} 3 0 0.{n} 0.1\n" for n in range(5)),
+        "Title\n1 1 1\n0 1 5\n" + "".join(f"{n} {n + 1} -.{n} .1\n" for n in range(2, 7)),
+        "".join(f"0 1 {n} {n + 1} .{n}\n" for n in range(2, 7)),
+        "T\n1\n3\n5\n1\n0\n" + "".join(f"{n} 1 2 {n}0\n" for n in range(2, 7)) + "2\n2\n0 5\n9 7\n1\n0\n",
+        "T\n1\n11\n0\nType\n1\n5\n2\n1\nCharge\nms\n0,1\nError\n0\n"
+        + "".join(f"3 0 1 {n} 1 {n + 1} 1 .{n} .1 {n} 1\n" for n in range(2, 7)),
+        "Line,C1,C2,P1,P2,V (mV),I (A),Err %,IP\n" + "".join(f"7,0,,{n},{n + 1},{n},2,3,{n}\n" for n in range(2, 7)),
+        "1\n0 10 2\n1\n0 5 2@@2 2\n1 2\n3 4",
+        "3 9\n0 5\n1 6\n4 9",
+    ],
     table: [
         f"Title\nID,X,Y,Cu,Cu_unit,flag,blk\nUnits,m,m,,,,\n{ROWS}12,1,2,<5 ppb,,<,NS\nTotal,4800507,1,2,,,\n",
         "lon_deg;lon_min;lat;Au (g/t)\n-124;30,5;55°1'2\"N;-9\n124.5W;0;N 55;1,5\n",
@@ -75,7 +103,6 @@ SEEDS = {
     ],
     numbers: [
         "60 25 50000\n60 25 1\n5\n" + "".join(f"{n} 2 3 {n}.0D-1 1\n" for n in range(5)),
-        "IPTYPE=1\n1\n0 0 0 1 0 0 5\n" + "".join(f"{n} 2 0 {n} 3 0 0.{n} 0.1\n" for n in range(5)),
         "2 1 2\n0 0 0\n2*10\n10 ! north\n5 5@@1\n2\n-100\n4",
         f"X,Y,Z,dX,dY,dZ,Cu\n{BLOCKS}",
         "".join(f"{x} {y} {z} 1\n" for x in (0, 1) for y in (0, 1, 3) for z in (0, 5)),

@@ -6,14 +6,15 @@ import pytest
 from qgis.core import QgsProcessingException
 from support import Log, Read, layer, raster
 
-from geoselect_qgis.engine.inversion.dcip import half_space
-from geoselect_qgis.engine.inversion.magnetics import magnetic_matrix
+from geoselect_qgis.engine.inversion.electrodes import half_space
 from geoselect_qgis.engine.inversion.potentials import Potentials
+from geoselect_qgis.engine.inversion.prisms import magnetic_matrix
 from geoselect_qgis.engine.inversion.surveys import InducingField, thinned
 from geoselect_qgis.engine.progress import SILENT
 from geoselect_qgis.engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings
 from geoselect_qgis.engine.volumes.meshes import Mesh, Volume
-from geoselect_qgis.files.surveys.observations import read_electrical, read_magnetic
+from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
+from geoselect_qgis.files.surveys.ubc_electrical import read_ubc_electrical
 from geoselect_qgis.files.volumes.geotiff import read_volume, write_volume
 from geoselect_qgis.workflows.synthetic import write_electrical, write_magnetic
 
@@ -105,7 +106,7 @@ def test_a_magnetic_block_is_found_in_silence(run, surveys, tmp_path, capfd, mon
     assert np.abs(centre_of(volume, volume.values) - CENTRE).max() < 25
     assert np.nanmin(volume.values) >= 0
     moment = np.nansum(volume.values * -np.diff(volume.mesh.z)[:, None, None]) * 40**2
-    assert 0.8 < moment / (0.05 * SIDE**3) < 2  # smoothness adds a faint, deep tail
+    assert moment == pytest.approx(0.05 * SIDE**3, rel=0.3)
     assert (np.diff(np.median(seen, (1, 2))) < 0).all()
     assert "reached its target" in Path(found["REPORT"]).read_text("utf-8")
     assert capfd.readouterr() == ("", "")
@@ -187,10 +188,10 @@ def test_an_inversion_that_stops_short_says_so_and_one_that_is_cancelled_writes_
 
 @pytest.mark.parametrize("cell", [0.001, 2])
 def test_a_job_that_cannot_fit_names_a_cell_size_that_can(run, surveys, tmp_path, cell):
-    given = {"OBSERVATIONS": surveys.obs, "HEIGHT": 20, "MAX_MEMORY": 0.44, "OUTPUT": tmp_path / "s.tif"}
+    given = {"OBSERVATIONS": surveys.obs, "HEIGHT": 20, "MAX_MEMORY": 0.43, "OUTPUT": tmp_path / "s.tif"}
     with pytest.raises(QgsProcessingException, match=r"A CELL_SIZE of \S+ would fit") as refusal:
         run("invertmagnetics", **given, CELL_SIZE=cell)
-    assert run("invertmagnetics", **given, CELL_SIZE=float(str(refusal.value).split()[-3]))["MEMORY_GB"] <= 0.44
+    assert run("invertmagnetics", **given, CELL_SIZE=float(str(refusal.value).split()[-3]))["MEMORY_GB"] <= 0.43
 
 
 def test_bad_readings_get_a_sentence(run, surveys, tmp_path):
@@ -209,7 +210,7 @@ def test_bad_readings_get_a_sentence(run, surveys, tmp_path):
     fails("line 1: a source's count of receivers disagrees", "invertdcip", DC="".join(dc[:2] + dc[3:]))
     fails("count of receivers disagrees", "invertdcip", DC="".join(dc[:2] + dc[1:]))
     fails(
-        "electrodes of 'DC' lie outside the mesh",
+        "electrodes lie outside the mesh",
         "invertdcip",
         DC="".join(dc),
         MESH="4 4 4\n1000 2000 100\n4*50\n4*50\n4*50",
@@ -220,7 +221,7 @@ def test_bad_readings_get_a_sentence(run, surveys, tmp_path):
 def test_the_surface_layout_with_poles_and_no_errors(tmp_path):
     rows = "".join(f"{x} 5 {x} 5 {1 / x:.4E}\n".replace("E", "D") for x in range(10, 70, 10))
     (tmp_path / "a.dat").write_text(f"! surface\nIPTYPE=2\n\n0 5 0 5 6\n{rows}")
-    survey, secondary = read_electrical(tmp_path / "a.dat")
+    survey, secondary = read_ubc_electrical(tmp_path / "a.dat")
     assert secondary.all()
     assert survey.places[1, :, :2].tolist() == [[0, 5], [0, 5], [20, 5], [20, 5]]
     assert survey.values[1] == 0.05
@@ -228,6 +229,6 @@ def test_the_surface_layout_with_poles_and_no_errors(tmp_path):
 
 
 def test_the_public_surveys_are_read_as_they_are(shared):
-    survey, field = read_magnetic(shared / "mt_milligan/obs.mag")
+    survey, field = read_ubc_anomalies(shared / "mt_milligan/obs.mag")
     assert (len(survey.values), field) == (2009, InducingField(75, 25.73, 58193))
-    assert [len(read_electrical(shared / f"century/{kind}3d.dat")[0].values) for kind in ("dc", "ip")] == [942, 937]
+    assert [len(read_ubc_electrical(shared / f"century/{kind}3d.dat")[0].values) for kind in ("dc", "ip")] == [942, 937]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from geoselect_qgis.engine import SILENT, InputError
-from geoselect_qgis.engine.inversion import dcip, magnetics
+from geoselect_qgis.engine.inversion import chargeability, dcip, potential_fields
 from geoselect_qgis.engine.inversion.surveys import Survey, down_holes
-from geoselect_qgis.files.surveys.observations import read_electrical, read_magnetic
+from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
+from geoselect_qgis.files.surveys.ubc_electrical import read_ubc_electrical
 
 GRID = np.array([(x, y, 102.0) for x in range(0, 500, 25) for y in range(0, 500, 25)])
 HOLE = np.array([210, 210, 100]) + np.arange(1, 30)[:, None] * np.array([2.5, 0, -4.3])
@@ -21,19 +22,19 @@ def poles(*columns):
 
 def test_a_forward_files_conductivities_are_not_errors(tmp_path):
     (tmp_path / "forward.dat").write_text(poles(VOLTS, np.full(6, 1 / 200)))
-    assert np.isnan(read_electrical(tmp_path / "forward.dat")[0].errors).all()
+    assert np.isnan(read_ubc_electrical(tmp_path / "forward.dat")[0].errors).all()
     (tmp_path / "observed.dat").write_text(poles(VOLTS, 0.05 * VOLTS))
-    assert read_electrical(tmp_path / "observed.dat")[0].errors == pytest.approx(0.05 * VOLTS)
+    assert read_ubc_electrical(tmp_path / "observed.dat")[0].errors == pytest.approx(0.05 * VOLTS)
 
 
 def test_each_iptype_holds_until_the_next(tmp_path):
     charges = np.arange(10.0, 16)
     (tmp_path / "dc.dat").write_text(poles(VOLTS))
     (tmp_path / "ip.dat").write_text(f"IPTYPE=2\n{poles(charges / 1000 * VOLTS)}IPTYPE=1\n{poles(charges)}")
-    ip, secondary = dcip.of_one_kind(
-        *read_electrical(tmp_path / "ip.dat"), read_electrical(tmp_path / "dc.dat")[0], SILENT
+    ip = chargeability.of_one_kind(
+        *read_ubc_electrical(tmp_path / "ip.dat"), read_ubc_electrical(tmp_path / "dc.dat")[0], SILENT
     )
-    assert not secondary
+    assert ip.unit == "mV/V"
     assert ip.values == pytest.approx(np.tile(charges, 2))
 
 
@@ -41,7 +42,7 @@ def test_each_iptype_holds_until_the_next(tmp_path):
 def test_magnetic_readings_down_a_hole_are_left_out(topography):
     places = np.vstack([GRID, HOLE])
     survey = Survey("mag", places, np.arange(len(places), dtype=float), np.ones(len(places)))
-    kept = magnetics._without_boreholes(survey, topography, SILENT).places
+    kept = potential_fields._without_boreholes(survey, topography, SILENT).places
     assert len(kept) >= len(GRID)
     assert kept[:, 2].min() > 95
 
@@ -57,7 +58,7 @@ def test_steep_ground_and_two_sensors_on_a_staff_are_no_holes():
     assert not down_holes(np.vstack([GRID, GRID + np.array([0, 0, 1])])).any()
 
 
-@pytest.mark.parametrize("read", [read_magnetic, read_electrical])
+@pytest.mark.parametrize("read", [read_ubc_anomalies, read_ubc_electrical])
 def test_a_binary_file_is_called_one(tmp_path, read):
     (tmp_path / "survey.gdb").write_bytes(b"1 2 3\n" + np.random.default_rng(0).bytes(3000))
     with pytest.raises(InputError, match="is not a text file"):

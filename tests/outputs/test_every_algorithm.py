@@ -11,10 +11,10 @@ from support import NORTH, WEST, Log, box, centres_of, disk_full_beyond, layer, 
 
 from geoselect_qgis.algorithms.common.run import Run
 from geoselect_qgis.engine import InputError
-from geoselect_qgis.engine.synthetic.surveys import electrical_readings, magnetic_readings
+from geoselect_qgis.engine.synthetic.surveys import electrical_readings, gravity_readings, magnetic_readings
 from geoselect_qgis.engine.volumes.meshes import Mesh, Volume
 from geoselect_qgis.provider import ALGORITHMS, algorithm_named
-from geoselect_qgis.workflows.synthetic import write_electrical, write_magnetic
+from geoselect_qgis.workflows.synthetic import write_electrical, write_gravity, write_magnetic
 
 WRITERS = [algorithm_named(entry).name() for entry in ALGORITHMS if not entry.startswith("setup")]
 
@@ -37,6 +37,7 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
     mesh = Mesh(np.arange(0.0, -101, -25), np.arange(200.0, -1, -25), np.arange(0.0, 201, 25))
     rock = Volume("rock", mesh, random.uniform(0.01, 0.02, mesh.shape).astype("f4"))
     magnetic = write_magnetic(folder / "a.mag", magnetic_readings(rock, 35, 20, random))
+    gravity = write_gravity(folder / "a.grv", gravity_readings(rock, 35, random))
     dc = write_electrical(folder / "dc.obs", electrical_readings(rock, rock, 25, 100, random)[0])
     spectral = drilled.given | {"FIELD": "Au_gpt", "POPULATION": 4, "GENERATIONS": 1, "RECIPE": 1}
     grades = run("searchspectral", **spectral, MODEL=folder / "au.gsmodel")["MODEL"]
@@ -64,6 +65,7 @@ def jobs(run, region, chain, drilled, tmp_path_factory):
         "rasterizegeology": ({"GRID": grid, "INPUT": geology, "FIELDS": ["rock"]}, one | {"MAP": "m.tif"}),
         "spectrallayers": ({"INPUTS": [grid]}, one),
         "invertdcip": ({"DC": dc, **coarse}, {"RESISTIVITY": "r.tif", "SENSITIVITY": "s.tif"}),
+        "invertgravity": ({"OBSERVATIONS": gravity, **coarse}, one | {"PREDICTED": "p.shp"}),
         "invertmagnetics": ({"OBSERVATIONS": magnetic, "HEIGHT": 20, **coarse}, one),
         "assemblestack": ({"INPUTS": [grid], "CELL_SIZE": 300}, one),
         "labeloccurrences": ({"STACK": chain.stack, "OCCURRENCES": region.deposits}, one),

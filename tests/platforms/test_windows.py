@@ -52,7 +52,7 @@ def test_the_engines_tests_pass(wine, built, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ending", "outcome"), [("done", "'context'"), ("cancel", "CancelledError"), ("crash", "stopped with status")]
+    ("ending", "outcome"), [("done", "'networks'"), ("cancel", "CancelledError"), ("crash", "stopped with status")]
 )
 def test_a_hosted_job_ends_and_leaves_no_process(wine, built, ending, outcome):
     answer = drive(wine, "job", ending)

@@ -44,9 +44,10 @@ def job(ending):
 
     def watch(event):
         if event[0] == "progress" and event[1] > 0.05 and not engines:
-            engines.extend(each for each in psutil.Process().children(recursive=True) if each.name() == "python.exe")
+            engines.extend(psutil.Process().children(recursive=True))
             if ending == "crash":
-                engines[-1].kill()  # the interpreter itself, and not the launcher that started it
+                # The interpreter itself, and not its launcher or console. Wine cannot tell a process's name.
+                max(engines, key=lambda each: each.memory_info().rss).kill()
         return not (engines and ending == "cancel")
 
     region = synthetic_region(Plan({"a": 1, "b": 2}, {"b": "ring"}, (110, 120), deposits=18, strength=2), 0)

@@ -108,7 +108,7 @@ def gather_layers(
         items = value if isinstance(value, list) else [value]
         if definition.type() == "source":
             gathered[name] = _vector(algorithm, name, value, context)
-        elif definition.metadata().get(OR_NUMBER) and _is_figure(value):
+        elif (definition.metadata().get(OR_NUMBER) and _is_figure(value)) or _lists_files(definition):
             continue
         elif definition.type() == "multilayer" and definition.layerType() == Qgis.ProcessingSourceType.Vector:
             gathered[name] = [_vector(algorithm, name, item, context) for item in items]
@@ -119,8 +119,12 @@ def gather_layers(
     return gathered
 
 
+def _lists_files(definition: Any) -> bool:
+    return bool(definition.type() == "multilayer" and definition.layerType() == Qgis.ProcessingSourceType.File)
+
+
 def _is_figure(value: object) -> bool:
-    return bool(re.fullmatch(r"\s*-?\d+([.,]\d*)?\s*", str(value)))
+    return bool(re.fullmatch(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?\s*", str(value)))
 
 
 class Source(NamedTuple):

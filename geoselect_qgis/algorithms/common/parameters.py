@@ -104,7 +104,7 @@ def input_rasters(name: str, title: str, help_text: str, optional: bool = False)
 
 
 def topography() -> Parameter:
-    help_text = "A UBC topography file, an elevation raster, or points with X, Y and Z."
+    help_text = "A UBC topography file, an elevation raster, geoh5, or points with X, Y and Z."
     return input_file("TOPOGRAPHY", "Topography", help_text, optional=True)
 
 

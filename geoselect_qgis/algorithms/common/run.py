@@ -106,6 +106,18 @@ class Run:
             return found
         return self.raster(name) if isinstance(found, list) else self.features(name, metric=True)
 
+    def file_or_table(self, name: str, placing: "Placing") -> "str | workflows.Features":
+        """The path of a file that is no layer to QGIS, or else the layer's features."""
+        found = self.layers[self._required(name)]
+        if isinstance(found, list):
+            raise InputError(f"'{self.algorithm.parameterDefinition(name).description()}' cannot be a raster.")
+        return found if isinstance(found, str) else self.table(name, placing)
+
+    def number_or_raster(self, name: str) -> "float | workflows.RasterSource | None":
+        if name in self.layers or not self.text(name):
+            return self.optional_raster(name)
+        return float(self.text(name).replace(",", "."))
+
     def optional_features(self, name: str) -> "workflows.Features | None":
         return self.features(name) if name in self.layers else None
 
@@ -166,6 +178,9 @@ class Run:
     def optional_file(self, name: str) -> str | None:
         return self.input_file(name) or None
 
+    def input_files(self, name: str) -> list[str]:
+        return self.algorithm.parameterAsFileList(self.parameters, name, self.context) if self.given(name) else []
+
     def output_file(self, name: str) -> str:
         return self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)
 
@@ -182,6 +197,11 @@ class Run:
     def output_rasters(self, *names: str) -> dict[str, str]:
         """Those that were asked for."""
         return {name: path for name in names if (path := self.output_raster(name))}
+
+    def not_made(self, path: str) -> None:
+        """Of an output that this input does not call for, and which Processing would try to load."""
+        waiting = self.context.layersToLoadOnCompletion()
+        self.context.setLayersToLoadOnCompletion({key: each for key, each in waiting.items() if key != path})
 
     def style(self, path: str, style: Style, on_top: bool = False) -> None:
         apply_style(path, style, self.context, self.feedback)

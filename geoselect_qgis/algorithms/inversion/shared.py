@@ -1,14 +1,49 @@
 """What the inversions share."""
 
-from qgis.core import QgsProcessingOutputBoolean, QgsProcessingOutputNumber
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from ..common import Parameter, Run, parameters, workflows
-
-INVERSION_HELP = (
-    "It stops when the misfit, chi-squared for each reading, is about one, and says so if it cannot get there. Without "
-    "a mesh it designs one from the survey and the topography. A job that would not fit in memory is refused at once, "
-    "with a cell size that would. The sensitivity volume shows where the readings say nothing."
+from qgis.core import (
+    Qgis,
+    QgsProcessingOutputBoolean,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterMapLayer,
+    QgsProcessingParameterString,
 )
+
+from ...engine import InputError
+from ..common import Parameter, Results, Run, parameters, sinks, styling, workflows
+from ..common.layers import OR_LAYER, OR_NUMBER
+from .residual_style import residuals
+
+if TYPE_CHECKING:
+    from ...engine.inversion.results import Inverted
+
+STYLES = {"smooth": "Smooth", "compact": "Compact"}
+INVERSION_HELP = (
+    "It stops when the misfit, chi-squared for each reading, is about one. If the errors are too small for that, it "
+    "stops before it draws noise, and says by how much. Wild readings are left out and marked. The layer of predicted "
+    "readings can be filtered, and given back for another run.",
+    "Without a mesh it designs one from the survey and the topography. A job that would not fit in memory is refused "
+    "at once, with a cell size that would. The sensitivity volume shows where the readings say nothing.",
+)
+
+
+def readings(name: str, title: str, help_text: str) -> list[Parameter]:
+    """A file, or else a layer."""
+    file = parameters.input_file(name, title, help_text, optional=True)
+    file.setMetadata({OR_LAYER: True})
+    layer = QgsProcessingParameterMapLayer("LAYER", "Or a layer of them", optional=True)
+    return [file, parameters.described(layer, "Its filter and unsaved edits are kept.")]
+
+
+def given_readings(run: Run, name: str) -> str:
+    """The name of the parameter that has them."""
+    if run.given(name) == run.given("LAYER"):
+        raise InputError(f"Give the readings either as a file, in {name}, or as a LAYER.")
+    return "LAYER" if run.given("LAYER") else name
 
 
 def setting_parameters() -> list[Parameter]:
@@ -16,10 +51,27 @@ def setting_parameters() -> list[Parameter]:
         parameters.topography(),
         parameters.input_file("MESH", "UBC mesh", "By default, one is designed.", optional=True),
         parameters.crs("The output's, and that of readings which have none."),
+        parameters.choice(
+            "STYLE", "Style of model", STYLES, "A compact model has few bodies, with sharp edges.", advanced=False
+        ),
         parameters.amount(
             "CELL_SIZE", "Cell size, in metres", "Of a designed mesh. By default, from the readings' spacing."
         ),
         parameters.amount("MAX_MEMORY", "Most memory to use, in GB", "By default, most of what is free."),
+    ]
+
+
+def model_parameters(prefix: str, of: str, lowest: str, usual: str) -> list[Parameter]:
+    """Bounds and a reference for the property `of`. `lowest` and `usual` tell their defaults."""
+    reference = QgsProcessingParameterString(f"{prefix}REFERENCE", f"Reference {of}", optional=True)
+    reference.setMetadata({OR_NUMBER: True})
+    kept_to = "A number, or a volume's file or layer name. The model keeps to it where the readings say nothing."
+    return [
+        parameters.amount(f"{prefix}LOWER_BOUND", f"Least {of}", f"By default, {lowest}.", lowest=-1e30),
+        parameters.amount(
+            f"{prefix}UPPER_BOUND", f"Greatest {of}", "It also sets a compact body's size.", lowest=-1e30
+        ),
+        parameters.described(reference, f"{kept_to} By default, {usual}.", advanced=True),
     ]
 
 
@@ -31,16 +83,25 @@ def error_parameters(prefix: str, of: str, percent: int) -> list[Parameter]:
     ]
 
 
-def iterations(default: int) -> Parameter:
-    return parameters.whole_number("MAX_ITERATIONS", "Most iterations", default, 1, 500, "It usually needs about ten.")
+def fit_parameters(iterations: int) -> list[Parameter]:
+    trusting = QgsProcessingParameterBoolean("TRUST_READINGS", "Trust every reading and its error", False, True)
+    return [
+        parameters.amount("TARGET_MISFIT", "Target misfit", "Chi-squared for each reading. By default, 1."),
+        parameters.described(trusting, "Leave none out as wild, and fit them as closely as the errors ask.", True),
+        parameters.whole_number("MAX_ITERATIONS", "Most iterations", iterations, 1, 500, "It usually needs under ten."),
+    ]
 
 
 def outputs() -> list[Parameter]:
+    points = Qgis.ProcessingSourceType.VectorPoint
     return [
         parameters.raster_output("Sensitivity", "SENSITIVITY", optional=True),
+        QgsProcessingParameterFeatureSink("PREDICTED", "Predicted readings", points, optional=True),
         parameters.report(),
         QgsProcessingOutputNumber("MISFIT", "Chi-squared for each reading"),
         QgsProcessingOutputBoolean("TARGET_REACHED", "Whether the misfit reached its target"),
+        QgsProcessingOutputNumber("ERROR_FACTOR", "How many times too small the errors seem"),
+        QgsProcessingOutputNumber("WILD_READINGS", "How many readings were left out as wild"),
         QgsProcessingOutputNumber("MEMORY_GB", "The estimate of memory"),
     ]
 
@@ -60,3 +121,41 @@ def errors(run: Run, prefix: str = "") -> "workflows.ErrorModel":
     return workflows.ErrorModel(
         run.optional_number(f"{prefix}ERROR_PERCENT"), run.optional_number(f"{prefix}ERROR_FLOOR")
     )
+
+
+def control(run: Run, prefix: str = "") -> "workflows.Control":
+    target = run.optional_number("TARGET_MISFIT")
+    return workflows.Control(
+        run.choice("STYLE", STYLES) == "compact",
+        run.optional_number(f"{prefix}LOWER_BOUND"),
+        run.optional_number(f"{prefix}UPPER_BOUND"),
+        1.0 if target is None else target,
+        run.flag("TRUST_READINGS"),
+    )
+
+
+class Predicted:
+    """The output PREDICTED, if it was asked for. Make it before the work, and write it with the other outputs."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._sink = sinks.Sink(run, "PREDICTED") if run.given("PREDICTED") else None
+        self._written: dict[str, str] = {}
+
+    def write(self, results: "Sequence[Inverted]") -> None:
+        if self._sink:
+            points = workflows.predicted_points(results)
+            self._written["PREDICTED"] = self._sink.write(points, Qgis.WkbType.PointZ, self._run.progress.part(1, 1))
+
+    def summary(self, results: "Sequence[Inverted]") -> Results:
+        """Styles the layer, once it is in place. Returns it with the figures that every inversion gives."""
+        for layer in self._written.values():
+            styling.apply_vector_style(layer, residuals(results[0].error_factor), self._run.context, self._run.feedback)
+        return {
+            **self._written,
+            "MISFIT": results[0].misfit,
+            "TARGET_REACHED": all(each.reached for each in results),
+            "ERROR_FACTOR": results[0].error_factor,
+            "WILD_READINGS": sum(int(each.fit.wild.sum()) for each in results),
+            "MEMORY_GB": results[0].memory / 1e9,
+        }

@@ -45,13 +45,13 @@ class ExtractShells(GeoSelectAlgorithm):
         stage = run.progress.stages(extract=8, write=2)
         sink = sinks.Sink(run, "OUTPUT")
         files = run.output_files("REPORT", "DXF", "OBJ")
-        density = run.optional_raster("DENSITY") or float((run.text("DENSITY") or USUAL_DENSITY).replace(",", "."))
+        density = run.number_or_raster("DENSITY")
         with together():
             shells = workflows.extract_shells(
                 run.raster("INPUT"),
                 self.parameterAsDouble(run.parameters, "CUTOFF", run.context),
                 uncertainty=run.optional_raster("UNCERTAINTY"),
-                density=density,
+                density=float(USUAL_DENSITY) if density is None else density,
                 samples=run.features("SAMPLES", metric=True) if run.given("SAMPLES") else None,
                 most=run.integer("MAX_SHELLS"),
                 dxf=files.get("DXF"),

@@ -1,4 +1,4 @@
-from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
+from ..common import GeoSelectAlgorithm, Parameter, Results, Run, line_ends, parameters, styling, workflows
 
 VOLUME_HELP = (
     "A volume is an ordinary raster with a band for each level, top first. Open View → Data Filtering → Elevation "
@@ -14,7 +14,7 @@ class ImportVolume(GeoSelectAlgorithm):
     reads_tables = True
     help_paragraphs = (
         "Makes a volume from a UBC model and mesh, a geoh5 block model or octree, or a table of blocks with X, Y and "
-        "Z.",
+        "Z. A UBC 2D model becomes a narrow volume along its line, whose ends place it on the map.",
         "Levels may be uneven. The mesh's regular core is kept, and its padding on the sides left out. Air comes from "
         "the file's marker (-100, -1, 1e-8, NaN or 0), or from the topography where rock can have the same value.",
         VOLUME_HELP,
@@ -29,6 +29,7 @@ class ImportVolume(GeoSelectAlgorithm):
             parameters.text("FIELD", "Property", "Of a geoh5 file or table that holds several.", advanced=False),
             parameters.amount("AIR_VALUE", "Value that marks air", "By default, a usual one.", lowest=-1e300),
             parameters.input_raster("LIKE", "Volume whose mesh to copy", "By default, its own.", True, advanced=True),
+            *line_ends.declare(advanced=True),
             parameters.negatives(),
             parameters.raster_output("Volume"),
         ]
@@ -44,6 +45,7 @@ class ImportVolume(GeoSelectAlgorithm):
             field=run.text("FIELD"),
             air_value=run.optional_number("AIR_VALUE"),
             like=run.optional_raster("LIKE"),
+            ends=line_ends.given(run),
             meanings=run.meanings(),
             negatives=run.negatives(),
             progress=run.progress,

@@ -62,7 +62,7 @@ class Layout:
         wanted = length / cell + 2 * margin
         before = margin + max(0, (LEAST_CORE_CELLS - math.ceil(wanted)) // 2)
         core = start + cell * (np.arange(max(LEAST_CORE_CELLS, math.ceil(wanted - 0.01)) + 1) - before)
-        outer = _growing(cell, PADDING_GROWTH, self.padding)
+        outer = growing(cell, PADDING_GROWTH, self.padding)
         return np.r_[core[0] - outer[::-1], core, core[-1] + outer]
 
     def _levels(self, cell: float) -> Floats:
@@ -71,8 +71,8 @@ class Layout:
         ground = ground_at(self.topography, np.vstack([lattice, self._sample]))
         height = max(cell / 2, float(np.ptp(ground)) / MOST_RELIEF_LEVELS)
         z = ground.max() - height * np.arange(math.ceil(np.ptp(ground) / height) + 3)
-        z = np.r_[z, z[-1] - _growing(height, DEPTH_GROWTH, self.depth - 2 * height)]
-        return np.r_[z, z[-1] - _growing(z[-2] - z[-1], PADDING_GROWTH, self.padding)] if self.on_nodes else z
+        z = np.r_[z, z[-1] - growing(height, DEPTH_GROWTH, self.depth - 2 * height)]
+        return np.r_[z, z[-1] - growing(z[-2] - z[-1], PADDING_GROWTH, self.padding)] if self.on_nodes else z
 
     def padded(self, mesh: Mesh) -> Mesh:
         """A user's mesh is often only a core. Without cells beyond it, outside sources and currents distort it."""
@@ -82,7 +82,7 @@ class Layout:
             if margin >= self.padding / 2:
                 return np.empty(0)
             step = edges[-1] - edges[-2]
-            return edges[-1] + np.sign(step) * _growing(abs(step), PADDING_GROWTH, self.padding - margin)
+            return edges[-1] + np.sign(step) * growing(abs(step), PADDING_GROWTH, self.padding - margin)
 
         (west, south), (east, north) = self._box
         x = np.r_[beyond(mesh.x[::-1], west - mesh.x[0])[::-1], mesh.x, beyond(mesh.x, mesh.x[-1] - east)]
@@ -98,7 +98,7 @@ class Layout:
         return replace(mesh.regular(), z=mesh.z[: np.sum(mesh.z > floor) + 1])
 
 
-def _growing(width: float, growth: float, distance: float) -> Floats:
+def growing(width: float, growth: float, distance: float) -> Floats:
     """How far each further edge lies, for at least three cells."""
     cells = math.ceil(math.log1p(max(0, distance) / width * (growth - 1) / growth) / math.log(growth))
     return (width * growth ** np.arange(1, max(3, cells) + 1)).cumsum().round(2 - math.floor(math.log10(width)))
@@ -131,7 +131,7 @@ class Meshing:
         given = self.mesh and layout.padded(self.mesh)
         needed = BASE_BYTES + bytes_for(given) if given else needs(cell)
         if needed > limit:
-            cell = min(self.mesh.cell_size) if self.mesh else cell
+            cell = self.mesh.cell_size[1] if self.mesh else cell
             width = np.ptp(layout.places[:, :2], axis=0).max()
             sizes = (nice(cell * 1.15**step) for step in count())
             cell = next(size for size in sizes if size > width / 4 or needs(size) <= limit)
@@ -143,9 +143,9 @@ class Meshing:
                 raise InputError(f"{shortfall} A CELL_SIZE of {cell:g}{', with no MESH,' * bool(self.mesh)} would fit.")
             progress.warn(f"{shortfall} Cells of {cell:g} are used instead.")
         mesh = given or layout.mesh(cell)
-        progress.info(
-            f"The mesh has {mesh.describe()}, padding included. It needs about {needed / 1e9:.2f} GB of memory."
-        )
+        levels, rows, columns = mesh.shape
+        cells = mesh.describe() if rows > 1 else f"{columns} cells along the line, in {levels} levels"
+        progress.info(f"The mesh has {cells}, padding included. It needs about {needed / 1e9:.2f} GB of memory.")
         return mesh, needed
 
 

@@ -40,11 +40,19 @@ def _solve_banded(factor: Floats, sides: Floats, progress: Progress) -> Floats:
         for before, block in zip([None, *ordered], ordered, strict=False):
             progress.update(0)
             if before is not None:
-                coupling = np.tril(dense[before, block].T) if transposed else np.tril(dense[block, before].T).T
-                sides[block] -= coupling @ sides[before]
-            triangle = dense[block, block]
-            sides[block] = linalg.solve_triangular(triangle, sides[block], transposed, lower=True, check_finite=False)
+                sides[block] -= _upper_times(
+                    dense[before, block] if transposed else dense[block, before], transposed, sides[before]
+                )
+            # From the right and transposed, since BLAS takes the rows of `sides` for columns.
+            sides[block] = linalg.blas.dtrsm(1, dense[block, block], sides[block].T, 1, 1, 1 - transposed).T
     return sides
+
+
+def _upper_times(block: Floats, transposed: int, sides: Floats) -> Floats:
+    """The upper triangle of a block, or the transpose of that, times `sides`."""
+    if block.shape[0] == block.shape[1]:
+        return linalg.blas.dtrmm(1, block, sides.T, 1, 0, 1 - transposed).T
+    return (np.triu(block).T if transposed else np.triu(block)) @ sides
 
 
 class Potentials:
@@ -66,6 +74,7 @@ class Potentials:
         self._order = nodes.transpose(np.argsort(nodes.shape)[::-1]).ravel()
         self._model: Floats = np.empty(0)
         self._fields: Floats = np.empty(0)
+        self._band: Floats = np.empty(0)
         self.use(arrays)
 
     def use(self, arrays: Ints, scales: Floats | None = None) -> None:
@@ -79,14 +88,20 @@ class Potentials:
             return
         self._simulation.model = model
         self._jacobian = None
+        if len(self._model) and not np.ptp(model - self._model):  # the same ground, but for a factor
+            self._fields *= np.exp(self._model[0] - model[0])
+            self._model = model.copy()
+            return
         system = sparse.tril(self._simulation.getA().tocsr()[self._order][:, self._order]).tocoo()
-        band = np.zeros(((system.row - system.col).max() + 1, system.shape[0]), order="F")
+        if not self._band.size:  # kept, since a new one takes seconds to be given its memory
+            self._band = np.empty(((system.row - system.col).max() + 1, system.shape[0]), order="F")
+        band = self._band
+        band.fill(0)
         band[system.row - system.col, system.col] = system.data
         self._progress.update(0)
         factor = linalg.cholesky_banded(band, overwrite_ab=True, lower=True, check_finite=False)
         currents = self._to_electrodes[:, self._order].T.toarray("C")
-        self._fields = np.empty(self._to_electrodes.shape)
-        self._fields[:, self._order] = _solve_banded(factor, currents, self._progress).T
+        self._fields = np.ascontiguousarray(_solve_banded(factor, currents, self._progress)[self._order.argsort()].T)
         self._model = model.copy()
 
     def predicted(self, model: Floats) -> Floats:

@@ -1,25 +1,60 @@
 """What an inversion gives."""
 
+import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Mask
 from ..volumes.meshes import Mesh, Volume, from_cell_order, to_cell_order
-from .surveys import Survey
+from .controls import Control
+from .lines import Trace
+from .surveys import InducingField, Survey
 
-TARGET = (0.9, 1.05)  # chi-squared for each datum
+ON_TARGET = (0.9, 1.05)  # times the target misfit
+
+
+@dataclass(frozen=True)
+class Fit:
+    predicted: Floats
+    history: tuple[float, ...]  # the misfit at the start, and after each iteration
+    wild: Mask  # the readings that were left out
+    control: Control
+    finished: bool  # and not out of iterations
+
+
+class Section(NamedTuple):
+    """Under a line. Each volume is one row of cells, whose x is the station."""
+
+    model: Volume
+    sensitivity: Volume
+    trace: Trace
 
 
 @dataclass(frozen=True)
 class Inverted:
     volume: Volume
-    unit: str  # of the readings
     survey: Survey  # as it was fitted
-    predicted: Floats
-    history: tuple[float, ...]  # the misfit at the start, and after each iteration
+    fit: Fit
     sensitivity: Volume
     memory: float  # the estimate, in bytes
+    ground: Floats  # the elevation under each reading
+    section: Section | None = None
+    inducing: InducingField | None = None
+
+    @property
+    def unit(self) -> str:
+        """Of the readings."""
+        return self.survey.unit
+
+    @property
+    def predicted(self) -> Floats:
+        return self.fit.predicted
+
+    @property
+    def history(self) -> tuple[float, ...]:
+        return self.fit.history
 
     @property
     def residuals(self) -> Floats:
@@ -28,20 +63,45 @@ class Inverted:
 
     @property
     def misfit(self) -> float:
-        return float(np.mean(np.square(self.residuals)))
+        """Chi-squared for each reading that is not wild."""
+        return float(np.mean(np.square(self.residuals[~self.fit.wild])))
 
     @property
     def reached(self) -> bool:
-        return self.misfit <= TARGET[1]
+        return self.misfit <= ON_TARGET[1] * self.fit.control.target_misfit
+
+    @property
+    def error_factor(self) -> float:
+        """How many times too small the errors seem, or 1 if nothing shows that they are."""
+        return 1.0 if self.reached or not self.fit.finished else max(1.0, math.sqrt(self.misfit))
 
     def in_words(self) -> str:
-        iterations = len(self.history) - 1
-        figures = f"{self.misfit:.3g} for each of {len(self.predicted):,} readings, after {iterations} iterations"
+        name = self.volume.name
+        count = np.sum(~self.fit.wild)
+        figures = f"{self.misfit:.3g} for each of {count:,} readings, after {len(self.history) - 1} iterations"
         if self.reached:
-            return f"{self.volume.name} reached its target misfit: {figures}."
+            return f"{name} reached its target misfit: {figures}."
+        missed = f"{name} did not reach its target misfit of {self.fit.control.target_misfit:g}"
+        if not self.fit.finished:
+            return f"{missed}: it stopped at {figures}. Allow it more, with MAX_ITERATIONS."
+        corner = f"{missed}: it stopped at the corner of the trade-off, {figures}. A closer fit would only draw noise."
+        if self.error_factor <= ON_TARGET[1]:
+            return corner
         return (
-            f"{self.volume.name} did not reach its target misfit of 1: it stopped at {figures}. The errors may be too "
-            "small, some readings bad, or the mesh too coarse."
+            f"{corner} The errors seem understated about {self.error_factor:.2g} times. If the residuals form a "
+            "pattern, look instead at the bounds, the trend and the cell size."
+        )
+
+    def wild_in_words(self) -> str:
+        """Empty if there are none."""
+        wild = np.flatnonzero(self.fit.wild)
+        if not len(wild):
+            return ""
+        x, y, _ = self.survey.middles[wild[np.abs(self.residuals[wild]).argmax()]]
+        return (
+            f"{len(wild):,} of the {len(self.predicted):,} readings for {self.volume.name.lower()} are wild: they "
+            f"disagree with all their neighbours, and were left out. The worst is at {x:.0f}, {y:.0f}, and PREDICTED "
+            "marks them all. A body that only one or two readings see looks the same, so check them."
         )
 
 
@@ -58,8 +118,21 @@ def rock_volumes(mesh: Mesh, rock: Mask) -> Floats:
     return to_cell_order(down * south * east)[to_cell_order(rock)]
 
 
-def sensitivity_volume(strengths: Floats, mesh: Mesh, rock: Mask, core: Mesh) -> Volume:
-    """How much the readings respond to a unit of each cell, against the typical surface cell, and at most one."""
-    volume = as_volume("Sensitivity", strengths / strengths.max(), mesh, rock, core)
+def rock_centres(mesh: Mesh, rock: Mask) -> Floats:
+    """Rows of (x, y, z), in the same order."""
+    return mesh.centres(to_cell_order(np.arange(mesh.cells).reshape(mesh.shape))[to_cell_order(rock)])
+
+
+def responses(matrix: Floats, row_weights: Floats, mesh: Mesh, rock: Mask) -> Floats:
+    """How much the weighted readings respond to a unit volume of each rock cell."""
+    total = np.zeros(matrix.shape[1])
+    for start in range(0, len(matrix), 64):  # a few rows at a time, so that the matrix is not copied
+        total += np.square(row_weights[start : start + 64]).astype(np.float32) @ np.square(matrix[start : start + 64])
+    return np.sqrt(total) / rock_volumes(mesh, rock)
+
+
+def against_the_surface(volume: Volume) -> Volume:
+    """Responses as shares of a typical surface cell's, and at most one."""
     surface = np.take_along_axis(volume.values, np.isfinite(volume.values).argmax(0)[None], 0)
-    return Volume(volume.name, core, (volume.values / np.nanmedian(surface)).clip(max=1))
+    shares = (volume.values / np.nanmedian(surface)).clip(max=1)
+    return Volume("Sensitivity", volume.mesh, shares, ground=volume.ground)

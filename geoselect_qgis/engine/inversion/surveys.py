@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from ..arrays import Floats, Ints, Mask
@@ -32,9 +32,12 @@ class InducingField:
 @dataclass(frozen=True)
 class Survey:
     name: str
-    places: Floats  # (reading, xyz) for magnetics, and (reading, ABMN, xyz) for DC and IP, where a pole's two are equal
+    # (reading, xyz), or for DC and IP (reading, ABMN, xyz), where a pole's two are equal. An unknown elevation is NaN,
+    # and so is y along a line that has not been placed on the map.
+    places: Floats
     values: Floats
     errors: Floats  # standard deviations, and NaN where none was given
+    unit: str = ""  # where it is known
 
     def __post_init__(self) -> None:
         if len(self.values) < LEAST_READINGS or np.ptp(self.values) == 0:
@@ -42,8 +45,13 @@ class Survey:
                 f"'{self.name}' needs at least {LEAST_READINGS} readings, and they must not all be the same."
             )
 
+    @property
+    def middles(self) -> Floats:
+        """Rows of (x, y, z): each reading's place, or the middle of its electrodes."""
+        return self.places.reshape(len(self.values), -1, 3).mean(1)
+
     def of(self, rows: Ints) -> "Survey":
-        return Survey(self.name, self.places[rows], self.values[rows], self.errors[rows])
+        return replace(self, places=self.places[rows], values=self.values[rows], errors=self.errors[rows])
 
 
 @dataclass(frozen=True)
@@ -93,18 +101,3 @@ def down_holes(places: Floats) -> Mask:
     between = np.intersect1d(below, near[below, nth])
     is_hole = np.bincount(strings[between], minlength=strings.max() + 1) >= LEAST_IN_A_HOLE - 2
     return is_hole[strings] & np.isin(np.arange(len(places)), below)
-
-
-def regional_trend(survey: Survey, degree: int) -> Floats:
-    """A level or a plane, fitted robustly to the outer third of the readings, where the target's anomaly has faded."""
-    offsets = survey.places[:, :2] - survey.places[:, :2].mean(0)
-    offsets /= offsets.std(0).clip(min=1e-3 * offsets.std())
-    reach = np.abs(offsets).max(1)
-    rim = reach >= np.quantile(reach, 2 / 3)
-    terms = np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
-
-    def residuals(weights: Floats) -> Floats:
-        return terms[rim] @ weights - survey.values[rim]
-
-    start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
-    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=span(survey.values) / 50).x

@@ -1,34 +1,36 @@
-"""SimPEG's projected Gauss–Newton solver, with the trade-off steered until the misfit is one for each datum.
+"""The trade-off between a model's cost and its fit, steered to the target misfit or to the corner short of it."""
 
-This module is the only way in to SimPEG's optimiser, which it keeps from printing.
-"""
-
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
-from simpeg import data, data_misfit, inverse_problem, optimization, regularization, simulation, survey
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats
 from ..progress import Progress
-from ..volumes.meshes import Mesh, to_cell_order
-from .results import TARGET
+from .controls import Control
+from .noise import Noise, judge_noise, neighbours_of
+from .patterns import MOST_PATTERNS, Patterns, Weighted
+from .results import ON_TARGET, Fit
+from .roughness import Roughness
+from .splitting import Splitting, damping_for
 from .surveys import Survey
 
-CG_STEPS = 40
+STEPS = 10  # of the splitting, in one iteration of a linear problem
+AIM = 0.975  # times the target
+MOST_GAIN = 8.0  # times, of the misfit in one iteration
+MOST_COOLING = 4.0  # times, of the damping
+LITTLE_GAIN = 0.93  # the misfit against the one before
 NEARLY_AS_GOOD = 1.1  # times the least misfit
-EDGE_SHARE = 0.8  # of the guide's gradients lie below the one at which smoothing is halved
-GUIDED_SMOOTHING = 3.0  # times the usual, where the guide is even
-LEAST_SMOOTHING = 0.003  # of that, across its sharpest edges
+SETTLED = 0.03  # of the model, its change in one iteration
+REWEIGHTINGS = 12  # of a compact model
 
 
 class Physics(Protocol):
     def predicted(self, model: Floats) -> Floats: ...
 
     def jacobian(self, model: Floats) -> Floats:
-        """(datum, rock cell), in single precision."""
+        """(reading, rock cell), in single precision."""
 
 
 @dataclass(frozen=True)
@@ -42,166 +44,177 @@ class Linear:
         return self.matrix
 
 
-def column_squares(matrix: Floats, row_weights: Floats) -> Floats:
-    """The sum of squares down each column of the weighted rows, a few at a time so that the matrix is not copied."""
-    total = np.zeros(matrix.shape[1])
-    for start in range(0, len(matrix), 64):
-        total += np.square(matrix[start : start + 64] * row_weights[start : start + 64, None].astype(np.float32)).sum(0)
-    return total
-
-
-class _Count(survey.BaseSurvey):
-    def __init__(self, count: int) -> None:
-        super().__init__([])
-        self._count = count
-
-    @property
-    def nD(self) -> int:
-        return self._count
-
-
-class _Stored(simulation.BaseSimulation):
-    """SimPEG's view of a stored Jacobian. Its own would copy a single-precision one to double for every product."""
-
-    def __init__(self, physics: Physics, count: int, on_product: Callable[[], None]) -> None:
-        super().__init__(survey=_Count(count))
-        self._physics = physics
-        self._on_product = on_product
-
-    def fields(self, m: Floats) -> Floats:
-        return self._physics.predicted(m)
-
-    def dpred(self, m: Floats, f: Floats | None = None) -> Floats:
-        return self.fields(m) if f is None else f
-
-    def Jvec(self, m: Floats, v: Floats, f: object = None) -> Floats:
-        self._on_product()
-        return self._physics.jacobian(m) @ v.astype(np.float32)
-
-    def Jtvec(self, m: Floats, v: Floats, f: object = None) -> Floats:
-        return (v.astype(np.float32) @ self._physics.jacobian(m)).astype(float)
-
-
-class _Quiet(optimization.ProjectedGNCG):
-    def printInit(self, inLS: bool = False) -> None:
-        pass
-
-    printIter = printDone = printInit
-
-    def stoppingCriteria(self, inLS: bool = False) -> bool:
-        """Only the line search stops by itself."""
-        return bool(super().stoppingCriteria(inLS)) and inLS
-
-    def modifySearchDirectionBreak(self, p: Floats) -> tuple[Floats, bool]:
-        return self.xc, True
-
-
-@dataclass(frozen=True)
-class Smoothing:
-    mesh: Mesh
-    rock: Mask
-    weights: Floats  # for each rock cell, in discretize's order
-    cells: float  # the length over which the model is smooth
-    guide: Floats | None = None  # on the mesh
-
-    def term(self, reference: Floats) -> Any:
-        """SimPEG's regularisation, which also draws the model towards `reference`."""
-        active = to_cell_order(self.rock)
-        length = self.cells * min(self.mesh.cell_size)
-        tensor = self.mesh.to_discretize()
-        lengths = {f"alpha_{axis}": length**2 for axis in "xyz"}
-        term = regularization.WeightedLeastSquares(
-            tensor, active, reference_model=reference, alpha_s=1.0, weights={"depth": self.weights}, **lengths
-        )
-        if self.guide is not None:
-            # Smooth strongly where the guide is even, and hardly at all across its edges.
-            smoothers = [each for each in term.objfcts if isinstance(each, regularization.SmoothnessFirstOrder)]
-            slopes = [np.abs(each.cell_gradient @ to_cell_order(self.guide)[active]) for each in smoothers]
-            known = np.concatenate(slopes)[~np.isnan(np.concatenate(slopes))]
-            edge = max(np.quantile(known, EDGE_SHARE), 0.02 * known.max())
-            for smoother, slope in zip(smoothers, slopes, strict=True):
-                factor = GUIDED_SMOOTHING * np.maximum(LEAST_SMOOTHING, 1 / (1 + (slope / edge) ** 4))
-                smoother.set_weights(guide=np.nan_to_num(factor, nan=1.0))
-        return term
-
-
-class Solution(NamedTuple):
-    model: Floats  # for each rock cell
+class _Step(NamedTuple):
+    model: Floats
     predicted: Floats
-    history: tuple[float, ...]  # the misfit for each datum, before the first iteration and after each
 
 
 def solve(
     physics: Physics,
     readings: Survey,
-    smoothing: Smoothing,
+    roughness: Roughness,
     reference: Floats,
-    start: Floats,
-    bounds: Sequence[float],
+    bounds: tuple[float, float],
+    control: Control,
     iterations: int,
     progress: Progress,
-) -> Solution:
-    """The smoothest model within `bounds` that fits the readings, or that comes nearest in `iterations`.
+) -> tuple[Floats, Fit]:
+    """The least costly model within `bounds` that fits the readings as closely as they deserve, and its fit.
 
-    `reference` and `start` have a value for each rock cell. SimPEG's `beta` weighs smoothness against fit.
+    The model and `reference` have a value for each rock cell.
     """
-    linear = isinstance(physics, Linear)
-    least, most = TARGET
-    done = 0.0
+    search = _Search(physics, readings, roughness, reference.clip(*bounds), bounds, control)
+    stage = progress.stages(smooth=1, compact=float(control.compact))
+    at_corner = search.cool(iterations, stage["smooth"])
+    if control.compact:
+        search.gather(iterations, stage["compact"])
+    model, predicted = search.now
+    history = tuple(map(search.misfit, search.steps))
+    finished = at_corner or search.misfit(search.now) <= ON_TARGET[1] * search.noise.variance
+    return model, Fit(predicted, history, search.noise.wild, control, finished)
 
-    def misfit_of(predicted: Floats) -> float:
-        return float(np.mean(np.square((predicted - readings.values) / readings.errors)))
 
-    def curvature_at(model: Floats) -> Floats:
-        """The diagonal of the misfit's Hessian."""
-        return 2 * column_squares(physics.jacobian(model), 1 / readings.errors)
+class _Search:
+    """Gauss–Newton iterations. A linear problem is linearised only once."""
 
-    stored = _Stored(physics, len(readings.values), lambda: progress.update(done))
-    term = smoothing.term(reference)
-    observed = data.Data(stored.survey, readings.values, standard_deviation=readings.errors)
-    misfit = data_misfit.L2DataMisfit(observed, stored)
-    lower, upper = bounds
-    optimiser = _Quiet(lower=lower, upper=upper, cg_maxiter=CG_STEPS, cg_rtol=2e-3, maxIterLS=20 if linear else 5)
-    optimiser.maxStep = np.inf if linear else 3.0
-    problem = inverse_problem.BaseInvProblem(misfit, term, optimiser, print_version=False, init_bfgs=False)
-    roughness = term.deriv2(start).diagonal()
-    curvature = curvature_at(start)
-    # Scaled so, each cell's share of the two terms can be compared whatever its size and depth.
-    problem.beta = float(np.sum(curvature / roughness)) / len(readings.values) * 10
-    first = physics.predicted(start)
-    history = [misfit_of(first)]
-    models = [(start, first)]
+    def __init__(
+        self,
+        physics: Physics,
+        readings: Survey,
+        roughness: Roughness,
+        reference: Floats,
+        bounds: tuple[float, float],
+        control: Control,
+    ) -> None:
+        self._physics = physics
+        self._is_linear = isinstance(physics, Linear)
+        self._readings = readings
+        self._neighbours = neighbours_of(readings.places)
+        self._roughness = roughness
+        self._reference = reference
+        self._bounds = bounds
+        self._control = control
+        self._splitting = Splitting(roughness.smooth(), roughness.sizes, bounds[0] - reference, bounds[1] - reference)
+        self._linearised: tuple[Weighted, Patterns, Floats] | None = None
+        self.noise = Noise(control.target_misfit, np.zeros(len(readings.values), bool))
+        self.now = _Step(reference, physics.predicted(reference))
+        self.steps = [self.now]
 
-    def precondition() -> None:
-        optimiser.approxHinv = sparse.diags(1 / (curvature + problem.beta * roughness))
+    def misfit(self, step: _Step) -> float:
+        """Chi-squared for each reading that is not wild."""
+        residuals = (self._readings.values - step.predicted) / self._readings.errors
+        return float(np.mean(residuals[~self.noise.wild] ** 2))
 
-    def after_iteration(model: Floats) -> None:
-        nonlocal curvature, done
-        predicted = physics.predicted(model)
-        history.append(now := misfit_of(predicted))
-        models.append((model, predicted))
-        iteration = len(history) - 1
-        progress.info(f"Iteration {iteration}: misfit {now:.3g}.")
-        converged_share = 1 - np.log(max(now, 1)) / np.log(max(history[0], 2))
-        done = max(done, min(0.95, converged_share), iteration / iterations)
-        progress.update(done)
-        stalled = iteration > 5 and min(history) > max(most, 0.97 * history[-4])
-        # With nothing to explain, no amount of smoothing brings the misfit up to one.
-        empty = (now < least and misfit_of(physics.predicted(reference)) < most) if linear else history[0] < most
-        optimiser.stopNextIteration = least <= now <= most or stalled or empty or iteration >= iterations
-        if not optimiser.stopNextIteration:
-            power = -1.5 if min(history) > most else -0.8  # gently, once the target has been passed
-            problem.beta *= float(np.clip(now**power, 1 / 3, 3))
-            if not linear:
-                curvature = curvature_at(model)
-            precondition()
+    def cool(self, iterations: int, progress: Progress) -> bool:
+        """Lets the smooth model fit better and better. Returns whether it had to stop short, at the corner."""
+        if self.misfit(self.now) <= ON_TARGET[1] * self.noise.variance:
+            return False
+        while len(self.steps) <= iterations:
+            before = self.now
+            self._iterate(self._splitting.damping / MOST_COOLING, 0, progress.still)
+            misfits = np.array([self.misfit(step) for step in self.steps]) / self.noise.variance
+            progress.update(float(np.clip(1 - np.log(misfits.min()) / np.log(max(misfits[0], 2)), 0, 0.95)))
+            change = np.linalg.norm(self.now.model - before.model)
+            settled = change <= SETTLED * np.linalg.norm(self.now.model - self._reference)
+            on_target = ON_TARGET[0] <= misfits[-1] <= ON_TARGET[1]
+            if (on_target and (settled or not self._is_linear)) or (settled and max(misfits[-2:]) < ON_TARGET[0]):
+                return False
+            if misfits[0] <= ON_TARGET[1]:  # the reference explains all but the noise
+                self.now = self.steps[0]
+                return False
+            if _is_past_the_corner(misfits):
+                self.now = self.steps[np.argmax(misfits <= NEARLY_AS_GOOD * misfits.min())]
+                return True
+        return False
 
-    precondition()
-    optimiser.callback = after_iteration
-    problem.startup(start)
-    optimiser.minimize(problem.evalFunction, start)
-    fitting = [index for index, each in enumerate(history) if each <= most]
-    # Where the target is out of reach, the last iterations add much roughness and almost no fit.
-    smoothest = next(index for index, each in enumerate(history) if each <= NEARLY_AS_GOOD * min(history))
-    chosen = max(fitting, key=history.__getitem__) if fitting else smoothest
-    return Solution(*models[chosen], tuple(history))
+    def gather(self, iterations: int, progress: Progress) -> None:
+        """Makes the model compact, at the misfit that the smooth one had."""
+        if np.array_equal(self.now.model, self._reference):
+            return
+        goal = max(self.noise.variance, self.misfit(self.now) / AIM)
+        at_once = 1 if self._is_linear else 3
+        for _, part in progress.each(range(REWEIGHTINGS // at_once)):
+            if len(self.steps) <= iterations:
+                self._iterate(self._splitting.damping / MOST_COOLING, at_once, part.still, goal)
+        while len(self.steps) <= iterations and self.misfit(self.now) > ON_TARGET[1] * goal:
+            before = self.misfit(self.now)
+            self._iterate(self._splitting.damping / MOST_COOLING, 0, progress.part(1, 1), goal)
+            if self.misfit(self.now) > 0.99 * before:
+                break
+
+    def _iterate(self, least_damping: float, reweightings: int, progress: Progress, goal: float = 0) -> None:
+        if not (self._linearised and self._is_linear):
+            self._linearised = None  # frees the old Jacobian
+            self._linearised = self._linearise(progress, judging=not goal)
+        jacobian, patterns, readings = self._linearised
+        now = self._merit(self.now)
+        # The steps are taken on residuals that differ a little from the plain ones, which the target is for.
+        goal = AIM * (goal or self.noise.variance) * np.clip(now / self.misfit(self.now), 0.9, 1.1)
+        aim = max(goal, now / MOST_GAIN) * np.sum(~self.noise.wild)
+        least_damping = least_damping or damping_for(patterns, readings, aim)
+        departure: Floats = self.now.model - self._reference
+        for _ in range(reweightings or 1):
+            if reweightings:
+                self._splitting.set_cost(self._roughness.compact(departure))
+            self._splitting.set_tolls(self._roughness.tolls(departure))
+            steps = STEPS if self._is_linear else 2 * STEPS
+            self._splitting.advance(jacobian, patterns, readings, aim, least_damping, steps, progress)
+            departure = self._splitting.departure
+        del jacobian
+        self.now = self._towards((self._reference + departure).clip(*self._bounds), max(now, 1.5 * goal))
+        self.steps.append(self.now)
+        progress.info(f"Iteration {len(self.steps) - 1}: misfit {self.misfit(self.now):.3g}.")
+
+    def _towards(self, model: Floats, worst: float) -> _Step:
+        """A shorter step is taken where the linearisation does not hold that far."""
+        for share in (1, 0.5, 0.2):
+            between = self.now.model + share * (model - self.now.model)
+            step = _Step(between, self._physics.predicted(between))
+            if self._is_linear or self._merit(step) <= worst:
+                break
+        return step
+
+    def _linearise(self, progress: Progress, judging: bool) -> tuple[Weighted, Patterns, Floats]:
+        """The Jacobian, its patterns, and the readings as it sees them: in errors, and less the reference's."""
+        residuals, weights = self._residuals(self.now)
+        scales = self._splitting.scales
+        jacobian = Weighted(self._physics.jacobian(self.now.model), weights, scales)
+        patterns = Patterns.of(jacobian, progress)
+        readings = residuals + jacobian.times((self.now.model - self._reference) / scales)
+        if judging and not self._control.trusting:
+            self.noise = judge_noise(
+                [patterns, *self._by_distance], readings, self._neighbours, self._control.target_misfit
+            )
+        kept = ~self.noise.wild
+        return Weighted(jacobian.matrix, weights * kept, scales), patterns.without(self.noise.wild), readings * kept
+
+    @cached_property
+    def _by_distance(self) -> list[Patterns]:
+        """Close to the ground, rock makes a rough pattern as cheaply as a smooth one, and would pass for noise."""
+        readings = self._readings
+        weights = (1 if self._is_linear else np.abs(readings.values) + readings.errors) / readings.errors
+        return [Patterns.by_distance(readings.places, weights)] if len(weights) <= MOST_PATTERNS else []
+
+    def _residuals(self, step: _Step) -> tuple[Floats, Floats]:
+        """In errors, and their change for a unit of each prediction.
+
+        Voltages are compared nearly as logarithms, which are much closer to linear in the model.
+        """
+        values, errors = self._readings.values, self._readings.errors
+        if self._is_linear:
+            return (values - step.predicted) / errors, 1 / errors
+        knee = np.abs(values) / 3 + errors
+        scale = np.hypot(values, knee) / errors
+        residuals = scale * (np.arcsinh(values / knee) - np.arcsinh(step.predicted / knee))
+        return residuals, scale / np.hypot(step.predicted, knee)
+
+    def _merit(self, step: _Step) -> float:
+        return float(np.mean(self._residuals(step)[0][~self.noise.wild] ** 2))
+
+
+def _is_past_the_corner(misfits: Floats) -> bool:
+    """Whether two iterations gained little, and several more like them would not reach the target, which is 1."""
+    if len(misfits) < 5:
+        return False
+    gain = misfits[-2:].min() / misfits[:-2].min()
+    return bool(gain > LITTLE_GAIN**2 and misfits.min() * min(gain, 1) ** 2 > ON_TARGET[1])

@@ -1,10 +1,14 @@
 """Synthetic readings over a known volume, with noise, for the tests and the benchmarks."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from ..arrays import Floats
-from ..inversion.magnetics import magnetic_matrix
 from ..inversion.meshes import surface_of
+from ..inversion.prisms import gravity_matrix, magnetic_matrix
 from ..inversion.surveys import InducingField, Survey, span
 from ..progress import SILENT
 from ..volumes.air import ground_at
@@ -25,6 +29,17 @@ def _noisy(name: str, places: Floats, values: Floats, errors: Floats, rng: np.ra
 
 def magnetic_readings(truth: Volume, spacing: float, height: float, rng: np.random.Generator) -> Survey:
     """In nT, on a square grid of `spacing` map units, at `height` above the ground. `truth` is in SI."""
+    return _gridded("magnetics", partial(magnetic_matrix, field=FIELD), truth, spacing, height, rng)
+
+
+def gravity_readings(truth: Volume, spacing: float, rng: np.random.Generator) -> Survey:
+    """In mGal, on a square grid of `spacing` metres, just above the ground. `truth` is in g/cm³."""
+    return _gridded("gravity", partial(gravity_matrix, metres=1), truth, spacing, 1, rng)
+
+
+def _gridded(
+    name: str, matrix: Callable[..., Floats], truth: Volume, spacing: float, height: float, rng: np.random.Generator
+) -> Survey:
     mesh = truth.mesh
     rock = ~np.isnan(truth.values)
     axes = (np.arange(edges.min() + 1 - spacing, edges.max() + 2 * spacing, spacing) for edges in (mesh.x, mesh.y))
@@ -33,8 +48,8 @@ def magnetic_readings(truth: Volume, spacing: float, height: float, rng: np.rand
     sources = np.nan_to_num(truth.values) != 0
     strengths = to_cell_order(truth.values)[to_cell_order(sources & rock)]
     parts = np.array_split(places, len(places) // 300 + 1)
-    values = np.concatenate([magnetic_matrix(mesh, sources, part, FIELD, SILENT) @ strengths for part in parts])
-    return _noisy("magnetics", places, values, 0.02 * np.abs(values) + span(values) / 100, rng)
+    values = np.concatenate([matrix(mesh, sources, part, progress=SILENT) @ strengths for part in parts])
+    return _noisy(name, places, values, 0.02 * np.abs(values) + span(values) / 100, rng)
 
 
 def electrical_readings(
@@ -67,4 +82,5 @@ def electrical_readings(
     charged = physics.predicted(-np.log(to_cell_order(rho / (1 - eta / 1000))[active].astype(float)))
     ratios = 1000 * (charged - plain) / charged
     dc = _noisy("dc", electrodes[arrays], plain, 0.05 * np.abs(plain), rng)
-    return dc, _noisy("ip", electrodes[arrays], ratios, 0.03 * np.abs(ratios) + span(ratios) / 50, rng)
+    ip = _noisy("ip", electrodes[arrays], ratios, 0.03 * np.abs(ratios) + span(ratios) / 50, rng)
+    return dc, replace(ip, unit="mV/V")

@@ -11,6 +11,7 @@ from .meshes import Mesh, Volume, middles
 ALWAYS_AIR = (-9999, -99999, -999999)
 # Markers, each only if no other value is under the second number.
 BELOW_ROCK: dict[float, float] = {-999: -500, -100: -50, -99: -50, -1: 0}
+MANY_POINTS = 20_000  # of which only those around the places are triangulated
 MOST_POINTS = 200_000  # triangulated
 
 
@@ -37,7 +38,11 @@ def marked_air(values: Floats, zero_is_rock: bool = False) -> tuple[Mask, list[f
 def ground_at(topography: Floats, places: Floats) -> Floats:
     """The elevation at rows of (x, y), from rows of (x, y, z): linear between them, and level beyond."""
     centre = topography[:, :2].mean(0)
-    nearest = topography[KDTree(topography[:, :2]).query(places)[1], 2]
+    apart, closest = KDTree(topography[:, :2]).query(places)
+    nearest = topography[closest, 2]
+    if len(topography) > MANY_POINTS and len(places):
+        reach = np.ptp(places, axis=0) * 0.75 + 10 * apart.max()
+        topography = topography[(np.abs(topography[:, :2] - (places.min(0) + places.max(0)) / 2) <= reach).all(1)]
     points = topography[:: len(topography) // MOST_POINTS + 1]
     try:
         linear = LinearNDInterpolator(points[:, :2] - centre, points[:, 2])(places - centre)

@@ -1,4 +1,4 @@
-"""The ground's surface, from a UBC topography file, a table, a point layer or an elevation raster."""
+"""The ground's surface, from a UBC topography file, a table, a point layer, an elevation raster or geoh5."""
 
 from pathlib import Path
 
@@ -10,8 +10,11 @@ from ...engine.evidence.units import length_ratio, unit_named
 from ..rasters.grid import metres_in, reproject
 from ..rasters.raster import Raster
 from ..staging import FilePath
-from ..suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
+from ..suffixes import RASTER_SUFFIXES, SHEET_SUFFIXES, VECTOR_SUFFIXES
+from ..tables.headings import GROUND, column_like, has_word
+from ..tables.number_lines import number_lines, numbers_in, plain_text
 from ..vectors import places_of, read_features, read_xyz
+from . import geoh5
 
 MOST_POINTS = 200_000
 
@@ -27,12 +30,49 @@ def read_topography(path: FilePath, crs: str, around: Floats) -> Floats:
         stated = unit_named(raster.band(0).GetUnitType().replace("US survey ", ""))
         own = stated.size if stated and stated.is_length else metres_in(raster.grid.crs or crs)
         points[:, 2] *= length_ratio(own, metres_in(crs or raster.grid.crs))
+    elif path.suffix.lower() == geoh5.SUFFIX:
+        points = _geoh5_ground(path, crs)
     else:
         points = places_of(read_features(path) if path.suffix.lower() in VECTOR_SUFFIXES else read_xyz(path), crs)
     points = points[np.isfinite(points).all(1)]
     if not len(points) or (points[:, :2].min(0) > high).any() or (points[:, :2].max(0) < low).any():
         raise InputError(f"The topography '{path.name}' lies somewhere else, so check its coordinates and CRS.")
     return points
+
+
+def read_profile(path: FilePath) -> tuple[Floats, float] | None:
+    """A line's rows of (station, elevation), and the top of its UBC mesh. None if the file is of another kind."""
+    path = Path(path)
+    if path.suffix.lower() in (*RASTER_SUFFIXES, *VECTOR_SUFFIXES, *SHEET_SUFFIXES, geoh5.SUFFIX):
+        return None
+    widths = [len(numbers) for line in plain_text(path).split("\n", 200)[:200] if (numbers := numbers_in(line))]
+    if set(widths[1:]) != {2}:
+        return None
+    first, *rows = (line.values for line in number_lines(path))
+    is_counted = first[0] == len(rows)
+    rows = rows if is_counted else [first, *rows]
+    steps = np.diff([row[0] for row in rows])
+    if {len(row) for row in rows} != {2} or not np.isfinite(rows).all() or not ((steps > 0).all() or (steps < 0).all()):
+        raise InputError(f"The profile '{path.name}' must be rows of a station and its elevation, in the line's order.")
+    profile = np.array(sorted(rows))
+    return profile, first[1] if is_counted and len(first) == 2 else float(profile[:, 1].max())
+
+
+def _geoh5_ground(path: Path, crs: str) -> Floats:
+    """The object that is named as topography, or else the only surface, or the only object."""
+    entities = geoh5.read_entities(path, ("surface", "grid", "points"))
+    named = [each for each in entities if has_word(each.name, GROUND)]
+    found = named or [each for each in entities if each.kind == "surface"] or entities
+    if len(found) == 1 and found[0].kind == "grid":
+        title = column_like(found[0].columns, GROUND) or (len(found[0].columns) == 1 and next(iter(found[0].columns)))
+        found[0].places[:, 2] = found[0].columns[title] if title else np.nan
+    if len(found) != 1 or np.isnan(found[0].places[:, 2]).all():
+        listed = ", ".join(each.name for each in found[:20]) or "nothing"
+        raise InputError(f"'{path.name}' needs one surface or grid of elevations named Topography, and has {listed}.")
+    ground = found[0]
+    if crs and ground.crs:
+        ground.places[:, :2] = reproject(ground.places[:, :2], ground.crs, crs, ground.name)
+    return ground.places
 
 
 def raster_points(raster: Raster, crs: str, box: Floats | None = None) -> Floats:

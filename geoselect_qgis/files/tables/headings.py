@@ -41,10 +41,33 @@ DRILLHOLE = {
 }
 BLOCK_SIZES = [re.compile(f"(d{axis}|{axis}(inc|size|dim|length)|(size|dim){axis}){UNIT}") for axis in "xyz"]
 BLOCK_INDEX = re.compile(r"i?[ijk]|ijk|i[xyz]|index|blockid|column\d*")
-ANOMALY = re.compile(
-    r"(res(idual)?)?(tmi|tfa|rmi|mag(netics?)?|anom(aly)?|tma)(anom(aly)?|res(idual)?)?(nt)?|dobs|value"
+FIELD_UNIT = "(nt|[mμu]gals?|(milli|micro)gals?|gu|[μu]ms2)?"
+ANY_ANOMALY = f"(res(idual)?)?anom(aly)?{FIELD_UNIT}|dobs|observed|value"
+MAGNETIC = re.compile(f"(res(idual)?)?(tmi|tfa|rmi|mag(netics?)?|tma)(anom(aly)?|res(idual)?)?(nt)?|{ANY_ANOMALY}")
+GRAVITY = re.compile(
+    r"(res(idual)?|complete|simple)?(boug(uer)?(grav(ity)?)?|[cs]?ba|grav(ity)?|gz)(anom(aly)?|res(idual)?)?\d*"
+    f"{FIELD_UNIT}|{ANY_ANOMALY}"
 )
-ERROR = re.compile(r"(err(or)?|std(dev)?|sd|sigma|unc(ert(ainty)?)?)(nt)?")
+ERROR = re.compile(f"(err(ors?)?|std(dev)?|sd|sigma|unc(ert(ainty)?)?){FIELD_UNIT}(ohmm?|pct|percent)?")
+CLEARANCE = re.compile(f"(radar(alt(imeter)?)?|ra?d?alt|agl|(terrain)?clearance){UNIT}")  # of a sensor above the ground
+GROUND = re.compile(r"topo\w*|dem|dtm|dsm|srtm|elev\w*|ground|terrain")
+# The electrodes A, B, M and N, as each school calls them. A, M and N come last, as they may also be other things.
+ELECTRODES = (
+    ("c1", "c2", "p1", "p2"), ("tx1", "tx2", "rx1", "rx2"), ("t1", "t2", "r1", "r2"), ("spa1", "spa2", "spa3", "spa4"),
+    ("a", "b", "m", "n"),
+)  # fmt: skip
+ELECTRODE_AXES = (
+    ("{}x", "x{}", "{}east", "{}easting", "{}", "{}pos", "{}station"),
+    ("{}y", "y{}", "{}north", "{}northing"),
+    ("{}z", "z{}", "{}elev", "{}elevation", "{}rl"),
+)
+RESISTANCE = re.compile(r"(r|(transfer)?resistance|vi|voveri|va|potentials?|dc|dobs|observed)(ohms?|va)?")
+RESISTIVITY = re.compile(r"(app(arent)?(res|rho|resistivity)|(rho|resistivity)(a|app)?|res(a|app)|ra)(ohmm)?|resohmm")
+VOLTAGE = re.compile(r"(v|vp|vmn|u|volts?|voltage)(m?v)?")
+CURRENT = re.compile(r"(i|in|iab|current)(m?a)?")
+CHARGEABILITY = re.compile(r"(app(arent)?)?(ip|charg(eability)?|chg|eta|phase|m|mx|ma)(avg)?(mvv|vv|ms|msec|mrad)?")
+IP_ERROR = re.compile(r"(ip|charg(eability)?|chg|eta|phase)(err(or)?|std|sd|unc(ert(ainty)?)?)(mvv|vv|ms|msec|mrad)?")
+SURVEY_LINE = re.compile(r"line(id|no|name|number)?")
 
 ELEMENTS = """ag al as au b ba be bi br c ca cd ce cl co cr cs cu dy er eu f fe ga gd ge hf hg ho i in ir k la li lu
 mg mn mo na nb nd ni os p pb pd pr pt rb re rh ru s sb sc se si sm sn sr ta tb te th ti tl tm u v w y yb zn zr"""

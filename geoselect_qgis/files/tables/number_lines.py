@@ -38,18 +38,22 @@ def _words(line: str) -> list[str]:
     return TOUCHING.sub(" -", FORTRAN_EXPONENT.sub("e", re.sub(r"[,;\"]", " ", line))).split()
 
 
+def numbers_in(line: str) -> list[float]:
+    """Empty unless it is all numbers."""
+    try:
+        return [float(word) for word in _words(line)]
+    except ValueError:
+        return []
+
+
 def number_lines(path: Path, keywords: str = "") -> Iterator[Line]:
     """Titles above the numbers are passed over, as are lines that start with the pattern `keywords`."""
     started = False
     for number, line in enumerate(plain_text(path).splitlines(), 1):
         if keywords and re.match(keywords, line.strip(), re.IGNORECASE):
             continue
-        try:
-            values = [float(word) for word in _words(line)]
-        except ValueError:
-            if started:
-                raise InputError(f"'{path.name}', line {number}: '{line.strip()[:60]}' is not all numbers.") from None
-            continue
-        if values:
+        if values := numbers_in(line):
             started = True
             yield Line(number, values)
+        elif started and _words(line):
+            raise InputError(f"'{path.name}', line {number}: '{line.strip()[:60]}' is not all numbers.")

@@ -87,3 +87,12 @@ def write_volume(path: Path, volume: Volume) -> None:
             writer.dataset.GetRasterBand(index + 1).SetMetadata({"Z_TOP": repr(top), "Z_BOTTOM": repr(bottom)})
         for index, level in enumerate(volume.values):
             writer.write(index, grid.whole, level)
+
+
+def write_section(path: Path, distances: Floats, elevations: Floats, names: list[str], cuts: list[Floats]) -> None:
+    """A raster with no CRS, and a band for each cut of (elevation, distance). Both edges are even."""
+    (first, second), (top, below) = distances[:2].tolist(), elevations[:2].tolist()
+    grid = Grid((first, second - first, 0.0, top, 0.0, below - top), cuts[0].shape, "")
+    with RasterWriter(path, grid, [Layer(name, "") for name in names]) as writer:
+        for band, cut in enumerate(cuts):
+            writer.write(band, grid.whole, cut)

@@ -1,6 +1,7 @@
-"""Total-field anomalies to susceptibility, with induced magnetisation alone."""
+"""Gravity to density contrast, and total-field anomalies to susceptibility with induced magnetisation alone."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import ConvexHull, KDTree, QhullError
@@ -8,73 +9,84 @@ from scipy.spatial import ConvexHull, KDTree, QhullError
 from ..arrays import Floats, Mask
 from ..errors import InputError
 from ..execution.portable import portable
-from ..process_settings import warnings_ignored
 from ..progress import Progress
 from ..volumes.air import above_ground, ground_at
-from ..volumes.desurvey import directions
 from ..volumes.meshes import Mesh, Volume, spans_decades, to_cell_order
+from .controls import Control, Reference, reference_at
 from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
-from .results import Inverted, as_volume, rock_volumes, sensitivity_volume
-from .surveys import ErrorModel, InducingField, Survey, down_holes, regional_trend, span, thinned
+from .patterns import bytes_for_patterns
+from .prisms import gravity_matrix, magnetic_matrix
+from .regional import without_regional
+from .results import Inverted, against_the_surface, as_volume, responses, rock_centres
+from .roughness import Roughness
+from .surveys import ErrorModel, InducingField, Survey, down_holes, span, thinned
+from .tikhonov import Linear, solve
 
 MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
-BYTES_FOR_A_CELL = 1500
-SMOOTH_CELLS = 5.0
-DEPTH_POWER = 2.0  # as a whole survey's sensitivity falls; more would fill the floor of the mesh
+BYTES_FOR_A_CELL = 800
+SMOOTH_CELLS = 3.0
+TOLL = 4.0  # as `Roughness` takes it
 ERROR_PERCENT = 2  # of a reading that comes without an error
-TRENDS = ("none", "level", "plane")
+LIGHTEST_ROCK = 1.5  # g/cm³, which no contrast reaches throughout a model
+
+
+class Property(NamedTuple):
+    name: str
+    unit: str  # of the readings
+    lowest: float
+    depth_power: float  # a cell's cost falls with its distance from the readings to this power
+
+
+SUSCEPTIBILITY = Property("Susceptibility", "nT", 0, 2.0)
+DENSITY = Property("Density contrast", "mGal", -np.inf, 1.7)
 
 
 @dataclass(frozen=True)
-class MagneticSettings:
+class PotentialFieldSettings:
     meshing: Meshing = Meshing()  # noqa: RUF009 - it is frozen
     errors: ErrorModel = ErrorModel()  # noqa: RUF009
-    trend: str = "none"
+    trend: str = "automatic"
     height: float | None = None  # of the sensor above the ground
     iterations: int = 40
+    control: Control = Control()  # noqa: RUF009
 
 
-def magnetic_matrix(mesh: Mesh, rock: Mask, places: Floats, field: InducingField, progress: Progress) -> Floats:
-    """(reading, rock cell): nT for a unit of susceptibility. A row at a time, so that it can be cancelled."""
-    from simpeg import maps
-    from simpeg.potential_fields import magnetics
+@dataclass(frozen=True)
+class MagneticSettings(PotentialFieldSettings):
+    """Where neither the readings nor the topography give the sensor's `height`, it must be given."""
 
-    components = ["tmi"] if field.projection is None else ["bx", "by", "bz"]
-    projection = np.ones(1) if field.projection is None else directions(*np.array(field.projection)[:, None])[0]
-    sensors = [magnetics.Point(places, components)]
-    source = magnetics.UniformBackgroundField(sensors, field.strength, field.inclination, field.declination)
-    simulation = magnetics.Simulation3DIntegral(
-        mesh.to_discretize(),
-        survey=magnetics.Survey(source),
-        active_cells=to_cell_order(rock),
-        chiMap=maps.IdentityMap(nP=int(rock.sum())),
-    )
-    matrix = np.empty((len(places), rock.sum()), np.float32)
-    for row, _ in progress.each(range(len(places))):
-        matrix[row] = np.einsum("c,cm->m", projection, simulation.evaluate_integral(places[row], components))
-    return matrix
+
+@dataclass(frozen=True)
+class GravitySettings(PotentialFieldSettings):
+    """Unless a `height` is given, the stations stand on the ground."""
 
 
 @portable("simpeg")
 def invert_readings(
     survey: Survey,
-    field: InducingField,
+    field: InducingField | None,
     topography: Floats | None,
     guide: Volume | None,
-    settings: MagneticSettings,
+    settings: PotentialFieldSettings,
     progress: Progress,
+    reference: Reference = None,
+    metres: float = 1.0,
 ) -> Inverted:
-    """Susceptibility in SI, from readings in nT.
+    """Susceptibility in SI from readings in nT, or with no inducing `field`, density contrast in g/cm³ from mGal.
 
-    `topography` is rows of (x, y, z), in the survey's map units. The model may change sharply where `guide` does.
+    `topography` is rows of (x, y, z), in the survey's map units, each of which is `metres` long. The model may change
+    sharply where `guide` does.
     """
-    from .tikhonov import Linear, Smoothing, column_squares, solve
-
     stage = progress.stages(matrix=1, solve=1)
+    kind = SUSCEPTIBILITY if field else DENSITY
+    bounds = settings.control.bounds(kind.name.lower(), kind.lowest, np.inf)
     survey = _without_boreholes(survey, topography, progress)
-    survey = _without_regional(survey, field, settings.trend, progress)
+    survey = without_regional(survey, field, settings.trend, kind.unit, progress)
     given = settings.meshing.mesh
     cell = _default_cell(survey)
+    if not field and settings.height is None and (topography is None or np.isnan(survey.places[:, 2]).all()):
+        progress.info("The stations are taken to stand on the ground. For an airborne survey, give its HEIGHT.")
+        settings = replace(settings, height=0.0)
     survey, topography = _with_elevations(survey, topography, settings, settings.meshing.cell_size or cell, progress)
     extent = np.ptp(survey.places[:, :2], axis=0)
     depth = float(np.clip(extent.min() / 2, extent.max() / 6, extent.max() / 2.5))
@@ -84,35 +96,38 @@ def invert_readings(
         return survey.of(thinned(survey.places, min(mesh.cell_size))) if len(survey.values) > MANY_READINGS else survey
 
     def bytes_for(mesh: Mesh) -> float:
-        return mesh.cells * (4.0 * len(kept(mesh).values) + BYTES_FOR_A_CELL)
+        count = len(kept(mesh).values)
+        return mesh.cells * (4.0 * count + BYTES_FOR_A_CELL) + bytes_for_patterns(count)
 
     if given:
         require_inside(given, survey.places, f"readings of '{survey.name}'", slack=extent.max() / 4)
     mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
     if len((fewer := kept(mesh)).values) < len(survey.values):
         progress.info(f"Thinned {len(survey.values):,} readings to {len(fewer.values):,}, one to a column of cells.")
-    survey = settings.errors.applied(fewer, ERROR_PERCENT, span(fewer.values) / 100, "nT", progress)
+    survey = settings.errors.applied(fewer, ERROR_PERCENT, span(fewer.values) / 100, kind.unit, progress)
     rock = ~above_ground(mesh, topography)
-    structure = _structure(guide, mesh)
-    survey = _clear_of_rock(survey, mesh, rock, progress)
-    with warnings_ignored():
-        matrix = magnetic_matrix(mesh, rock, survey.places, field, stage["matrix"])
-        strengths = np.sqrt(column_squares(matrix, np.ones(len(matrix)))) / rock_volumes(mesh, rock)
-        smoothing = Smoothing(mesh, rock, _depth_weights(mesh, rock, survey.places), SMOOTH_CELLS, structure)
-        zero = np.zeros(matrix.shape[1])
-        start = zero + 1e-5  # just off the lower bound
-        fit = solve(Linear(matrix), survey, smoothing, zero, start, (0, np.inf), settings.iterations, stage["solve"])
+    sensors = _clear_of_rock(survey, mesh, rock, progress)
+    centres = rock_centres(mesh, rock)
+    start = reference_at(reference, centres, 0, progress)
+    if not field and np.median(start[start != 0] if start.any() else 0) > LIGHTEST_ROCK:
+        raise InputError("The REFERENCE holds whole densities, so take the Bouguer density off it, to leave contrasts.")
+    # Distance weighting, after Li and Oldenburg: a far cell has little effect, so it must cost little too.
+    distances = KDTree(sensors).query(centres)[0] + min(mesh.cell_size) / 2
+    weights = (distances.min() / distances) ** kind.depth_power
+    roughness = Roughness(mesh, rock, weights, SMOOTH_CELLS * min(mesh.cell_size), _structure(guide, mesh, rock), TOLL)
+    if field:
+        matrix = magnetic_matrix(mesh, rock, sensors, field, stage["matrix"])
+    else:
+        matrix = gravity_matrix(mesh, rock, sensors, metres, stage["matrix"])
     core = layout.core(mesh, given)
-    volume = as_volume("Susceptibility", fit.model, mesh, rock, core)
-    sensitivity = sensitivity_volume(strengths, mesh, rock, core)
-    return Inverted(volume, "nT", survey, fit.predicted, fit.history, sensitivity, memory)
-
-
-def _depth_weights(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
-    """Distance weighting, after Li and Oldenburg: a far cell has little effect, so it must cost little too."""
-    cells = to_cell_order(np.arange(mesh.cells).reshape(mesh.shape))[to_cell_order(rock)]
-    distances = KDTree(places).query(mesh.centres(cells))[0] + min(mesh.cell_size) / 2
-    return (distances.min() / distances) ** DEPTH_POWER
+    model, fit = solve(
+        Linear(matrix), survey, roughness, start, bounds, settings.control, settings.iterations, stage["solve"]
+    )
+    strengths = responses(matrix, np.ones(len(matrix)), mesh, rock)
+    sensitivity = against_the_surface(as_volume("", strengths / strengths.max(), mesh, rock, core))
+    ground = ground_at(topography, survey.places[:, :2])
+    volume = as_volume(kind.name, model, mesh, rock, core)
+    return Inverted(volume, replace(survey, unit=kind.unit), fit, sensitivity, memory, ground, inducing=field)
 
 
 def _without_boreholes(survey: Survey, topography: Floats | None, progress: Progress) -> Survey:
@@ -136,19 +151,6 @@ def _without_boreholes(survey: Survey, topography: Floats | None, progress: Prog
     return survey.of(np.flatnonzero(~buried))
 
 
-def _without_regional(survey: Survey, field: InducingField, trend: str, progress: Progress) -> Survey:
-    if trend not in TRENDS:
-        raise InputError(f"There is no trend '{trend}', only {', '.join(TRENDS)}.")
-    if np.median(survey.values) > field.strength / 2:
-        progress.info(f"The readings are of the whole field, so the inducing {field.strength:g} nT is taken off.")
-        survey = replace(survey, values=survey.values - field.strength)
-    if trend == "none":
-        return survey
-    regional = regional_trend(survey, TRENDS.index(trend) - 1)
-    progress.info(f"Removed a regional {trend} of {regional.min():.4g} to {regional.max():.4g} nT.")
-    return replace(survey, values=survey.values - regional)
-
-
 def _default_cell(survey: Survey) -> float:
     """About one column of cells to a reading, within what a laptop inverts in minutes."""
     extent = np.ptp(survey.places[:, :2], axis=0)
@@ -164,7 +166,7 @@ def _default_cell(survey: Survey) -> float:
 
 
 def _with_elevations(
-    survey: Survey, topography: Floats | None, settings: MagneticSettings, cell: float, progress: Progress
+    survey: Survey, topography: Floats | None, settings: PotentialFieldSettings, cell: float, progress: Progress
 ) -> tuple[Survey, Floats]:
     """The readings with their elevations, and the ground. The sensor's height gives either from the other."""
     places = survey.places.copy()
@@ -189,8 +191,8 @@ def _with_elevations(
     return replace(survey, places=places), topography
 
 
-def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -> Survey:
-    """Steps of cells can stand above a sensor that was near the ground, and inside a cell the formulae fail."""
+def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -> Floats:
+    """The sensors' places. Steps of cells can stand above one near the ground, and inside a cell the formulae fail."""
     if not rock.any():
         raise InputError("The whole mesh lies above the topography, so check the elevations of both.")
     cell = min(mesh.cell_size)
@@ -205,14 +207,14 @@ def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -
         )
     if raised := np.sum(depths > 0):
         progress.info(f"{raised:,} readings were raised by up to {depths.max():.3g}, to clear the top cells.")
-    return replace(survey, places=np.column_stack([survey.places[:, :2], np.maximum(survey.places[:, 2], lowest)]))
+    return np.column_stack([survey.places[:, :2], np.maximum(survey.places[:, 2], lowest)])
 
 
-def _structure(guide: Volume | None, mesh: Mesh) -> Floats | None:
-    """The guide's values on the mesh, as logarithms if they span decades."""
+def _structure(guide: Volume | None, mesh: Mesh, rock: Mask) -> Floats | None:
+    """The guide's value in each rock cell, as logarithms if they span decades."""
     if guide is None:
         return None
-    values = guide.onto(mesh).values.astype(float)
+    values = to_cell_order(guide.onto(mesh).values)[to_cell_order(rock)].astype(float)
     known = values[~np.isnan(values)]
     if len(known) < 8 or np.ptp(known) <= 1e-6 * np.abs(known).max():
         raise InputError(f"The guide '{guide.name}' has no structure inside the mesh, so check where it lies.")

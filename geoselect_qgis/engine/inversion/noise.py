@@ -1,0 +1,141 @@
+"""What the readings themselves say of their noise, and which of them are wild.
+
+Rock makes strong patterns much more than weak ones, and noise makes all alike. So each pattern's amount is given the
+variance `a × strength ^ b + noise`, and the three are fitted by maximum likelihood. The same variances say what each
+reading should be, given all the others.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, sparse
+from scipy.spatial import KDTree
+
+from ..arrays import Floats, Ints, Mask
+from .patterns import Patterns
+
+DECISIVE = 6.0  # the gain in log-likelihood from which the stated errors are disbelieved
+WORTH_SAYING = 1.3  # times the target misfit
+SUSPECT = 4.0  # standard deviations
+WILD = 5.0
+MEDIAN_SURPRISE = 0.6745  # of normal noise
+NEIGHBOURS = 8
+LEAST_IN_AN_ANOMALY = 3  # neighbouring readings that stand out the same way
+LEAST_OF_THE_RELIEF = 0.3  # of its neighbours' range, by which a wild reading is out
+MOST_WILD = 0.1  # of the readings
+LEAST_TO_JUDGE = 30  # readings
+
+
+class Noise(NamedTuple):
+    variance: float  # in squared errors: the target misfit, unless the readings show that it is more
+    wild: Mask
+
+
+def neighbours_of(places: Floats) -> Ints:
+    """(reading, neighbour), from (reading, ...) coordinates."""
+    flat = places.reshape(len(places), -1)
+    return KDTree(flat).query(flat, range(2, min(len(flat), NEIGHBOURS + 1) + 1))[1]
+
+
+def judge_noise(candidates: Sequence[Patterns], readings: Floats, neighbours: Ints, target: float) -> Noise:
+    """`readings` are in units of their errors, less what the reference model gives. The likeliest patterns are used."""
+    wild = np.zeros(len(readings), bool)
+    if len(readings) < LEAST_TO_JUDGE:
+        return Noise(target, wild)
+
+    def likeliest(values: Floats, fixed: bool = False) -> _Spread:
+        fits = (_Spread.fitted(patterns, values, target, fixed) for patterns in candidates)
+        return max(fits, key=lambda fit: fit.likelihood)
+
+    mended = readings
+    # The wildest hide the others, by making the noise seem large.
+    for _ in range(12):
+        fit = likeliest(mended)
+        surprises = np.abs(fit.surprises(mended))
+        suspects = (surprises > SUSPECT) & (surprises >= surprises[neighbours].max(1)) & ~wild
+        if not suspects.any() or (wild | suspects).mean() > MOST_WILD:
+            break
+        wild |= suspects
+        mended, _ = fit.mended(readings, wild)
+    if wild.any():
+        wild = _confirmed(fit, readings, wild, neighbours)
+        mended, _ = fit.mended(readings, wild)
+    fit, as_stated = likeliest(mended), likeliest(mended, fixed=True)
+    # Noise is in most readings. Roughness in only a few is shallow rock.
+    typical = (np.median(np.abs(fit.surprises(mended))[~wild]) / MEDIAN_SURPRISE) ** 2
+    noise = fit.noise / (1 - wild.mean()) * min(1, typical / 0.8)
+    is_more = noise > WORTH_SAYING * target and fit.likelihood - as_stated.likelihood > DECISIVE
+    return Noise(float(noise) if is_more else target, wild)
+
+
+class _Spread(NamedTuple):
+    patterns: Patterns
+    signal: Floats  # the variance of each pattern's amount that rock causes
+    noise: float
+    likelihood: float  # its logarithm
+
+    @classmethod
+    def fitted(cls, patterns: Patterns, readings: Floats, least: float, fixed: bool = False) -> "_Spread":
+        """The noise is at least `least`, or if `fixed` exactly that."""
+        squares = patterns.amounts_in(readings) ** 2
+        others = len(readings) - len(squares)  # patterns too weak to have been found
+        rest = max(0.0, readings @ readings - squares.sum()) if others else 0.0
+        logs = np.log(patterns.strengths / patterns.strengths[-1])
+
+        def cost(parameters: Floats) -> tuple[float, Floats]:
+            level, power, log_noise = parameters
+            signal, noise = np.exp(level + power * logs), np.exp(log_noise)
+            variances = signal + noise
+            slopes = (1 - squares / variances) / variances
+            total = np.sum(np.log(variances) + squares / variances) + others * log_noise + rest / noise
+            gradient = [slopes @ signal, slopes @ (signal * logs), slopes.sum() * noise + others - rest / noise]
+            return total / 2, np.array(gradient) / 2
+
+        level = np.log(squares.max() + least)
+        tail = np.log(max(least, squares[: len(squares) // 4 + 1].mean()))
+        bounds = [(-10, level + 20), (0.5, 8), (np.log(least), np.log(least) if fixed else level + 1)]
+        starts = [(level, power, np.log(least) if fixed else tail) for power in (1, 3)]
+        found = (optimize.minimize(cost, start, jac=True, bounds=bounds) for start in starts)
+        best = min(found, key=lambda each: each.fun)
+        return cls(patterns, np.exp(best.x[0] + best.x[1] * logs), float(np.exp(best.x[2])), -best.fun)
+
+    @property
+    def _explained(self) -> Floats:
+        """The share of each pattern's amount that rock causes."""
+        return self.signal / (self.signal + self.noise)
+
+    def _pulls(self, readings: Floats) -> Floats:
+        """The inverse of the readings' covariance, times them."""
+        return (readings - self.patterns.sum_of(self._explained * self.patterns.amounts_in(readings))) / self.noise
+
+    def surprises(self, readings: Floats) -> Floats:
+        """How far each lies from what all the others predict, in standard deviations."""
+        shapes = self.patterns.shapes
+        own_share = np.einsum("rp,rp,p->r", shapes, shapes, self._explained.astype(np.float32))
+        return self._pulls(readings) / np.sqrt((1 - own_share).clip(min=1e-5) / self.noise)
+
+    def mended(self, readings: Floats, wild: Mask) -> tuple[Floats, Floats]:
+        """With the wild ones replaced by what the others predict. Also their surprises against that."""
+        shapes = self.patterns.shapes[wild].astype(float)
+        precision = ((1 + 1e-5) * np.eye(len(shapes)) - (shapes * self._explained) @ shapes.T) / self.noise
+        covariance = np.linalg.inv(precision)
+        offsets = covariance @ self._pulls(readings)[wild]
+        mended = readings.copy()
+        mended[wild] -= offsets
+        return mended, offsets / np.sqrt(np.abs(np.diag(covariance)))
+
+
+def _confirmed(fit: _Spread, readings: Floats, suspects: Mask, neighbours: Ints) -> Mask:
+    """A real anomaly surprises too, but several neighbours show it, or the readings around it are restless or steep."""
+    mended, own = fit.mended(readings, suspects)
+    surprises = fit.surprises(mended)
+    restlessness = np.mean(surprises[neighbours] ** 2, 1).clip(min=1)
+    surprises[suspects] = own
+    signs = np.sign(surprises) * (suspects & (np.abs(surprises) > WILD))
+    rows, nth = np.nonzero(signs[:, None] * signs[neighbours] > 0)
+    links = sparse.csr_array((np.ones(len(rows)), (rows, neighbours[rows, nth])), (len(readings),) * 2)
+    groups = sparse.csgraph.connected_components(links, directed=False)[1]
+    is_lone = np.bincount(groups)[groups] < LEAST_IN_AN_ANOMALY
+    stands_out = np.abs(readings - mended) > LEAST_OF_THE_RELIEF * np.ptp(mended[neighbours], axis=1)
+    return suspects & is_lone & stands_out & (np.abs(surprises) > WILD * restlessness)
