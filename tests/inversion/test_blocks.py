@@ -244,9 +244,10 @@ def test_laguna_del_maule_has_a_light_body_under_its_middle(shared, tmp_path):
     result = workflows.invert_gravity(shared / "laguna_del_maule/LdM_grav_obs.grv", tmp_path / "v.tif")
     cell = np.ravel_multi_index(strongest(result), result.volume.mesh.shape)
     x, y, z = result.volume.mesh.centres(np.array([cell]))[0]
+    plan = result.survey.places[:, :2]
     assert result.reached
     assert result.volume.values.ravel()[cell] < -0.2
-    assert np.hypot(*(x, y) - np.median(result.survey.places[:, :2], 0)) < 1500
+    assert np.hypot(*(x, y) - (plan.min(0) + plan.max(0)) / 2) < 1500  # of 15 km
     assert 1000 < 2190 - z < 3000  # below the lake
 
 

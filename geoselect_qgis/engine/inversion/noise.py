@@ -15,14 +15,17 @@ from scipy.spatial import KDTree
 from ..arrays import Floats, Ints, Mask
 from .patterns import Patterns
 
-DECISIVE = 6.0  # the gain in log-likelihood from which the stated errors are disbelieved
+DECISIVE = 4.0  # the gain in log-likelihood from which the stated errors are disbelieved
 WORTH_SAYING = 1.3  # times the target misfit
+MARGIN = 1.15  # the estimate runs a little low, and too close a fit does more harm than too loose a one
 SUSPECT = 4.0  # standard deviations
 WILD = 5.0
+WILD_AT_A_PEAK = 7.0  # the top of an anomaly is always hard to foresee
 MEDIAN_SURPRISE = 0.6745  # of normal noise
 NEIGHBOURS = 8
 LEAST_IN_AN_ANOMALY = 3  # neighbouring readings that stand out the same way
 LEAST_OF_THE_RELIEF = 0.3  # of its neighbours' range, by which a wild reading is out
+STEEPEST_FALL = 6.0  # times, of an anomaly from one of those to the next
 MOST_WILD = 0.1  # of the readings
 LEAST_TO_JUDGE = 30  # readings
 
@@ -30,6 +33,7 @@ LEAST_TO_JUDGE = 30  # readings
 class Noise(NamedTuple):
     variance: float  # in squared errors: the target misfit, unless the readings show that it is more
     wild: Mask
+    suggested: float = 0  # the likeliest variance, even where the readings are too few to show it
 
 
 def neighbours_of(places: Floats) -> Ints:
@@ -38,35 +42,49 @@ def neighbours_of(places: Floats) -> Ints:
     return KDTree(flat).query(flat, range(2, min(len(flat), NEIGHBOURS + 1) + 1))[1]
 
 
-def judge_noise(candidates: Sequence[Patterns], readings: Floats, neighbours: Ints, target: float) -> Noise:
-    """`readings` are in units of their errors, less what the reference model gives. The likeliest patterns are used."""
-    wild = np.zeros(len(readings), bool)
+def judge_noise(
+    candidates: Sequence[Patterns], readings: Floats, weights: Floats, neighbours: Ints, suspected: Mask, target: float
+) -> Noise:
+    """`readings` are in units of their errors, less what the reference model gives.
+
+    Divided by `weights`, neighbours can be compared. Those `suspected` before are judged again.
+    The likeliest of the candidates' patterns are used.
+    """
+    wild = suspected.copy()
     if len(readings) < LEAST_TO_JUDGE:
         return Noise(target, wild)
 
-    def likeliest(values: Floats, fixed: bool = False) -> _Spread:
-        fits = (_Spread.fitted(patterns, values, target, fixed) for patterns in candidates)
-        return max(fits, key=lambda fit: fit.likelihood)
+    def likeliest(fixed: bool = False) -> tuple[_Spread, Floats]:
+        """Also the readings, with the wild ones as it would have them."""
+        fits = []
+        for patterns in candidates:
+            mended = np.where(wild, np.median((readings / weights)[neighbours], 1) * weights, readings)
+            for _ in range(2 * wild.any()):
+                mended, _ = _Spread.fitted(patterns, mended, target, fixed).mended(readings, wild)
+            fits.append((_Spread.fitted(patterns, mended, target, fixed), mended))
+        return max(fits, key=lambda each: each[0].likelihood)
 
-    mended = readings
     # The wildest hide the others, by making the noise seem large.
-    for _ in range(12):
-        fit = likeliest(mended)
+    fit, mended = likeliest()
+    for _ in range(20):
         surprises = np.abs(fit.surprises(mended))
-        suspects = (surprises > SUSPECT) & (surprises >= surprises[neighbours].max(1)) & ~wild
+        usual = min(1, float(np.median(surprises[~wild])) / MEDIAN_SURPRISE)
+        is_far = (surprises > SUSPECT * usual) & (surprises > surprises.max() / 2)
+        suspects = is_far & (surprises >= surprises[neighbours].max(1)) & ~wild
         if not suspects.any() or (wild | suspects).mean() > MOST_WILD:
             break
         wild |= suspects
-        mended, _ = fit.mended(readings, wild)
+        fit, mended = likeliest()
     if wild.any():
-        wild = _confirmed(fit, readings, wild, neighbours)
-        mended, _ = fit.mended(readings, wild)
-    fit, as_stated = likeliest(mended), likeliest(mended, fixed=True)
+        wild = _confirmed(fit, readings, weights, wild, neighbours)
+        fit, mended = likeliest()
     # Noise is in most readings. Roughness in only a few is shallow rock.
     typical = (np.median(np.abs(fit.surprises(mended))[~wild]) / MEDIAN_SURPRISE) ** 2
-    noise = fit.noise / (1 - wild.mean()) * min(1, typical / 0.8)
-    is_more = noise > WORTH_SAYING * target and fit.likelihood - as_stated.likelihood > DECISIVE
-    return Noise(float(noise) if is_more else target, wild)
+    if fit.noise * min(1, typical) <= WORTH_SAYING * target:
+        return Noise(target, wild)
+    noise = float(fit.noise * MARGIN / (1 - wild.mean()))
+    is_more = fit.likelihood - likeliest(fixed=True)[0].likelihood > DECISIVE
+    return Noise(noise if is_more else target, wild, noise)
 
 
 class _Spread(NamedTuple):
@@ -126,16 +144,21 @@ class _Spread(NamedTuple):
         return mended, offsets / np.sqrt(np.abs(np.diag(covariance)))
 
 
-def _confirmed(fit: _Spread, readings: Floats, suspects: Mask, neighbours: Ints) -> Mask:
+def _confirmed(fit: _Spread, readings: Floats, weights: Floats, suspects: Mask, neighbours: Ints) -> Mask:
     """A real anomaly surprises too, but several neighbours show it, or the readings around it are restless or steep."""
     mended, own = fit.mended(readings, suspects)
     surprises = fit.surprises(mended)
-    restlessness = np.mean(surprises[neighbours] ** 2, 1).clip(min=1)
+    restlessness = np.sqrt(np.mean(surprises[neighbours] ** 2, 1)).clip(min=1)
     surprises[suspects] = own
     signs = np.sign(surprises) * (suspects & (np.abs(surprises) > WILD))
-    rows, nth = np.nonzero(signs[:, None] * signs[neighbours] > 0)
+    sizes = np.log(np.abs(surprises).clip(min=1))
+    is_alike = np.abs(sizes[:, None] - sizes[neighbours]) < np.log(STEEPEST_FALL)
+    rows, nth = np.nonzero((signs[:, None] * signs[neighbours] > 0) & is_alike)
     links = sparse.csr_array((np.ones(len(rows)), (rows, neighbours[rows, nth])), (len(readings),) * 2)
     groups = sparse.csgraph.connected_components(links, directed=False)[1]
     is_lone = np.bincount(groups)[groups] < LEAST_IN_AN_ANOMALY
-    stands_out = np.abs(readings - mended) > LEAST_OF_THE_RELIEF * np.ptp(mended[neighbours], axis=1)
-    return suspects & is_lone & stands_out & (np.abs(surprises) > WILD * restlessness)
+    expected, offsets = mended / weights, (readings - mended) / weights
+    overtopping = np.sign(offsets)[:, None] * (expected[neighbours] - expected[:, None]) > 0
+    threshold = np.where(overtopping.sum(1) <= 1, WILD_AT_A_PEAK, WILD) * restlessness
+    stands_out = np.abs(offsets) > LEAST_OF_THE_RELIEF * np.ptp(expected[neighbours], axis=1)
+    return suspects & is_lone & stands_out & (np.abs(surprises) > threshold)

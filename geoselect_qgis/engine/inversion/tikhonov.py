@@ -90,6 +90,13 @@ class _Search:
         self._is_linear = isinstance(physics, Linear)
         self._readings = readings
         self._neighbours = neighbours_of(readings.places)
+        self._weights = 1 / readings.errors
+        if not self._is_linear:
+            # Voltages are compared nearly as logarithms, which are much closer to linear in the model.
+            self._knees = np.abs(readings.values) / 3 + readings.errors
+            shares = np.hypot(readings.values, self._knees) / readings.errors
+            # One that is wildly large would also seem the most precise.
+            self._weights = np.minimum(shares, 1.3 * np.quantile(shares[self._neighbours], 0.75, 1))
         self._roughness = roughness
         self._reference = reference
         self._bounds = bounds
@@ -117,13 +124,15 @@ class _Search:
             change = np.linalg.norm(self.now.model - before.model)
             settled = change <= SETTLED * np.linalg.norm(self.now.model - self._reference)
             on_target = ON_TARGET[0] <= misfits[-1] <= ON_TARGET[1]
-            if (on_target and (settled or not self._is_linear)) or (settled and max(misfits[-2:]) < ON_TARGET[0]):
-                return False
             if misfits[0] <= ON_TARGET[1]:  # the reference explains all but the noise
                 self.now = self.steps[0]
                 return False
-            if _is_past_the_corner(misfits):
-                self.now = self.steps[np.argmax(misfits <= NEARLY_AS_GOOD * misfits.min())]
+            if (on_target and (settled or not self._is_linear)) or (settled and max(misfits[-2:]) < ON_TARGET[0]):
+                return False
+            if _is_past_the_corner(misfits) or (settled and abs(misfits[-1] / misfits[-2] - 1) < 0.002):
+                # The errors are now known to be too small, so weaker evidence of their size will do.
+                good_enough = max(NEARLY_AS_GOOD * misfits.min(), self.noise.suggested / self.noise.variance)
+                self.now = self.steps[np.argmax(misfits <= good_enough)]
                 return True
         return False
 
@@ -183,7 +192,12 @@ class _Search:
         readings = residuals + jacobian.times((self.now.model - self._reference) / scales)
         if judging and not self._control.trusting:
             self.noise = judge_noise(
-                [patterns, *self._by_distance], readings, self._neighbours, self._control.target_misfit
+                [patterns, *self._by_distance],
+                readings,
+                self._weights,
+                self._neighbours,
+                self.noise.wild,
+                self._control.target_misfit,
             )
         kept = ~self.noise.wild
         return Weighted(jacobian.matrix, weights * kept, scales), patterns.without(self.noise.wild), readings * kept
@@ -191,22 +205,16 @@ class _Search:
     @cached_property
     def _by_distance(self) -> list[Patterns]:
         """Close to the ground, rock makes a rough pattern as cheaply as a smooth one, and would pass for noise."""
-        readings = self._readings
-        weights = (1 if self._is_linear else np.abs(readings.values) + readings.errors) / readings.errors
-        return [Patterns.by_distance(readings.places, weights)] if len(weights) <= MOST_PATTERNS else []
+        places = self._readings.places
+        return [Patterns.by_distance(places, self._weights)] if len(places) <= MOST_PATTERNS else []
 
     def _residuals(self, step: _Step) -> tuple[Floats, Floats]:
-        """In errors, and their change for a unit of each prediction.
-
-        Voltages are compared nearly as logarithms, which are much closer to linear in the model.
-        """
-        values, errors = self._readings.values, self._readings.errors
+        """In errors, and their change for a unit of each prediction."""
+        values, weights = self._readings.values, self._weights
         if self._is_linear:
-            return (values - step.predicted) / errors, 1 / errors
-        knee = np.abs(values) / 3 + errors
-        scale = np.hypot(values, knee) / errors
-        residuals = scale * (np.arcsinh(values / knee) - np.arcsinh(step.predicted / knee))
-        return residuals, scale / np.hypot(step.predicted, knee)
+            return weights * (values - step.predicted), weights
+        logs = np.arcsinh(values / self._knees) - np.arcsinh(step.predicted / self._knees)
+        return weights * logs, weights / np.hypot(step.predicted, self._knees)
 
     def _merit(self, step: _Step) -> float:
         return float(np.mean(self._residuals(step)[0][~self.noise.wild] ** 2))
