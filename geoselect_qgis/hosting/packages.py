@@ -54,7 +54,6 @@ PACKAGES = (
     Package("pywt", "PyWavelets", "core"),
     Package("discretize", "discretize", "core"),
     Package("simpeg", "simpeg", "inversion"),
-    Package("geoana", "geoana", "inversion"),
     Package("psutil", "psutil", "inversion"),
     Package("h5py", "h5py", "geoh5"),
     Package("pydantic", "pydantic", "geoh5"),

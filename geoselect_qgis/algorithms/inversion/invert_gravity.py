@@ -7,8 +7,8 @@ class InvertGravity(GeoSelectAlgorithm):
     id_name = "invertgravity"
     title = "Invert gravity"
     section = "inversion"
-    keywords = "3d,density,bouguer,simpeg,ubc,cooperative"
-    needs = ("simpeg", "psutil")
+    keywords = "3d,density,bouguer,ubc,cooperative"
+    needs = ("psutil",)
     reads_tables = True
     help_paragraphs = (
         "Turns Bouguer anomalies into a volume of density contrast in g/cm³, with depth weighting. It takes a UBC "

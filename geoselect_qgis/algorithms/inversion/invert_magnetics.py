@@ -13,8 +13,8 @@ class InvertMagnetics(GeoSelectAlgorithm):
     id_name = "invertmagnetics"
     title = "Invert magnetics"
     section = "inversion"
-    keywords = "3d,susceptibility,tmi,simpeg,ubc,cooperative"
-    needs = ("simpeg", "psutil")
+    keywords = "3d,susceptibility,tmi,ubc,cooperative"
+    needs = ("psutil",)
     reads_tables = True
     help_paragraphs = (
         "Turns total-field anomalies into a volume of susceptibility, with depth weighting and no negative values. It "

@@ -18,7 +18,7 @@ from .electrodes import SAME_PLACE, numbered
 from .lines import Trace
 from .meshes import Meshing
 from .results import Fit, Inverted, Section, against_the_surface, responses
-from .roughness import Roughness
+from .roughness import CONDUCTORS, Roughness
 from .surveys import ErrorModel, Survey, down_holes
 from .tikhonov import Linear, solve
 
@@ -82,7 +82,7 @@ def invert_voltages(
         weights = np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1)
         if trace:  # deep cells that cost little would make ripples under a line
             weights = np.ones(len(weights))
-        roughness = Roughness(domain.mesh, domain.rock, weights, domain.length)
+        roughness = Roughness(domain.mesh, domain.rock, weights, domain.length, CONDUCTORS)
         sensitivity = against_the_surface(domain.gridded(strengths / strengths.max()))
 
         def inverted(gridded: Volume, survey: Survey, fit: Fit) -> Inverted:

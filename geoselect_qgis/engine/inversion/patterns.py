@@ -1,6 +1,6 @@
 """The patterns that a model can make in the readings: the eigenvectors of the weighted Jacobian's Gram matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +42,14 @@ class Weighted:
             yield block
 
 
+def _gram(blocks: Iterable[Floats], rows: int) -> Floats:
+    """The lower triangle of the sum of each block times its transpose."""
+    gram = np.zeros((rows, rows), np.float32, order="F")
+    for block in blocks:
+        gram = linalg.blas.ssyrk(1, block.T, 1, gram, trans=1, lower=1, overwrite_c=1)
+    return gram
+
+
 class Patterns(NamedTuple):
     shapes: Floats  # (reading, pattern), orthonormal
     strengths: Floats  # how cheaply a model makes each, from the weakest up
@@ -50,22 +58,23 @@ class Patterns(NamedTuple):
     def of(cls, jacobian: Weighted, progress: Progress) -> "Patterns":
         count = len(jacobian.rows)
         if count <= MOST_PATTERNS:
-            return cls._within(None, sum(block @ block.T for block in jacobian.blocks(progress)))
+            return cls._within(None, _gram(jacobian.blocks(progress), count))
         probes = generator(0, "patterns").standard_normal((count, MOST_PATTERNS), np.float32)
         sample = sum(block @ (block.T @ probes) for block in jacobian.blocks(progress))
         basis = linalg.qr(sample, mode="economic", overwrite_a=True)[0]
         reduced = (basis.T @ block for block in jacobian.blocks(progress))
-        return cls._within(basis, sum(block @ block.T for block in reduced))
+        return cls._within(basis, _gram(reduced, MOST_PATTERNS))
 
     @classmethod
     def by_distance(cls, places: Floats, weights: Floats) -> "Patterns":
         """Those of any field that is more alike at nearer places, from (reading, ...) coordinates and row weights."""
-        apart = distance.squareform(distance.pdist(places.reshape(len(places), -1)))
-        likeness = np.exp(-4 * apart / apart.max()) * np.outer(weights, weights)
-        return cls._within(None, likeness.astype(np.float32))
+        apart = distance.pdist(places.reshape(len(places), -1)).astype(np.float32)
+        likeness = distance.squareform(np.exp(-4 / apart.max() * apart))
+        np.fill_diagonal(likeness, 1)
+        return cls._within(None, likeness * np.outer(*[weights.astype(np.float32)] * 2))
 
     @classmethod
-    def _within(cls, basis: Floats | None, gram: Floats | int) -> "Patterns":
+    def _within(cls, basis: Floats | None, gram: Floats) -> "Patterns":
         strengths, shapes = linalg.eigh(gram, driver="evd", check_finite=False)
         # Single precision says nothing of the weakest.
         return cls(shapes if basis is None else basis @ shapes, strengths.astype(float).clip(min=1e-7 * strengths[-1]))

@@ -18,14 +18,13 @@ from .patterns import bytes_for_patterns
 from .prisms import gravity_matrix, magnetic_matrix
 from .regional import without_regional
 from .results import Inverted, against_the_surface, as_volume, responses, rock_centres
-from .roughness import Roughness
+from .roughness import SOURCES, Roughness
 from .surveys import ErrorModel, InducingField, Survey, down_holes, span, thinned
 from .tikhonov import Linear, solve
 
 MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
 BYTES_FOR_A_CELL = 800
 SMOOTH_CELLS = 3.0
-TOLL = 4.0  # as `Roughness` takes it
 ERROR_PERCENT = 2  # of a reading that comes without an error
 LIGHTEST_ROCK = 1.5  # g/cm³, which no contrast reaches throughout a model
 
@@ -61,7 +60,7 @@ class GravitySettings(PotentialFieldSettings):
     """Unless a `height` is given, the stations stand on the ground."""
 
 
-@portable("simpeg")
+@portable("psutil")
 def invert_readings(
     survey: Survey,
     field: InducingField | None,
@@ -114,7 +113,9 @@ def invert_readings(
     # Distance weighting, after Li and Oldenburg: a far cell has little effect, so it must cost little too.
     distances = KDTree(sensors).query(centres)[0] + min(mesh.cell_size) / 2
     weights = (distances.min() / distances) ** kind.depth_power
-    roughness = Roughness(mesh, rock, weights, SMOOTH_CELLS * min(mesh.cell_size), _structure(guide, mesh, rock), TOLL)
+    roughness = Roughness(
+        mesh, rock, weights, SMOOTH_CELLS * min(mesh.cell_size), SOURCES, _structure(guide, mesh, rock)
+    )
     if field:
         matrix = magnetic_matrix(mesh, rock, sensors, field, stage["matrix"])
     else:

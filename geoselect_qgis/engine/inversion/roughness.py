@@ -16,8 +16,21 @@ GUIDED_SMOOTHING = 3.0  # times the usual, where the guide is even
 LEAST_SMOOTHING = 0.003  # of that, across its sharpest edges
 # Of a compact model.
 FAINT = 0.1  # of its peak, under which a cell counts as background
-BACKGROUND_COST = 30.0  # times a smooth model's
 GENTLE = 0.02  # of its steepest gradient, over which a change costs its size and not its square
+
+
+class Shape(NamedTuple):
+    """What suits a property's bodies."""
+
+    toll: float  # a further cost that grows with a cell's departure and not its square, as a share of the other
+    background: float  # what a compact model's faint cells cost, against a smooth model's
+    strong: float  # of its peak, over which no cell gets cheaper
+
+
+# Sources add up, so a faint halo would add to their mass.
+SOURCES = Shape(4, 30, 1)
+# A conductor's effect levels off, so left to itself it would shrink to a spike.
+CONDUCTORS = Shape(0, 10, 0.5)
 
 
 class Faces(NamedTuple):
@@ -39,8 +52,8 @@ class Roughness:
     rock: Mask
     weights: Floats
     length: float  # over which the model is smooth, in map units
+    shape: Shape
     guide: Floats | None = None  # NaN where it says nothing
-    toll: float = 0  # a further cost that grows with a cell's size and not its square, as a share of the other
 
     @cached_property
     def sizes(self) -> Floats:
@@ -78,18 +91,18 @@ class Roughness:
         return self._matrix(self.sizes, self._stiffness)
 
     def tolls(self, departure: Floats) -> Floats:
-        """What each cell pays for a unit of departure either way. Without it, a body has a faint and endless halo."""
+        """What each cell pays for a unit of departure, either way."""
         total = self.sizes @ np.abs(departure)
-        return self.sizes * (total and self.toll * (self.sizes @ departure**2) / total)
+        return self.sizes * (total and self.shape.toll * (self.sizes @ departure**2) / total)
 
     def compact(self, departure: Floats) -> sparse.csr_array:
         """The same, reweighted so that the strong parts of this departure cost little, and their edges too.
 
         Repeated, this gathers a model into few cells (Last and Kubik, 1983).
         """
-        strengths = np.abs(departure) / np.abs(departure).max()
+        strengths = np.minimum(self.shape.strong, np.abs(departure) / np.abs(departure).max())
         slopes = self._faces.gradients(departure)
-        sizes = self.sizes * BACKGROUND_COST / (1 + (strengths / FAINT) ** 2)
+        sizes = self.sizes * self.shape.background / (1 + (strengths / FAINT) ** 2)
         return self._matrix(sizes, self._stiffness / np.hypot(1, slopes / (GENTLE * slopes.max())))
 
     def _matrix(self, sizes: Floats, stiffness: Floats) -> sparse.csr_array:
