@@ -111,6 +111,21 @@ def test_understated_errors_and_wild_readings_do_not_shape_the_model(kind, seed)
     assert "understated" in result.in_words()
 
 
+@KINDS
+def test_enormous_readings_change_neither_the_model_nor_the_errors_that_are_assumed(kind):
+    honest = replace(readings(kind), errors=np.full(len(PLACES), np.nan))
+    wild = spoiled(honest)[1]
+    result = solved(replace(honest, values=np.where(wild, 1000 * np.ptp(honest.values), honest.values)))
+    assert result.fit.wild.tolist() == wild.tolist()
+    assert likeness(result.volume, solved(honest).volume) > 0.97
+
+
+def test_a_density_volume_makes_spectral_features(run, invert, tmp_path):
+    found, _ = invert(readings("gravity"), SENSITIVITY=tmp_path / "s.tif")
+    given = {"INPUTS": [found["OUTPUT"]], "SENSITIVITY": [found["SENSITIVITY"]], "COMPONENTS": 4}
+    assert Path(run("spectralfeatures", **given, OUTPUT=tmp_path / "f.gsfeatures")["OUTPUT"]).stat().st_size > 10_000
+
+
 def test_the_number_of_threads_does_not_change_the_model():
     survey, _ = spoiled(readings("magnetics"))
     models = []
@@ -132,6 +147,13 @@ def test_a_sharp_anomaly_is_neither_wild_nor_noise():
     result = solved(Survey("gravity", PLACES, values + np.random.default_rng(0).normal(0, errors), errors))
     assert result.reached
     assert not result.fit.wild.any()
+
+
+def test_errors_that_are_a_little_too_small_are_tried_first():
+    survey = readings("gravity")
+    result = solved(replace(survey, errors=survey.errors / 1.5))
+    assert result.reached
+    assert likeness(result.volume, solved(survey).volume) > 0.97
 
 
 def test_what_the_bounds_forbid_stops_at_the_corner():

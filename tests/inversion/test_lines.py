@@ -190,6 +190,12 @@ def test_several_lines_are_inverted_together_in_3d(run, line, tmp_path):
         run("invertdcip", DC=files[0], ENDS=[0, 0, 1640, 0], RESISTIVITY=tmp_path / "r.tif")
 
 
+def test_a_crooked_line_is_one_line_and_two_close_ones_are_not():
+    crooked = np.column_stack([STATIONS, np.random.default_rng(0).uniform(-3, 3, len(STATIONS))])
+    pair = np.vstack([Trace((0, north)).at(STATIONS) for north in (0, 10)])
+    assert [Trace.through(each).holds(each) for each in (crooked, pair)] == [True, False]
+
+
 def test_crossing_lines_are_told_apart():
     traces = [Trace(), Trace((0, 60)), Trace((1250, -1250), (0, 1)), Trace((500, -900), (0.6, 0.8))]
     plan = np.vstack([trace.at(STATIONS[ARRAYS]) for trace in traces])

@@ -88,7 +88,9 @@ def fit_parameters(iterations: int) -> list[Parameter]:
     return [
         parameters.amount("TARGET_MISFIT", "Target misfit", "Chi-squared for each reading. By default, 1."),
         parameters.described(trusting, "Leave none out as wild, and fit them as closely as the errors ask.", True),
-        parameters.whole_number("MAX_ITERATIONS", "Most iterations", iterations, 1, 500, "It usually needs under ten."),
+        parameters.whole_number(
+            "MAX_ITERATIONS", "Most iterations", iterations, 1, 500, "Of the smooth model, which needs about ten."
+        ),
     ]
 
 
@@ -151,6 +153,8 @@ class Predicted:
         """Styles the layer, once it is in place. Returns it with the figures that every inversion gives."""
         for layer in self._written.values():
             styling.apply_vector_style(layer, residuals(results[0].error_factor), self._run.context, self._run.feedback)
+            if self._run.context.willLoadLayerOnCompletion(layer):
+                self._run.context.layerToLoadOnCompletionDetails(layer).layerSortKey += 2  # over the volumes
         return {
             **self._written,
             "MISFIT": results[0].misfit,

@@ -9,7 +9,7 @@ from ..arrays import Floats, Ints, Mask
 from ..errors import InputError
 from ..progress import Progress
 from .electrodes import SAME_PLACE, numbered, same_arrays
-from .surveys import ErrorModel, Survey, span
+from .surveys import ErrorModel, Survey
 
 ERROR_PERCENT = 5  # of a reading that comes without an error
 SECONDARY = "V/A"  # the unit of secondary voltages
@@ -41,7 +41,7 @@ def of_one_kind(ip: Survey, secondary: Mask, dc: Survey, progress: Progress) -> 
 def with_ip_errors(ip: Survey, errors: ErrorModel, progress: Progress) -> Survey:
     secondary = ip.unit == SECONDARY
     progress.info(f"The IP readings are in {ip.unit}, and the chargeability in {'V/V' if secondary else ip.unit}.")
-    floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else span(ip.values) / 50
+    floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else ip.span() / 50
     return errors.applied(ip, ERROR_PERCENT, floor, ip.unit, progress)
 
 

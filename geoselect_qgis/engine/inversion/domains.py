@@ -69,7 +69,7 @@ def block_under(
     def bytes_for(mesh: Mesh) -> float:
         narrow, middle, long = np.sort(mesh.shape) + 1.0
         band = 8 * narrow * middle  # of the system's Cholesky factor, for each node
-        stored = 4.0 * readings + 16 * len(electrodes) + BYTES_FOR_A_CELL
+        stored = 4.0 * readings + 32 * len(electrodes) + BYTES_FOR_A_CELL
         return float(narrow * middle * long * (band + stored)) + bytes_for_patterns(readings)
 
     mesh, memory = meshing.fitted(layout, cell, bytes_for, progress)

@@ -11,6 +11,7 @@ from ..progress import Progress
 from ..volumes.meshes import Mesh, Volume, containing, middles
 
 STRAIGHT = 0.02  # of a line's length, the most that an electrode may lie off it
+MOST_WINDING = 1.05  # times its length, the walk from electrode to electrode
 NEAR_ENOUGH = 0.05  # of a line's length, the difference from the distance between its ends that needs no word
 FAR_OUT = 0.25  # and that at which they cannot be its ends
 MOST_RIBBON_CELLS = 8_000_000
@@ -60,8 +61,11 @@ class Trace:
         return cls(tuple(origin.tolist()), tuple(heading.tolist()))
 
     def holds(self, places: Floats) -> bool:
-        """Whether all of them lie near enough to be taken as on it."""
-        return bool(self.offsets(places).max() <= STRAIGHT * np.ptp(self.stations(places)))
+        """Whether all of them lie near enough to be taken as on it, and in one file, unlike two close lines."""
+        plan = places[..., :2].reshape(-1, 2)
+        stations = self.stations(plan)
+        walk = np.linalg.norm(np.diff(plan[stations.argsort()], axis=0), axis=1).sum()
+        return bool(self.offsets(plan).max() <= STRAIGHT * np.ptp(stations) and walk <= MOST_WINDING * np.ptp(stations))
 
 
 def lines_among(places: Floats, spacing: float) -> list[tuple[Trace, Ints]]:

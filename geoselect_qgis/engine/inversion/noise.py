@@ -10,19 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
-from scipy.spatial import KDTree
 
 from ..arrays import Floats, Ints, Mask
 from .patterns import Patterns
 
 DECISIVE = 4.0  # the gain in log-likelihood from which the stated errors are disbelieved
 WORTH_SAYING = 1.3  # times the target misfit
+PLAINLY_MORE = 5.0  # times it. Less may be rough ground, so the stated errors are tried first
 MARGIN = 1.15  # the estimate runs a little low, and too close a fit does more harm than too loose a one
 SUSPECT = 4.0  # standard deviations
 WILD = 5.0
 WILD_AT_A_PEAK = 7.0  # the top of an anomaly is always hard to foresee
 MEDIAN_SURPRISE = 0.6745  # of normal noise
-NEIGHBOURS = 8
 LEAST_IN_AN_ANOMALY = 3  # neighbouring readings that stand out the same way
 LEAST_OF_THE_RELIEF = 0.3  # of its neighbours' range, by which a wild reading is out
 STEEPEST_FALL = 6.0  # times, of an anomaly from one of those to the next
@@ -34,12 +33,6 @@ class Noise(NamedTuple):
     variance: float  # in squared errors: the target misfit, unless the readings show that it is more
     wild: Mask
     suggested: float = 0  # the likeliest variance, even where the readings are too few to show it
-
-
-def neighbours_of(places: Floats) -> Ints:
-    """(reading, neighbour), from (reading, ...) coordinates."""
-    flat = places.reshape(len(places), -1)
-    return KDTree(flat).query(flat, range(2, min(len(flat), NEIGHBOURS + 1) + 1))[1]
 
 
 def judge_noise(
@@ -60,7 +53,7 @@ def judge_noise(
         for patterns in candidates:
             mended = np.where(wild, np.median((readings / weights)[neighbours], 1) * weights, readings)
             for _ in range(2 * wild.any()):
-                mended, _ = _Spread.fitted(patterns, mended, target, fixed).mended(readings, wild)
+                mended, _ = _Spread.fitted(patterns, mended, target, fixed).mended(mended, wild)
             fits.append((_Spread.fitted(patterns, mended, target, fixed), mended))
         return max(fits, key=lambda each: each[0].likelihood)
 
@@ -76,14 +69,14 @@ def judge_noise(
         wild |= suspects
         fit, mended = likeliest()
     if wild.any():
-        wild = _confirmed(fit, readings, weights, wild, neighbours)
+        wild = _confirmed(fit, readings, mended, weights, wild, neighbours)
         fit, mended = likeliest()
     # Noise is in most readings. Roughness in only a few is shallow rock.
     typical = (np.median(np.abs(fit.surprises(mended))[~wild]) / MEDIAN_SURPRISE) ** 2
     if fit.noise * min(1, typical) <= WORTH_SAYING * target:
         return Noise(target, wild)
     noise = float(fit.noise * MARGIN / (1 - wild.mean()))
-    is_more = fit.likelihood - likeliest(fixed=True)[0].likelihood > DECISIVE
+    is_more = noise > PLAINLY_MORE * target and fit.likelihood - likeliest(fixed=True)[0].likelihood > DECISIVE
     return Noise(noise if is_more else target, wild, noise)
 
 
@@ -134,22 +127,23 @@ class _Spread(NamedTuple):
         return self._pulls(readings) / np.sqrt((1 - own_share).clip(min=1e-5) / self.noise)
 
     def mended(self, readings: Floats, wild: Mask) -> tuple[Floats, Floats]:
-        """With the wild ones replaced by what the others predict. Also their surprises against that."""
+        """With the wild ones replaced by what the others predict. Also the standard deviation of that."""
         shapes = self.patterns.shapes[wild].astype(float)
         precision = ((1 + 1e-5) * np.eye(len(shapes)) - (shapes * self._explained) @ shapes.T) / self.noise
         covariance = np.linalg.inv(precision)
-        offsets = covariance @ self._pulls(readings)[wild]
         mended = readings.copy()
-        mended[wild] -= offsets
-        return mended, offsets / np.sqrt(np.abs(np.diag(covariance)))
+        mended[wild] -= covariance @ self._pulls(readings)[wild]
+        return mended, np.sqrt(np.abs(np.diag(covariance)))
 
 
-def _confirmed(fit: _Spread, readings: Floats, weights: Floats, suspects: Mask, neighbours: Ints) -> Mask:
+def _confirmed(
+    fit: _Spread, readings: Floats, mended: Floats, weights: Floats, suspects: Mask, neighbours: Ints
+) -> Mask:
     """A real anomaly surprises too, but several neighbours show it, or the readings around it are restless or steep."""
-    mended, own = fit.mended(readings, suspects)
+    mended, deviations = fit.mended(mended, suspects)
     surprises = fit.surprises(mended)
     restlessness = np.sqrt(np.mean(surprises[neighbours] ** 2, 1)).clip(min=1)
-    surprises[suspects] = own
+    surprises[suspects] = (readings - mended)[suspects] / deviations
     signs = np.sign(surprises) * (suspects & (np.abs(surprises) > WILD))
     sizes = np.log(np.abs(surprises).clip(min=1))
     is_alike = np.abs(sizes[:, None] - sizes[neighbours]) < np.log(STEEPEST_FALL)

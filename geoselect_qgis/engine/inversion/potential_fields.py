@@ -19,7 +19,7 @@ from .prisms import gravity_matrix, magnetic_matrix
 from .regional import without_regional
 from .results import Inverted, against_the_surface, as_volume, responses, rock_centres
 from .roughness import SOURCES, Roughness
-from .surveys import ErrorModel, InducingField, Survey, down_holes, span, thinned
+from .surveys import ErrorModel, InducingField, Survey, down_holes, thinned
 from .tikhonov import Linear, solve
 
 MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
@@ -103,7 +103,7 @@ def invert_readings(
     mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
     if len((fewer := kept(mesh)).values) < len(survey.values):
         progress.info(f"Thinned {len(survey.values):,} readings to {len(fewer.values):,}, one to a column of cells.")
-    survey = settings.errors.applied(fewer, ERROR_PERCENT, span(fewer.values) / 100, kind.unit, progress)
+    survey = settings.errors.applied(fewer, ERROR_PERCENT, fewer.span() / 100, kind.unit, progress)
     rock = ~above_ground(mesh, topography)
     sensors = _clear_of_rock(survey, mesh, rock, progress)
     centres = rock_centres(mesh, rock)

@@ -8,7 +8,7 @@ from scipy import optimize
 from ..arrays import Floats
 from ..errors import InputError
 from ..progress import Progress
-from .surveys import InducingField, Survey, span
+from .surveys import InducingField, Survey
 
 TRENDS = ("none", "level", "plane", "automatic")
 MOST_MILLIGALS = 1000  # of any anomaly on Earth
@@ -31,7 +31,7 @@ def without_regional(survey: Survey, field: InducingField | None, trend: str, un
         return survey
     regional = regional_trend(survey, int(trend == "plane"))
     # An anomaly's own flanks lift the rim too, and taking them off would take mass from the body.
-    if trend == "automatic" and abs(regional[0]) <= span(survey.values):
+    if trend == "automatic" and abs(regional[0]) <= survey.span():
         return survey
     amount = (
         f"plane of {regional.min():.4g} to {regional.max():.4g}" if trend == "plane" else f"level of {regional[0]:.4g}"
@@ -52,4 +52,4 @@ def regional_trend(survey: Survey, degree: int) -> Floats:
         return terms[rim] @ weights - survey.values[rim]
 
     start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
-    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=span(survey.values) / 50).x
+    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=survey.span() / 50).x

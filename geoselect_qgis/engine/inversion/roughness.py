@@ -103,7 +103,7 @@ class Roughness:
         strengths = np.minimum(self.shape.strong, np.abs(departure) / np.abs(departure).max())
         slopes = self._faces.gradients(departure)
         sizes = self.sizes * self.shape.background / (1 + (strengths / FAINT) ** 2)
-        return self._matrix(sizes, self._stiffness / np.hypot(1, slopes / (GENTLE * slopes.max())))
+        return self._matrix(sizes, self._stiffness / np.hypot(1, slopes / (GENTLE * slopes.max() or 1)))
 
     def _matrix(self, sizes: Floats, stiffness: Floats) -> sparse.csr_array:
         first, second, _ = self._faces

@@ -12,6 +12,7 @@ from ..progress import Progress
 
 LEAST_READINGS = 5
 LEAST_IN_A_HOLE = 4
+NEIGHBOURS = 8
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,16 @@ class Survey:
     def middles(self) -> Floats:
         """Rows of (x, y, z): each reading's place, or the middle of its electrodes."""
         return self.places.reshape(len(self.values), -1, 3).mean(1)
+
+    def neighbours(self) -> Ints:
+        """(reading, neighbour): the indices of the nearest others."""
+        flat = np.nan_to_num(self.places).reshape(len(self.values), -1)
+        return KDTree(flat).query(flat, range(2, min(len(flat), NEIGHBOURS + 1) + 1))[1]
+
+    def span(self) -> float:
+        """The range of the values, which wild ones do not stretch."""
+        calm = np.ptp(np.median(self.values[self.neighbours()], 1))
+        return float(min(span(self.values), 2 * calm or np.inf))
 
     def of(self, rows: Ints) -> "Survey":
         return replace(self, places=self.places[rows], values=self.values[rows], errors=self.errors[rows])

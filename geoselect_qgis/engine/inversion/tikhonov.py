@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats
 from ..progress import Progress
 from .controls import Control
-from .noise import Noise, judge_noise, neighbours_of
+from .noise import Noise, judge_noise
 from .patterns import MOST_PATTERNS, Patterns, Weighted
 from .results import ON_TARGET, Fit
 from .roughness import Roughness
@@ -61,13 +61,13 @@ def solve(
 ) -> tuple[Floats, Fit]:
     """The least costly model within `bounds` that fits the readings as closely as they deserve, and its fit.
 
-    The model and `reference` have a value for each rock cell.
+    The model and `reference` have a value for each rock cell. `iterations` limits those of the smooth model.
     """
     search = _Search(physics, readings, roughness, reference.clip(*bounds), bounds, control)
     stage = progress.stages(smooth=1, compact=float(control.compact))
     at_corner = search.cool(iterations, stage["smooth"])
     if control.compact:
-        search.gather(iterations, stage["compact"])
+        search.gather(stage["compact"])
     model, predicted = search.now
     history = tuple(map(search.misfit, search.steps))
     finished = at_corner or search.misfit(search.now) <= ON_TARGET[1] * search.noise.variance
@@ -89,7 +89,7 @@ class _Search:
         self._physics = physics
         self._is_linear = isinstance(physics, Linear)
         self._readings = readings
-        self._neighbours = neighbours_of(readings.places)
+        self._neighbours = readings.neighbours()
         self._weights = 1 / readings.errors
         if not self._is_linear:
             # Voltages are compared nearly as logarithms, which are much closer to linear in the model.
@@ -136,22 +136,20 @@ class _Search:
                 return True
         return False
 
-    def gather(self, iterations: int, progress: Progress) -> None:
+    def gather(self, progress: Progress) -> None:
         """Makes the model compact, at the misfit that the smooth one had."""
         if np.array_equal(self.now.model, self._reference):
             return
         goal = max(self.noise.variance, self.misfit(self.now) / AIM)
         at_once = 1 if self._is_linear else 3
         for _, part in progress.each(range(REWEIGHTINGS // at_once)):
-            if len(self.steps) <= iterations:
-                self._iterate(self._splitting.damping / MOST_COOLING, at_once, part.still, goal)
-        while len(self.steps) <= iterations and self.misfit(self.now) > ON_TARGET[1] * goal:
-            before = self.misfit(self.now)
-            self._iterate(self._splitting.damping / MOST_COOLING, 0, progress.part(1, 1), goal)
-            if self.misfit(self.now) > 0.99 * before:
-                break
+            self._iterate(self._splitting.damping / MOST_COOLING, at_once, part.still, goal)
+        for _ in range(REWEIGHTINGS // at_once):  # the fit may lag behind
+            if self.misfit(self.now) > ON_TARGET[1] * goal:
+                self._iterate(self._splitting.damping / MOST_COOLING, 0, progress.part(1, 1), goal)
 
     def _iterate(self, least_damping: float, reweightings: int, progress: Progress, goal: float = 0) -> None:
+        """One step. With no `goal` for the misfit, the noise is judged and sets it."""
         if not (self._linearised and self._is_linear):
             self._linearised = None  # frees the old Jacobian
             self._linearised = self._linearise(progress, judging=not goal)
@@ -169,7 +167,6 @@ class _Search:
             steps = STEPS if self._is_linear else 2 * STEPS
             self._splitting.advance(jacobian, patterns, readings, aim, least_damping, steps, progress)
             departure = self._splitting.departure
-        del jacobian
         self.now = self._towards((self._reference + departure).clip(*self._bounds), max(now, 1.5 * goal))
         self.steps.append(self.now)
         progress.info(f"Iteration {len(self.steps) - 1}: misfit {self.misfit(self.now):.3g}.")

@@ -45,6 +45,8 @@ def read_electrical_table(
     table: Features, crs: str, fields: Fields, progress: Progress
 ) -> list[tuple[Survey | None, Survey | None]]:
     """The DC and IP readings of each line. Electrodes that have a y are in `crs`, and stations are in metres."""
+    if not table.shapes:
+        raise InputError(f"'{table.name}' has no rows of readings.")
     require_known(table.meanings, [table])
     columns = Columns(table)
     titles = _electrode_titles(table)

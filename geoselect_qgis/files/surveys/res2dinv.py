@@ -90,6 +90,8 @@ def read_res2dinv(path: Path, progress: Progress) -> tuple[Survey, Survey | None
         lines.whole("the kind of array", 99)
         is_resistance = bool(lines.whole("0 for apparent resistivity or 1 for resistance", 1))
     count = lines.whole("the number of readings", 10**7)
+    if not count:
+        raise InputError(f"'{path.name}' has no readings.")
     position = lines.whole("the kind of x-location", 2)
     ip_unit = _ip_unit(lines) if lines.whole("0, or 1 for IP", 1) else ""
     with_errors = "error" in lines.titles().casefold()
