@@ -262,6 +262,25 @@ def test_a_geosoft_file_takes_its_ground_from_its_altimeter(run, tmp_path):
     assert np.linalg.norm(centre_and_amount(volume)[0] - CENTRE - (0, 0, 400)) < -CENTRE[2] / 3
 
 
+def test_stations_and_a_grid_of_topography_are_read_from_one_geoh5_file(run, tmp_path):
+    from geoh5py import Workspace
+    from geoh5py.objects import Grid2D, Points
+
+    survey, path = readings("gravity"), tmp_path / "project.geoh5"
+    with Workspace.create(path) as workspace:
+        stations = Points.create(workspace, name="Stations", vertices=PLACES + np.array([0, 0, 300]))
+        stations.add_data({"Bouguer": {"values": survey.values}, "Error": {"values": survey.errors}})
+        cells = {"u_cell_size": 200.0, "v_cell_size": 200.0, "u_count": 10, "v_count": 10}
+        ground = Grid2D.create(workspace, name="DEM", origin=[-1000, -1000, 0], **cells)
+        ground.add_data({"band 1": {"values": np.full(100, 300.0)}})
+    found = run("invertgravity", OBSERVATIONS=path, TOPOGRAPHY=path, OUTPUT=tmp_path / "v.tif")
+    volume = read_volume(found["OUTPUT"])
+    assert volume.mesh.z[0] == pytest.approx(300)
+    assert likeness(replace(volume, mesh=replace(volume.mesh, z=volume.mesh.z - 300)), solved(survey).volume) > 0.999
+    with pytest.raises(QgsProcessingException, match=r"which has .*Stations/Bouguer"):
+        run("invertgravity", OBSERVATIONS=path, FIELD="free air", OUTPUT=tmp_path / "v.tif")
+
+
 def test_laguna_del_maule_has_a_light_body_under_its_middle(shared, tmp_path):
     result = workflows.invert_gravity(shared / "laguna_del_maule/LdM_grav_obs.grv", tmp_path / "v.tif")
     cell = np.ravel_multi_index(strongest(result), result.volume.mesh.shape)

@@ -1,5 +1,6 @@
 """DC and IP along lines: the 2.5D physics, and sections and volumes on the map."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from geoselect_qgis.engine.inversion.lines import Trace, lines_among
 from geoselect_qgis.engine.inversion.surveys import Survey
 from geoselect_qgis.files.vectors import read_features
 from geoselect_qgis.files.volumes.geotiff import read_volume
+from geoselect_qgis.hosting.interpreter import engine_in
 
 STATIONS = 1000 + 25.0 * np.arange(21)
 ARRAYS = np.array([(a + 1, a, a + 1 + n, a + 2 + n) for n in range(1, 7) for a in range(19 - n)])
@@ -162,6 +164,16 @@ def test_spoiled_voltages_give_the_honest_model_and_a_compact_one_is_nearer_the_
     truth = made.gridded(-np.log(np.where(with_a_body(made), 20, 200))).values.ravel()
     assert np.nanstd(inverted(line[0], compact=True)[1] - truth) < 0.9 * np.nanstd(honest - truth)
     assert np.exp(-np.nanmax(inverted(line[0], lower=60)[1])) == pytest.approx(60, rel=0.01)
+
+
+def test_a_line_is_inverted_alike_in_another_interpreter(line):
+    def section():
+        settings = workflows.ElectricalSettings(iterations=1)
+        return invert_voltages(line[0], None, None, settings, SILENT, trace=Trace())[0].section.model.values
+
+    with engine_in(sys.executable):
+        hosted = section()
+    assert hosted == pytest.approx(section(), rel=1e-3, nan_ok=True)
 
 
 def test_a_profile_lifts_the_section_and_feet_do_not_change_the_ohm_metres(run, line, tmp_path):
