@@ -22,6 +22,7 @@ from ..files.vectors import as_features, parts_in
 
 # By each line's name, the x and y of its first electrode and of its last. Or lines on the map, drawn that way.
 Ends = Mapping[str, Sequence[float]] | Features | FilePath
+ROW_NUMBERS = ("fid", "ogc_fid", "objectid")  # fields that would pass for lines' numbers
 
 
 class Joined(NamedTuple):
@@ -47,9 +48,8 @@ def ends_by_name(ends: Ends | None, crs: str, progress: Progress) -> tuple[dict[
             drawn[index] = np.array([paths[0][0], paths[-1][-1]])
     if len(drawn) == 1:
         return {"": next(iter(drawn.values()))}, crs
-    named = {
-        (name, index) for title in layer.columns for index, name in enumerate(layer.names(title)) if index in drawn
-    }
+    titles = [title for title in layer.columns if title.casefold() not in ROW_NUMBERS]
+    named = {(name, index) for title in titles for index, name in enumerate(layer.names(title)) if index in drawn}
     counts = Counter(name for name, _ in named)
     return {name: drawn[index] for name, index in sorted(named) if name and counts[name] == 1}, crs
 
@@ -64,7 +64,7 @@ def trace_of(name: str, stations: Floats, ends: Mapping[str, Floats], alone: boo
     found = [each for key, each in ends.items() if key.casefold() in (name.casefold(), stem.casefold())]
     found = found or [each for key, each in ends.items() if digits(stem) and digits(key) == digits(stem)]
     found = found or [each for each in ends.values() if alone and len(ends) == 1]
-    if len(found) != 1:
+    if len({each.tobytes() for each in found}) != 1:
         listed = f" They name {', '.join(list(ends)[:20])}." if any(ends) else ""
         raise InputError(f"Give the ends of the line '{name}' under that name, in ENDS or LINES.{listed}")
     return Trace.between(found[0], stations, name, progress)
@@ -111,6 +111,8 @@ def _pair(dc: Readings, ip: Readings, is_separate: bool, progress: Progress) -> 
         return dc.dc, None
     if np.array_equal(ip.ip.values, dc.dc.values):
         raise InputError(f"'{ip.ip.name}' holds the DC readings again, and not IP readings.")
+    if is_separate:
+        progress.info(f"The IP of '{ip.ip.name}' goes with the DC of '{dc.dc.name}'.")
     secondary = np.zeros(len(ip.ip.values), bool) if ip.secondary is None else ip.secondary
     return dc.dc, of_one_kind(ip.ip, secondary, dc.dc, progress)
 

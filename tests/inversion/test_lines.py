@@ -16,9 +16,10 @@ from geoselect_qgis.engine.inversion.domains import section_under
 from geoselect_qgis.engine.inversion.electrodes import half_space, pseudo_depths
 from geoselect_qgis.engine.inversion.lines import Trace, lines_among
 from geoselect_qgis.engine.inversion.surveys import Survey
-from geoselect_qgis.files.vectors import read_features
+from geoselect_qgis.files.vectors import line_z, read_features
 from geoselect_qgis.files.volumes.geotiff import read_volume
 from geoselect_qgis.hosting.interpreter import engine_in
+from geoselect_qgis.workflows.survey_lines import ends_by_name, trace_of
 
 STATIONS = 1000 + 25.0 * np.arange(21)
 ARRAYS = np.array([(a + 1, a, a + 1 + n, a + 2 + n) for n in range(1, 7) for a in range(19 - n)])
@@ -200,6 +201,13 @@ def test_several_lines_are_inverted_together_in_3d(run, line, tmp_path):
         run("invertdcip", **given, ENDS=ends[:10])
     with pytest.raises(QgsProcessingException, match="1,640 apart, and the line is 500 long"):
         run("invertdcip", DC=files[0], ENDS=[0, 0, 1640, 0], RESISTIVITY=tmp_path / "r.tif")
+
+
+def test_drawn_lines_go_by_their_names_and_not_by_their_row_numbers():
+    shapes = [line_z(np.array([(0, north, 0), (500, north, 0)])) for north in (200, 100)]
+    drawn = workflows.Features("lines", shapes, UTM, {"fid": [1, 2], "name": ["L2", "L1"], "number": [2, 1]})
+    ends, _ = ends_by_name(drawn, "", SILENT)
+    assert trace_of("line1.dat", STATIONS, ends, False, SILENT).at(STATIONS[:1]).tolist() == [[0, 100]]
 
 
 def test_a_crooked_line_is_one_line_and_two_close_ones_are_not():

@@ -61,7 +61,7 @@ class Trace:
         return cls(tuple(origin.tolist()), tuple(heading.tolist()))
 
     def holds(self, places: Floats) -> bool:
-        """Whether all of them lie near enough to be taken as on it, and in one file, unlike two close lines."""
+        """Whether all of them lie near enough to be taken as on it, and do not zigzag as two close lines would."""
         plan = places[..., :2].reshape(-1, 2)
         stations = self.stations(plan)
         walk = np.linalg.norm(np.diff(plan[stations.argsort()], axis=0), axis=1).sum()

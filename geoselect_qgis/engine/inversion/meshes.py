@@ -68,7 +68,7 @@ class Layout:
     def _levels(self, cell: float) -> Floats:
         """The elevations of the edges, from the top down."""
         lattice = np.stack(np.meshgrid(*np.linspace(*self._box, 60).T), -1).reshape(-1, 2)
-        ground = ground_at(self.topography, np.vstack([lattice, self._sample]))
+        ground = ground_at(self.topography, np.vstack([lattice, self._sample])).round(6)  # specks are no relief
         height = max(cell / 2, float(np.ptp(ground)) / MOST_RELIEF_LEVELS)
         z = ground.max() - height * np.arange(math.ceil(np.ptp(ground) / height) + 3)
         z = np.r_[z, z[-1] - growing(height, DEPTH_GROWTH, self.depth - 2 * height)]
