@@ -18,7 +18,7 @@ from .page import Page
 from .provenance import Provenance
 from .slices import slices
 
-WELL_SEEN = 0.02  # of the sensitivity at the surface
+WELL_SEEN, BARELY_SEEN = 0.02, 0.002  # of the sensitivity at the surface
 SMOOTH = "Many models fit the same readings. This is a smooth one: real bodies are smaller, sharper and stronger."
 COMPACT = (
     "Many models fit the same readings. This is a compact one: the readings fix a body's contrast times its size, and "
@@ -50,7 +50,7 @@ def write_inversion_report(path: Path, results: Sequence[Inverted], provenance: 
     page.heading("Sensitivity")
     first = results[0]
     page.figure(
-        section_figure(first, first.section.sensitivity, "magma", True)
+        section_figure(first.section._replace(model=first.section.sensitivity), first.survey, "magma", True)
         if first.section
         else slices(first.sensitivity, strongest(first), colours="magma", logarithmic=True),
         "How much the readings respond to each cell, against a typical cell at the surface. Where this is very small, "
@@ -67,7 +67,8 @@ def _add_model(page: Page, result: Inverted) -> None:
     title = f"{volume.name}, {unit}"
     colours = "Spectral" if is_resistivity else "RdBu_r" if result.unit == "mGal" else "viridis"
     if result.section:
-        figure = section_figure(result, replace(result.section.model, name=title), colours, is_resistivity, WELL_SEEN)
+        titled = result.section._replace(model=replace(result.section.model, name=title))
+        figure = section_figure(titled, result.survey, colours, is_resistivity, BARELY_SEEN)
         page.figure(
             figure, f"{volume.name} under the line. Ticks are electrodes, and what the readings barely see is pale."
         )

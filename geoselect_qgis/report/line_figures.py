@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from ..engine.arrays import Floats, Ints
 from ..engine.inversion.electrodes import numbered, pseudo_depths, spacing_of
 from ..engine.inversion.lines import Trace, lines_among
-from ..engine.inversion.results import Inverted
-from ..engine.volumes.meshes import Volume
+from ..engine.inversion.results import Inverted, Section
+from ..engine.inversion.surveys import Survey
 from .figures import WIDTH, colour_bar, label, panels
 from .page import Page
 from .slices import colour_scale
@@ -15,22 +15,21 @@ from .slices import colour_scale
 MOST_PSEUDOSECTIONS = 12
 
 
-def section_figure(result: Inverted, section: Volume, colours: str, logarithmic: bool, well_seen: float = 0) -> Figure:
-    """Of a result along a line. Cells whose sensitivity is under `well_seen` are pale."""
-    assert result.section
-    mesh, cut = section.mesh, section.values[:, 0]
+def section_figure(section: Section, survey: Survey, colours: str, logarithmic: bool, faintest: float = 0) -> Figure:
+    """Of its model. Cells whose sensitivity is under `faintest` are pale."""
+    mesh, cut = section.model.mesh, section.model.values[:, 0]
     stretch = max(1, int(0.22 * np.ptp(mesh.x) / np.ptp(mesh.z)))
     height = float(np.clip(0.8 * WIDTH * stretch * np.ptp(mesh.z) / np.ptp(mesh.x), 1.5, 5))
     figure, (axes,) = panels(1, 1, height + 0.9)
-    faint = result.section.sensitivity.values[:, 0] < well_seen / 10
+    faint = section.sensitivity.values[:, 0] < faintest
     image = axes.pcolormesh(mesh.x, mesh.z, cut, **colour_scale(cut[~faint], {}, colours, logarithmic))
     axes.pcolormesh(mesh.x, mesh.z, np.where(faint, 0, np.nan), cmap="Greys", vmin=0, vmax=1, alpha=0.6)
-    electrodes = numbered(result.survey)[0]
-    axes.plot(result.section.trace.stations(electrodes), electrodes[:, 2], "k|", markersize=4)
+    electrodes = numbered(survey)[0]
+    axes.plot(section.trace.stations(electrodes), electrodes[:, 2], "k|", markersize=4)
     axes.set(xlim=mesh.x[[0, -1]], aspect=stretch)
     axes.ticklabel_format(useOffset=False, style="plain")
     label(axes, "", "Station" + f". Heights × {stretch}" * (stretch > 1), "Elevation")
-    colour_bar(figure, image, axes, section.name)
+    colour_bar(figure, image, axes, section.model.name)
     return figure
 
 
