@@ -24,6 +24,7 @@ LITTLE_GAIN = 0.93  # the misfit against the one before
 NEARLY_AS_GOOD = 1.1  # times the least misfit
 SETTLED = 0.03  # of the model, its change in one iteration
 REWEIGHTINGS = 12  # of a compact model
+MOST_GATHERING = 5.0  # times the smooth model's peak, beyond which a compact one would mostly overstate its body
 
 
 class Physics(Protocol):
@@ -142,7 +143,10 @@ class _Search:
             return
         goal = max(self.noise.variance, self.misfit(self.now) / AIM)
         at_once = 1 if self._is_linear else 3
+        strongest = MOST_GATHERING * np.abs(self.now.model - self._reference).max()
         for _, part in progress.each(range(REWEIGHTINGS // at_once)):
+            if np.abs(self.now.model - self._reference).max() > strongest:
+                break
             self._iterate(self._splitting.damping / MOST_COOLING, at_once, part.still, goal)
         for _ in range(REWEIGHTINGS // at_once):  # the fit may lag behind
             if self.misfit(self.now) > ON_TARGET[1] * goal:
