@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from ..engine.inversion.electrodes import half_space
+from ..engine.inversion.electrodes import geometric_factors
 from ..engine.inversion.results import Inverted
 from ..engine.volumes.meshes import OHM_METRES
 from ..files.rasters.grid import metres_in
 from .figures import BLUE, GREY, as_map, colour_bar, label, panels
-from .line_figures import add_pseudosections, section_figure
+from .line_figures import add_pseudosections, fit_views, section_figure
 from .page import Page
 from .provenance import Provenance
 from .slices import slices
@@ -94,8 +94,8 @@ def _comparable(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
     """Voltages mostly show the array's size, so they are drawn as apparent resistivities."""
     if result.volume.name != "Resistivity":
         return result.survey.values, result.predicted, result.unit
+    factors = geometric_factors(result.survey.places, metres_in(result.volume.crs))
     with np.errstate(divide="ignore", invalid="ignore"):
-        factors = metres_in(result.volume.crs) / half_space(result.survey.places)
         pair = np.log10(np.abs(np.array([result.survey.values, result.predicted]) * factors))
     observed, predicted = np.where(np.isfinite(pair), pair, np.nan)
     return observed, predicted, "log₁₀ apparent ohm-m"
@@ -123,15 +123,7 @@ def _maps(result: Inverted) -> Figure:
     observed, predicted, unit = _comparable(result)
     places = result.survey.middles
     dot_size = np.clip(30_000 / len(observed), 4, 30)
-    shared = dict(zip(("vmin", "vmax"), np.nanquantile(observed[~result.fit.wild], [0.01, 0.99]), strict=True))
-    views = [("Observed", observed, shared), ("Predicted", predicted, shared)]
-    views.append(
-        (
-            "Residual",
-            result.residuals,
-            {"vmin": -3 * result.error_factor, "vmax": 3 * result.error_factor, "cmap": "RdBu_r"},
-        )
-    )
+    views = fit_views(result, observed, predicted)
     for each, (title, values, colours) in zip(axes, views, strict=True):
         image = each.scatter(*places[:, :2].T, dot_size, values, marker="s", linewidths=0, **colours)
         each.plot(*places[result.fit.wild, :2].T, "kx", markersize=4)

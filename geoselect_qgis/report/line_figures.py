@@ -1,5 +1,7 @@
 """Figures along DC and IP lines: the inverted section, and pseudosections of the readings."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -33,6 +35,20 @@ def section_figure(section: Section, survey: Survey, colours: str, logarithmic: 
     return figure
 
 
+def fit_views(
+    result: Inverted, observed: Floats, predicted: Floats, colours: str | None = None
+) -> list[tuple[str, Floats, dict[str, Any]]]:
+    """The title, values and colour scale of the three panels that show a fit. Wild readings stretch no scale."""
+    low, high = np.nanquantile(observed[~result.fit.wild], [0.01, 0.99])
+    shared = {"vmin": low, "vmax": high, "cmap": colours}
+    reach = 3 * result.error_factor
+    return [
+        ("Observed", observed, shared),
+        ("Predicted", predicted, shared),
+        ("Residual", result.residuals, {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}),
+    ]
+
+
 def add_pseudosections(page: Page, result: Inverted, observed: Floats, predicted: Floats, unit: str) -> bool:
     """One figure for each line. Returns whether those show nearly all the readings."""
     places = result.survey.places
@@ -44,22 +60,20 @@ def add_pseudosections(page: Page, result: Inverted, observed: Floats, predicted
         stations = trace.stations(places[rows])
         start, end = (f"{x:.0f}, {y:.0f}" for x, y in trace.at(np.array([stations.min(), stations.max()])))
         page.figure(
-            _pseudosections(result, trace, rows, np.array([observed, predicted]), unit),
+            _pseudosections(result, trace, rows, observed, predicted, unit),
             f"Pseudosections of the line from {start} to {end}. Each reading is drawn at the depth above which half "
             "of it comes from, and wild ones are crossed. Residuals should look like noise.",
         )
     return sum(len(rows) for _, rows in lines) >= 0.9 * len(places)
 
 
-def _pseudosections(result: Inverted, trace: Trace, rows: Ints, pair: Floats, unit: str) -> Figure:
+def _pseudosections(
+    result: Inverted, trace: Trace, rows: Ints, observed: Floats, predicted: Floats, unit: str
+) -> Figure:
     figure, axes = panels(3, 1, 5.2, sharex=True)
     places, wild = result.survey.places[rows], result.fit.wild[rows]
     x, depths = trace.stations(places).mean(1), pseudo_depths(places)
-    low, high = np.nanquantile(pair[0, ~result.fit.wild], [0.01, 0.99])
-    shared = {"vmin": low, "vmax": high, "cmap": "Spectral" if "ohm" in unit else "viridis"}
-    reach = 3 * result.error_factor
-    views = [("Observed", pair[0], shared), ("Predicted", pair[1], shared)]
-    views.append(("Residual", result.residuals, {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}))
+    views = fit_views(result, observed, predicted, "Spectral" if "ohm" in unit else "viridis")
     size = np.clip(22_000 / len(rows), 6, 130)
     images = []
     for each, (title, values, colours) in zip(axes, views, strict=True):

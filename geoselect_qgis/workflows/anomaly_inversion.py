@@ -19,10 +19,8 @@ from ..files.staging import FilePath, staged_where_given
 from ..files.surveys.anomalies import Anomalies, Observations, read_anomalies
 from ..files.surveys.topography import read_topography
 from ..files.tables.headings import GRAVITY, MAGNETIC
-from ..files.volumes.geotiff import read_volume
 from ..report.provenance import Provenance
-from .inversion import Setting, delivered, read_reference
-from .volumes import require_same_crs
+from .inversion import Setting, delivered, read_beside, read_reference
 
 
 def invert_magnetics(
@@ -189,9 +187,7 @@ def _invert(
     )
     survey, earth = read.survey, _inducing_field(read, inducing)
     reference, crs = read_reference(given.reference, read.crs, survey.name)
-    guide = None if given.guide is None else read_volume(given.guide)
-    if guide:
-        crs = require_same_crs([guide, replace(guide, name=survey.name, crs=crs)])
+    guide, crs = (None, crs) if given.guide is None else read_beside(given.guide, crs, survey.name)
     ground = read.ground if settings.height is None else None
     if setting.topography:
         ground = read_topography(setting.topography, crs, survey.places)

@@ -58,9 +58,14 @@ class Setting:
 
 
 def read_reference(source: float | RasterLike | None, crs: str, name: str) -> tuple[Reference, str]:
-    """A number or a volume, and the CRS that it shares with the survey `name`."""
+    """As `read_beside`, where a number will do too."""
     if source is None or isinstance(source, int | float):
         return source, crs
+    return read_beside(source, crs, name)
+
+
+def read_beside(source: RasterLike, crs: str, name: str) -> tuple[Volume, str]:
+    """A volume, and the CRS that it shares with the survey `name`."""
     volume = read_volume(source)
     return volume, require_same_crs([volume, replace(volume, name=name, crs=crs)])
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..engine.arrays import Floats
-from ..engine.inversion.electrodes import half_space, pseudo_depths, same_arrays
+from ..engine.inversion.chargeability import SECONDARY
+from ..engine.inversion.electrodes import geometric_factors, pseudo_depths, same_arrays
 from ..engine.inversion.results import Inverted
 from ..files.rasters.grid import metres_in
 from ..files.surveys.anomalies import INDUCING
@@ -46,8 +47,7 @@ def predicted_points(results: Inverted | Sequence[Inverted]) -> Features:
             columns[name] = np.full(len(places), float(getattr(first.inducing, name)))
         return _features(places, columns, first.volume.crs)
     ground = first.ground
-    with np.errstate(divide="ignore", invalid="ignore"):
-        factors = metres_in(first.volume.crs) / half_space(places)
+    factors = geometric_factors(places, metres_in(first.volume.crs))
     columns |= {"rho": columns["observed"] * factors, "rho_pred": columns["predicted"] * factors}
     for ip in others:
         rows, signs = same_arrays(ip.survey.places, places)
@@ -58,7 +58,9 @@ def predicted_points(results: Inverted | Sequence[Inverted]) -> Features:
         columns = {name: np.r_[values, np.full(alone.sum(), np.nan)] for name, values in columns.items()}
         for name, values in _fit(ip, ("ip", "ip_pred", "ip_error", "ip_misfit", "ip_wild")).items():
             columns[name] = np.full(len(places), np.nan)
-            columns[name][rows] = values * (signs if ip.unit == "V/A" and name in ("ip", "ip_pred", "ip_misfit") else 1)
+            columns[name][rows] = values * (
+                signs if ip.unit == SECONDARY and name in ("ip", "ip_pred", "ip_misfit") else 1
+            )
         columns["ip_unit"] = np.full(len(places), ip.unit)
     columns |= {"abmn"[each] + "xyz"[axis]: places[:, each, axis] for each, axis in np.ndindex(4, 3)}
     middles = places.mean(1)

@@ -79,17 +79,18 @@ def invert_voltages(
         strengths = responses(
             physics.jacobian(reference), 1 / (sizes + np.quantile(sizes, 0.1)), domain.mesh, domain.rock
         )
-        weights = np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1)
         if trace:  # deep cells that cost little would make ripples under a line
-            weights = np.ones(len(weights))
+            weights: Floats = np.ones(len(strengths))
+        else:
+            weights = np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1)
         roughness = Roughness(domain.mesh, domain.rock, weights, domain.length, CONDUCTORS)
         sensitivity = against_the_surface(domain.gridded(strengths / strengths.max()))
+        seen = domain.on_the_map(sensitivity)
 
         def inverted(gridded: Volume, survey: Survey, fit: Fit) -> Inverted:
             ground = ground_at(topography, survey.middles[:, :2])
-            volume, seen = domain.on_the_map(gridded), domain.on_the_map(sensitivity)
             section = Section(gridded, sensitivity, trace) if trace else None
-            return Inverted(volume, survey, fit, seen, domain.memory, ground, section)
+            return Inverted(domain.on_the_map(gridded), survey, fit, seen, domain.memory, ground, section)
 
         bounds = np.log(metres / resistivities[1]), np.log(metres / resistivities[0])
         model, fit = solve(

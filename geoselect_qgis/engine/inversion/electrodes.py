@@ -32,6 +32,12 @@ def half_space(places: Floats, ground: float | None = None) -> Floats:
     return total
 
 
+def geometric_factors(places: Floats, metres: float) -> Floats:
+    """From volts per ampere to apparent ohm-metres, where a map unit is `metres` long."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return metres / half_space(places)
+
+
 def pseudo_depths(places: Floats) -> Floats:
     """Above which half of each reading comes from, in a uniform earth (Edwards, 1977)."""
     _, _, signs = zip(*(pairs := list(_pairs(places))), strict=True)

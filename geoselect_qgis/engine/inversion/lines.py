@@ -8,7 +8,8 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..errors import InputError
 from ..progress import Progress
-from ..volumes.meshes import Mesh, Volume, containing, middles
+from ..volumes.air import ground_of
+from ..volumes.meshes import Mesh, Volume, containing
 
 STRAIGHT = 0.02  # of a line's length, the most that an electrode may lie off it
 MOST_WINDING = 1.05  # times its length, the walk from electrode to electrode
@@ -102,9 +103,10 @@ def ribbon(section: Volume, trace: Trace, half_width: float) -> Volume:
     counts = np.ceil((high - low) / cell - 1e-6)
     x, y = ((low + high)[axis] / 2 + cell * (np.arange(counts[axis] + 1) - counts[axis] / 2) for axis in (0, 1))
     on_map = Mesh(mesh.z, y[::-1], x)
-    columns = containing(mesh.x, trace.stations(on_map.columns()))
-    inside = (columns >= 0) & (trace.offsets(on_map.columns()) <= max(half_width, cell))
+    plan = on_map.columns()
+    columns = containing(mesh.x, trace.stations(plan))
+    inside = (columns >= 0) & (trace.offsets(plan) <= max(half_width, cell))
     values = np.where(inside, section.values[:, 0, columns], np.float32("nan")).reshape(on_map.shape)
-    rock = ~np.isnan(section.values[:, 0])
-    ground = np.column_stack([trace.at(middles(mesh.x)), mesh.z[rock.argmax(0)]])[rock.any(0)]
+    stations, _, tops = ground_of(section).T
+    ground = np.column_stack([trace.at(stations), tops])
     return replace(section, mesh=on_map, values=values, ground=ground)

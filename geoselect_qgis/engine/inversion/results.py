@@ -135,4 +135,4 @@ def against_the_surface(volume: Volume) -> Volume:
     """Responses as shares of a typical surface cell's, and at most one."""
     surface = np.take_along_axis(volume.values, np.isfinite(volume.values).argmax(0)[None], 0)
     shares = (volume.values / np.nanmedian(surface)).clip(max=1)
-    return Volume("Sensitivity", volume.mesh, shares, ground=volume.ground)
+    return Volume("Sensitivity", volume.mesh, shares)

@@ -60,7 +60,7 @@ class Splitting:
             start = self._model - self._pull
             residuals = readings - jacobian.times(start)
             amounts = patterns.amounts_in(residuals)
-            self.damping = max(least, damping_for(patterns, residuals, aim))
+            self.damping = max(least, damping_for(patterns, residuals, amounts, aim))
             fitted = start + jacobian.transposed_times(patterns.sum_of(amounts / (patterns.strengths + self.damping)))
             wanted = (OVERSHOOT * fitted + (1 - OVERSHOOT) * self._model + self._pull).astype(np.float32)
             self._model = self._smoothed(wanted)
@@ -80,9 +80,9 @@ class Splitting:
         return model
 
 
-def damping_for(patterns: Patterns, residuals: Floats, aim: float) -> float:
-    """That which leaves a sum of squares of `aim`, or comes nearest."""
-    squares = patterns.amounts_in(residuals) ** 2
+def damping_for(patterns: Patterns, residuals: Floats, amounts: Floats, aim: float) -> float:
+    """That which leaves a sum of squares of `aim`, or comes nearest. `amounts` are the patterns' in `residuals`."""
+    squares = amounts**2
     strongest = patterns.strengths[-1]
     aim -= max(0.0, residuals @ residuals - squares.sum())  # what no pattern explains
 

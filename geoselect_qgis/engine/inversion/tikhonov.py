@@ -119,7 +119,7 @@ class _Search:
             return False
         while len(self.steps) <= iterations:
             before = self.now
-            self._iterate(self._splitting.damping / MOST_COOLING, 0, progress.still)
+            self._iterate(0, progress.still)
             misfits = np.array([self.misfit(step) for step in self.steps]) / self.noise.variance
             progress.update(float(np.clip(1 - np.log(misfits.min()) / np.log(max(misfits[0], 2)), 0, 0.95)))
             change = np.linalg.norm(self.now.model - before.model)
@@ -147,12 +147,12 @@ class _Search:
         for _, part in progress.each(range(REWEIGHTINGS // at_once)):
             if np.abs(self.now.model - self._reference).max() > strongest:
                 break
-            self._iterate(self._splitting.damping / MOST_COOLING, at_once, part.still, goal)
+            self._iterate(at_once, part.still, goal)
         for _ in range(REWEIGHTINGS // at_once):  # the fit may lag behind
             if self.misfit(self.now) > ON_TARGET[1] * goal:
-                self._iterate(self._splitting.damping / MOST_COOLING, 0, progress.part(1, 1), goal)
+                self._iterate(0, progress.part(1, 1), goal)
 
-    def _iterate(self, least_damping: float, reweightings: int, progress: Progress, goal: float = 0) -> None:
+    def _iterate(self, reweightings: int, progress: Progress, goal: float = 0) -> None:
         """One step. With no `goal` for the misfit, the noise is judged and sets it."""
         if not (self._linearised and self._is_linear):
             self._linearised = None  # frees the old Jacobian
@@ -162,7 +162,9 @@ class _Search:
         # The steps are taken on residuals that differ a little from the plain ones, which the target is for.
         goal = AIM * (goal or self.noise.variance) * np.clip(now / self.misfit(self.now), 0.9, 1.1)
         aim = max(goal, now / MOST_GAIN) * np.sum(~self.noise.wild)
-        least_damping = least_damping or damping_for(patterns, readings, aim)
+        least_damping = self._splitting.damping / MOST_COOLING
+        if not least_damping:  # the first step
+            least_damping = damping_for(patterns, readings, patterns.amounts_in(readings), aim)
         departure: Floats = self.now.model - self._reference
         for _ in range(reweightings or 1):
             if reweightings:

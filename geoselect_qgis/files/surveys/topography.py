@@ -12,7 +12,7 @@ from ..rasters.raster import Raster
 from ..staging import FilePath
 from ..suffixes import RASTER_SUFFIXES, SHEET_SUFFIXES, VECTOR_SUFFIXES
 from ..tables.headings import GROUND, column_like, has_word
-from ..tables.number_lines import number_lines, numbers_in, plain_text
+from ..tables.number_lines import leading_widths, number_lines
 from ..vectors import places_of, read_features, read_xyz
 from . import geoh5
 
@@ -45,8 +45,7 @@ def read_profile(path: FilePath) -> tuple[Floats, float] | None:
     path = Path(path)
     if path.suffix.lower() in (*RASTER_SUFFIXES, *VECTOR_SUFFIXES, *SHEET_SUFFIXES, geoh5.SUFFIX):
         return None
-    widths = [len(numbers) for line in plain_text(path).split("\n", 200)[:200] if (numbers := numbers_in(line))]
-    if set(widths[1:]) != {2}:
+    if set(leading_widths(path, 200)[1:]) != {2}:
         return None
     first, *rows = (line.values for line in number_lines(path))
     is_counted = first[0] == len(rows)

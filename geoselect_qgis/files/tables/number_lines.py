@@ -46,6 +46,11 @@ def numbers_in(line: str) -> list[float]:
         return []
 
 
+def leading_widths(path: Path, lines: int) -> list[int]:
+    """How many numbers each row of them has, among that many lines at the top. It tells one layout from another."""
+    return [len(numbers) for line in plain_text(path).split("\n", lines)[:lines] if (numbers := numbers_in(line))]
+
+
 def number_lines(path: Path, keywords: str = "") -> Iterator[Line]:
     """Titles above the numbers are passed over, as are lines that start with the pattern `keywords`."""
     started = False

@@ -8,13 +8,12 @@ from ...engine import InputError
 from ...engine.arrays import Floats
 from ...engine.inversion.lines import section_mesh
 from ...engine.volumes.meshes import Mesh, Volume, require_room
-from ..tables.number_lines import number_lines, numbers_in, plain_text
+from ..tables.number_lines import leading_widths, number_lines
 
 
 def is_2d_mesh(path: Path) -> bool:
     """It starts with one count, and a 3D mesh with three."""
-    widths = [len(numbers) for line in plain_text(path).split("\n", 20)[:20] if (numbers := numbers_in(line))]
-    return widths[:2] == [1, 3]
+    return leading_widths(path, 20)[:2] == [1, 3]
 
 
 def read_2d_mesh(path: Path) -> Mesh:
