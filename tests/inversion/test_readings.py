@@ -6,8 +6,10 @@ import pytest
 from geoselect_qgis.engine import SILENT, InputError
 from geoselect_qgis.engine.inversion import chargeability, dcip, potential_fields
 from geoselect_qgis.engine.inversion.surveys import Survey, down_holes
+from geoselect_qgis.files.surveys.anomalies import read_anomalies
 from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
 from geoselect_qgis.files.surveys.ubc_electrical import read_ubc_electrical
+from geoselect_qgis.files.tables.headings import GRAVITY
 
 GRID = np.array([(x, y, 102.0) for x in range(0, 500, 25) for y in range(0, 500, 25)])
 HOLE = np.array([210, 210, 100]) + np.arange(1, 30)[:, None] * np.array([2.5, 0, -4.3])
@@ -63,3 +65,11 @@ def test_a_binary_file_is_called_one(tmp_path, read):
     (tmp_path / "survey.gdb").write_bytes(b"1 2 3\n" + np.random.default_rng(0).bytes(3000))
     with pytest.raises(InputError, match="is not a text file"):
         read(tmp_path / "survey.gdb")
+
+
+@pytest.mark.parametrize("heading", ["Error %", "Error_pct", "std percent"])
+def test_an_anomalys_errors_in_per_cent_are_shares_of_it(tmp_path, heading):
+    rows = "".join(f"{50 * n},{n % 3},10,{-2 * n},5\n" for n in range(1, 7))
+    (tmp_path / "a.csv").write_text(f"X,Y,RL,Bouguer,{heading}\n{rows}")
+    survey = read_anomalies(tmp_path / "a.csv", GRAVITY, "", "", "", {}, SILENT).survey
+    assert survey.errors == pytest.approx(0.1 * np.arange(1, 7))

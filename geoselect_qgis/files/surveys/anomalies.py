@@ -17,7 +17,16 @@ from ..staging import FilePath
 from ..suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ..tables.columns import Columns, require_known
 from ..tables.features import Features
-from ..tables.headings import CLEARANCE, ELEVATION, ERROR, GRAVITY, SENSOR_ELEVATION, Placing, column_like
+from ..tables.headings import (
+    CLEARANCE,
+    ELEVATION,
+    ERROR,
+    GRAVITY,
+    SENSOR_ELEVATION,
+    Placing,
+    column_like,
+    is_in_per_cent,
+)
 from ..tables.roles import MEASURED
 from ..vectors import has_headings, places_of, point_z, read_features, read_xyz
 from ..volumes.geotiff import flat_crs
@@ -85,7 +94,7 @@ def _of_points(
     scale = _scale(f"{field} {table.units.get(field, '')}".strip(), usual, progress)
     values = scale * columns.readings(field)
     errors = table.numbers(error_field).values if error_field else np.full(len(values), np.nan)
-    errors = errors * (np.abs(values) / 100 if "%" in error_field else scale)
+    errors = errors * (np.abs(values) / 100 if is_in_per_cent(error_field) else scale)
     ground = None
     if altimeter := column_like(table.columns, CLEARANCE):
         ground = places.copy()

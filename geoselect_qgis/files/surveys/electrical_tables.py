@@ -124,7 +124,7 @@ def _with_errors(columns: Columns, field: str, error_field: str) -> Floats:
     if not error_field:
         return np.array([values, np.full(len(values), np.nan)])
     errors = columns.readings(error_field)
-    is_share = {"%", "pct", "percent"} & set(words_of(error_field)) and "%" not in field
+    is_share = headings.is_in_per_cent(error_field) and "%" not in field
     return np.array([values, errors * np.abs(values) / 100 if is_share else errors])
 
 

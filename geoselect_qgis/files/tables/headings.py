@@ -139,6 +139,10 @@ def names_a_substance(title: str) -> bool:
     return bool(SUBSTANCE.fullmatch(first) and not NO_SUBSTANCE.fullmatch(first))
 
 
+def is_in_per_cent(title: str) -> bool:
+    return bool({"%", "pct", "percent"} & set(words_of(title)))
+
+
 def has_word(title: str, pattern: re.Pattern[str]) -> bool:
     return any(map(pattern.fullmatch, words_of(title)))
 
