@@ -13,21 +13,20 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from geoselect_qgis.engine.arrays import Floats
-from geoselect_qgis.engine.evidence.layers import Evidence
-from geoselect_qgis.engine.maps.holdout import NestedSearch
-from geoselect_qgis.engine.maps.jobs import TrainingData, search_and_train
-from geoselect_qgis.engine.maps.labelling.labels import Labels
-from geoselect_qgis.engine.maps.model import Predictor
-from geoselect_qgis.engine.maps.recipes.registry import RECIPES
-from geoselect_qgis.engine.maps.selection.findings import Selection
-from geoselect_qgis.engine.maps.settings import Searching, Training
-from geoselect_qgis.engine.maps.tiles import Tile
-from geoselect_qgis.engine.maps.training.trainer import Trainer
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
-from geoselect_qgis.engine.search.strategy import Space, Strategy
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.core.arrays import Floats
+from geoselect_qgis.core.layers import Evidence
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.prospectivity.findings import Selection
+from geoselect_qgis.prospectivity.labels import Labels
+from geoselect_qgis.prospectivity.model import Predictor
+from geoselect_qgis.prospectivity.pipeline import NestedSearch, TrainingData, search_and_train
+from geoselect_qgis.prospectivity.recipes import RECIPES
+from geoselect_qgis.prospectivity.settings import Searching, Training
+from geoselect_qgis.prospectivity.tiles import Tile
+from geoselect_qgis.prospectivity.trainer import Trainer
+from geoselect_qgis.search.strategies import Adaptive
+from geoselect_qgis.search.strategy import Space, Strategy
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("GEOSELECT_SHARED") or ROOT.parent / "shared")

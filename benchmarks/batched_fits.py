@@ -9,13 +9,14 @@ from itertools import combinations
 import torch
 from baselines import require
 
-from geoselect_qgis.engine.maps.learners.ring_networks import RingNetworks
-from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
-from geoselect_qgis.engine.maps.training.device import choose_device, describe_device
-from geoselect_qgis.engine.maps.training.fits import Draw
-from geoselect_qgis.engine.maps.training.trainer import Trainer
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, synthetic_region
+from geoselect_qgis.core.gpu import describe_device
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.prospectivity.fits import Draw
+from geoselect_qgis.prospectivity.learners.convolutional import RingNetworks
+from geoselect_qgis.prospectivity.networks.device import choose_device
+from geoselect_qgis.prospectivity.recipes import FastRecipe
+from geoselect_qgis.prospectivity.trainer import Trainer
+from geoselect_qgis.synthetic.regions import PAPER_SIZE, synthetic_region
 
 require("yardstick/paper_recipe.py")
 from paper_recipe import seconds_per_fit  # noqa: E402

@@ -5,19 +5,20 @@ import time
 import numpy as np
 import torch
 
-from geoselect_qgis.engine.maps.blend import Blend
-from geoselect_qgis.engine.maps.learners.networks.cube import Cube
-from geoselect_qgis.engine.maps.learners.networks.paper import PaperArchitecture
-from geoselect_qgis.engine.maps.learners.networks.ring_training import RingArchitecture
-from geoselect_qgis.engine.maps.learners.registry import LEARNERS
-from geoselect_qgis.engine.maps.model import Predictor, fit_model
-from geoselect_qgis.engine.maps.patches import REACH
-from geoselect_qgis.engine.maps.tiles import Tile
-from geoselect_qgis.engine.maps.training.device import choose_device, describe_device
-from geoselect_qgis.engine.maps.training.fits import Draw
-from geoselect_qgis.engine.maps.training.trainer import Trainer
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
+from geoselect_qgis.core.gpu import describe_device
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.prospectivity.blend import Blend
+from geoselect_qgis.prospectivity.fits import Draw
+from geoselect_qgis.prospectivity.labels import REACH
+from geoselect_qgis.prospectivity.learners.registry import LEARNERS
+from geoselect_qgis.prospectivity.model import Predictor, fit_model
+from geoselect_qgis.prospectivity.networks.device import choose_device
+from geoselect_qgis.prospectivity.networks.paper import PaperArchitecture
+from geoselect_qgis.prospectivity.networks.patches import Cube
+from geoselect_qgis.prospectivity.networks.rings import RingArchitecture
+from geoselect_qgis.prospectivity.tiles import Tile
+from geoselect_qgis.prospectivity.trainer import Trainer
+from geoselect_qgis.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
 
 SIDE, PATCHES, ROUNDS = 512, 3000, 7
 

@@ -9,11 +9,9 @@ from dataclasses import replace
 import numpy as np
 from baselines import mapped
 
-from geoselect_qgis.engine.maps.labelling.effort import effort_from_places, effort_from_raster
-from geoselect_qgis.engine.maps.labelling.labels import Sites
-from geoselect_qgis.engine.maps.metrics import auc
-from geoselect_qgis.engine.synthetic.regions import Plan, SyntheticRegion
-from geoselect_qgis.engine.synthetic.traps import covered_region
+from geoselect_qgis.prospectivity.labels import Sites, effort_from_places, effort_from_raster
+from geoselect_qgis.prospectivity.scoring import auc
+from geoselect_qgis.synthetic.regions import Plan, SyntheticRegion, covered_region
 
 PLAN = Plan({"soil": 2, "magnetics": 2, "radiometrics": 1}, shape=(220, 220), deposits=200, strength=1.2)
 HOLES = 500

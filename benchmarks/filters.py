@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from geoselect_qgis import workflows
-from geoselect_qgis.engine import SILENT
-from geoselect_qgis.engine.evidence.potential_fields import FILTERS, Filtering, filtered
-from geoselect_qgis.files.rasters.raster import Raster
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.evidence.fourier_filters import FILTERS, Filtering, filtered
+from geoselect_qgis.files.rasters import Raster
 
 FIELD = {"inclination": 35, "declination": 2}  # roughly, at 23.6° N, 44° E; the publisher gives none
 # Their band, and our filter of their total field: reduced first or not.

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from baselines import require
 
-from geoselect_qgis.engine.maps.labelling.sampling import Sampler
-from geoselect_qgis.engine.maps.learners.networks.cube import Cube
-from geoselect_qgis.engine.maps.learners.networks.jobs import Job
-from geoselect_qgis.engine.maps.learners.networks.ring_training import RingArchitecture
-from geoselect_qgis.engine.maps.metrics import auc
-from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
-from geoselect_qgis.engine.maps.training.device import choose_device, describe_device
-from geoselect_qgis.engine.maps.training.scaling import Scaling
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
+from geoselect_qgis.core.gpu import describe_device
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.prospectivity.features import Scaling
+from geoselect_qgis.prospectivity.labels import Sampler
+from geoselect_qgis.prospectivity.networks.device import choose_device
+from geoselect_qgis.prospectivity.networks.patches import Cube, Job
+from geoselect_qgis.prospectivity.networks.rings import RingArchitecture
+from geoselect_qgis.prospectivity.recipes import FastRecipe
+from geoselect_qgis.prospectivity.scoring import auc
+from geoselect_qgis.synthetic.regions import PAPER_SIZE, Plan, synthetic_region
 
 
 def compare(plan: Plan, seed: int, with_paper: bool) -> None:

@@ -8,12 +8,11 @@ import numpy as np
 from baselines import qgis_process
 from osgeo import gdal
 
-from geoselect_qgis.engine.evidence.gridding import NEIGHBOURS
-from geoselect_qgis.engine.evidence.layers import Layer
-from geoselect_qgis.files.rasters.grid import Grid
-from geoselect_qgis.files.rasters.raster import RasterWriter
-from geoselect_qgis.workflows.samples import Gridding, grid_samples
-from geoselect_qgis.workflows.synthetic import synthetic_grid
+from geoselect_qgis.core.layers import Layer
+from geoselect_qgis.evidence.geochemistry import NEIGHBOURS, Gridding, grid_samples
+from geoselect_qgis.files.grid import Grid
+from geoselect_qgis.files.rasters import RasterWriter
+from geoselect_qgis.synthetic.writing import synthetic_grid
 
 ELEMENTS = [f"e{number}" for number in range(42)]
 SAMPLES, GRID, RADIUS = 50_000, synthetic_grid((760, 750)), 2000

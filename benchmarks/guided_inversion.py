@@ -4,14 +4,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from geoselect_qgis.engine.arrays import generator
-from geoselect_qgis.engine.inversion.dcip import ElectricalSettings, invert_voltages
-from geoselect_qgis.engine.inversion.meshes import Meshing
-from geoselect_qgis.engine.inversion.potential_fields import MagneticSettings, invert_readings
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings, topography_of
-from geoselect_qgis.engine.volumes.meshes import Volume
+from geoselect_qgis.core.arrays import generator
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.inversion.dcip import ElectricalSettings, invert_voltages
+from geoselect_qgis.inversion.meshes import Meshing
+from geoselect_qgis.inversion.potential_fields import MagneticSettings, invert_readings
+from geoselect_qgis.synthetic.deposits import (
+    FIELD,
+    DepositPlan,
+    electrical_readings,
+    magnetic_readings,
+    synthetic_deposit,
+    topography_of,
+)
+from geoselect_qgis.volumes.mesh import Volume
 
 PLAN, SEEDS = DepositPlan((14, 32, 32), (25, 20), body=180), range(4)
 

@@ -11,8 +11,8 @@ from multiprocessing import get_context
 import numpy as np
 from baselines import default_search
 
-from geoselect_qgis.engine.maps.selection.findings import Selection
-from geoselect_qgis.engine.synthetic.regions import Plan
+from geoselect_qgis.prospectivity.findings import Selection
+from geoselect_qgis.synthetic.regions import Plan
 
 PLAN = Plan({"a": 1, "b": 1, "c": 2, "d": 4, "e": 8, "f": 3}, {}, (300, 300), deposits=80, camps=16)
 

@@ -13,14 +13,14 @@ from scipy.spatial import KDTree
 from sklearn.metrics import r2_score
 
 from geoselect_qgis import workflows
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.volumes.estimation.prediction import predict_cells
-from geoselect_qgis.engine.volumes.meshes import Volume
-from geoselect_qgis.engine.volumes.tonnage import Blocks
-from geoselect_qgis.files.formats.spectral import read_feature_set, read_volume_model
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.drillholes.shells import Blocks
+from geoselect_qgis.drillholes.spectral.formats import read_feature_set, read_volume_model
+from geoselect_qgis.drillholes.spectral.prediction import predict_cells
 from geoselect_qgis.files.vectors import point_z
-from geoselect_qgis.files.volumes.geotiff import read_volume, write_volume
+from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.volumes.geotiff import read_volume, write_volume
+from geoselect_qgis.volumes.mesh import Volume
 
 SEARCH = workflows.SpectralSettings(population=8, generations=4)
 HIGH = 0.95  # the cut-off, as a quantile of the true grades

@@ -7,9 +7,8 @@ import argparse
 
 from baselines import mapped
 
-from geoselect_qgis.engine.maps.metrics import auc
-from geoselect_qgis.engine.synthetic.regions import Plan
-from geoselect_qgis.engine.synthetic.traps import favoured_region
+from geoselect_qgis.prospectivity.scoring import auc
+from geoselect_qgis.synthetic.regions import Plan, favoured_region
 
 GROUPS = {"gravity": 1, "magnetics": 2, "soil": 4, "radiometrics": 1}
 

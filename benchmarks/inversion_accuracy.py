@@ -6,13 +6,12 @@ import harmonica
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from geoselect_qgis.engine.arrays import generator
-from geoselect_qgis.engine.inversion.controls import Control
-from geoselect_qgis.engine.inversion.potential_fields import PotentialFieldSettings, invert_readings
-from geoselect_qgis.engine.inversion.results import Inverted
-from geoselect_qgis.engine.inversion.surveys import InducingField, Survey
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.volumes.meshes import Volume
+from geoselect_qgis.core.arrays import generator
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.inversion.potential_fields import PotentialFieldSettings, invert_readings
+from geoselect_qgis.inversion.results import Control, Inverted
+from geoselect_qgis.inversion.surveys import InducingField, Survey
+from geoselect_qgis.volumes.mesh import Volume
 
 BLOCKS = 12
 

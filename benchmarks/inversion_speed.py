@@ -21,19 +21,17 @@ from simpeg import directives, maps, optimization
 from simpeg.electromagnetics.static import induced_polarization, resistivity
 from simpeg.potential_fields import gravity, magnetics
 
-from geoselect_qgis.engine.inversion.dcip import ElectricalSettings, invert_voltages
-from geoselect_qgis.engine.inversion.electrodes import half_space
-from geoselect_qgis.engine.inversion.lines import Trace
-from geoselect_qgis.engine.inversion.meshes import Meshing, surface_of, thinnest_level
-from geoselect_qgis.engine.inversion.potential_fields import PotentialFieldSettings, invert_readings
-from geoselect_qgis.engine.inversion.results import ON_TARGET
-from geoselect_qgis.engine.inversion.surveys import InducingField, Survey
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.surveys import electrical_readings, gravity_readings
-from geoselect_qgis.engine.volumes.air import above_ground
-from geoselect_qgis.engine.volumes.meshes import Mesh, Volume, to_cell_order
-from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
-from geoselect_qgis.files.surveys.ubc_electrical import read_ubc_electrical
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
+from geoselect_qgis.inversion.dcip import ElectricalSettings, invert_voltages
+from geoselect_qgis.inversion.electrical_files import read_ubc_electrical
+from geoselect_qgis.inversion.meshes import Meshing, surface_of, thinnest_level
+from geoselect_qgis.inversion.potential_fields import PotentialFieldSettings, invert_readings
+from geoselect_qgis.inversion.results import ON_TARGET
+from geoselect_qgis.inversion.surveys import InducingField, Survey, half_space
+from geoselect_qgis.synthetic.deposits import electrical_readings, gravity_readings
+from geoselect_qgis.volumes.lines import Trace
+from geoselect_qgis.volumes.mesh import Mesh, Volume, above_ground, to_cell_order
 
 REPEATS = 3  # of which the quickest counts
 

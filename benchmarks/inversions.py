@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from baselines import qgis_process, require
 
-from geoselect_qgis.files.volumes.geotiff import read_volume
-from geoselect_qgis.workflows.volumes import import_volume
+from geoselect_qgis.volumes.exchange import import_volume
+from geoselect_qgis.volumes.geotiff import read_volume
 
 
 def timed(title: str, algorithm: str, **inputs: object) -> None:

@@ -12,10 +12,10 @@ from unittest.mock import patch
 
 from baselines import qgis_process
 
-from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, synthetic_region
-from geoselect_qgis.files.rasters.raster import Raster
-from geoselect_qgis.workflows import prospectivity
-from geoselect_qgis.workflows.synthetic import write_region
+from geoselect_qgis.files.rasters import Raster
+from geoselect_qgis.prospectivity import main_job as prospectivity
+from geoselect_qgis.synthetic.regions import PAPER_SIZE, synthetic_region
+from geoselect_qgis.synthetic.writing import write_region
 
 LOADING = """
 import time, qgis.core

@@ -12,8 +12,8 @@ import numpy as np
 from pykrige.ok3d import OrdinaryKriging3D
 from scipy import ndimage
 
-from geoselect_qgis.engine.volumes.kriging.local import Kriging
-from geoselect_qgis.engine.volumes.meshes import Mesh
+from geoselect_qgis.drillholes.kriging import Kriging
+from geoselect_qgis.volumes.mesh import Mesh
 
 SIDE = 100  # cells of 10 m
 HOLES = 200

@@ -12,12 +12,11 @@ import numpy as np
 from baselines import first_release, qgis_process
 from osgeo import gdal
 
-from geoselect_qgis.engine.arrays import windows
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
-from geoselect_qgis.engine.synthetic.traps import favoured_region
-from geoselect_qgis.files.formats.model import read_model
-from geoselect_qgis.files.rasters.raster import RasterWriter
-from geoselect_qgis.workflows.synthetic import synthetic_grid, write_points, write_stack
+from geoselect_qgis.core.arrays import windows
+from geoselect_qgis.files.rasters import RasterWriter
+from geoselect_qgis.prospectivity.formats import read_model
+from geoselect_qgis.synthetic.regions import Plan, favoured_region, synthetic_region
+from geoselect_qgis.synthetic.writing import synthetic_grid, write_points, write_stack
 
 SIDE, SMALL = 7500, 300
 gdal.UseExceptions()

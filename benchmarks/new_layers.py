@@ -11,7 +11,7 @@ from baselines import require
 from regions import prepare
 
 from geoselect_qgis import workflows
-from geoselect_qgis.files.rasters.raster import Raster
+from geoselect_qgis.files.rasters import Raster
 
 SEEDS = range(3)
 

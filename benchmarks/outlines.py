@@ -6,8 +6,7 @@ from itertools import product
 import numpy as np
 from baselines import searched
 
-from geoselect_qgis.engine.synthetic.regions import Plan
-from geoselect_qgis.engine.synthetic.traps import OUTLINES, TEXTURES, outlined_region
+from geoselect_qgis.synthetic.regions import OUTLINES, TEXTURES, Plan, outlined_region
 
 GROUPINGS = {"alone": {"soil": 1, "gravity": 1, "magnetics": 1}, "with a regional layer": {"soil": 2, "gravity": 1}}
 

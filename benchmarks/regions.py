@@ -12,12 +12,12 @@ from pathlib import Path
 
 from baselines import ROOT, require
 
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
-from geoselect_qgis.files.rasters.stack import Stack
-from geoselect_qgis.files.vectors.layers import read_features
-from geoselect_qgis.files.vectors.occurrences import sites_on
-from geoselect_qgis.workflows.synthetic import synthetic_grid, write_points, write_stack
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.evidence.stack import Stack
+from geoselect_qgis.files.vectors import read_features
+from geoselect_qgis.prospectivity.labelling import sites_on
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.synthetic.writing import synthetic_grid, write_points, write_stack
 
 DEPOSITS = {
     "eskay_creek": "vms_kuruko.shp",

@@ -10,18 +10,16 @@ from pathlib import Path
 import numpy as np
 from regions import DEPOSITS, prepare
 
-from geoselect_qgis.engine.maps.recipes.fast import FastRecipe
-from geoselect_qgis.engine.maps.training.trainer import Trainer
-from geoselect_qgis.engine.progress import SILENT, Progress
-from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
-from geoselect_qgis.engine.search.strategies.bandit import Bandit
-from geoselect_qgis.engine.search.strategies.exhaustive import Exhaustive, all_choices
-from geoselect_qgis.engine.search.strategy import Choice, Space, Strategy, best_first, run_search
-from geoselect_qgis.files.rasters.stack import Stack
-from geoselect_qgis.workflows.assemble import assemble_stack
-from geoselect_qgis.workflows.label import label_occurrences
-from geoselect_qgis.workflows.settings import Assembly, Searching, Training
-from geoselect_qgis.workflows.training_data import prepare_training
+from geoselect_qgis.core.progress import SILENT, Progress
+from geoselect_qgis.evidence.assembly import Assembly, assemble_stack
+from geoselect_qgis.evidence.stack import Stack
+from geoselect_qgis.prospectivity.labelling import label_occurrences
+from geoselect_qgis.prospectivity.recipes import FastRecipe
+from geoselect_qgis.prospectivity.settings import Searching, Training
+from geoselect_qgis.prospectivity.trainer import Trainer
+from geoselect_qgis.prospectivity.training import prepare_training
+from geoselect_qgis.search.strategies import Adaptive, Bandit, Exhaustive, all_choices
+from geoselect_qgis.search.strategy import Choice, Space, Strategy, best_first, run_search
 
 SCORES = 4  # recorded for each subset: they differ only where the networks have a share
 SURVEYS = {"south_australia": [("SA_TMI*", "magnetics"), ("SA_GRAV*", "gravity"), ("SA_RAD*", "radiometrics")]}

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from baselines import require
 
-from geoselect_qgis.engine.progress import Event, Progress
-from geoselect_qgis.workflows.prospectivity import map_prospectivity
-from geoselect_qgis.workflows.settings import Assembly
+from geoselect_qgis.core.progress import Event, Progress
+from geoselect_qgis.evidence.assembly import Assembly
+from geoselect_qgis.prospectivity.main_job import map_prospectivity
 
 data, checks = require("data/cloncurry"), [(time.perf_counter(), 0.0)]
 

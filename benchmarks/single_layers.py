@@ -5,9 +5,8 @@ import time
 
 from baselines import default_search
 
-from geoselect_qgis.engine.search.strategies.adaptive import Adaptive
-from geoselect_qgis.engine.search.strategies.genetic import Genetic
-from geoselect_qgis.engine.synthetic.regions import Plan
+from geoselect_qgis.search.strategies import Adaptive, Genetic
+from geoselect_qgis.synthetic.regions import Plan
 
 PLANTED = {"layer7": "blob", "layer23": "ring", "layer48": "blob", "layer61": "dipole", "layer90": "ring"}
 PLAN = Plan({f"layer{number}": 1 for number in range(100)}, PLANTED, (350, 350), deposits=100, strength=0.45)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.volumes.estimation.composites import composite
-from geoselect_qgis.engine.volumes.estimation.holdout import search_features
-from geoselect_qgis.engine.volumes.estimation.procedure import SpectralSettings
-from geoselect_qgis.engine.volumes.spectral.features import learn_features
-from geoselect_qgis.engine.volumes.spectral.wavelets import Wavelets
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.drillholes.composites import composite
+from geoselect_qgis.drillholes.spectral.features import learn_features
+from geoselect_qgis.drillholes.spectral.holdout import search_features
+from geoselect_qgis.drillholes.spectral.procedure import SpectralSettings
+from geoselect_qgis.drillholes.spectral.wavelets import Wavelets
+from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
 
 for seed in range(2):
     deposit = synthetic_deposit(DepositPlan((16, 64, 72), holes=24, related=False), seed)

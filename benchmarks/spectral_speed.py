@@ -6,8 +6,8 @@ from pathlib import Path
 
 from baselines import qgis_process, require
 
-from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.workflows.synthetic import write_deposit
+from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.synthetic.writing import write_deposit
 
 PAPER_SIZE = DepositPlan((62, 90, 110), (25, 10), holes=19)  # 613,800 cells, and about 1,000 composites
 

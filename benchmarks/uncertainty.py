@@ -11,14 +11,14 @@ import numpy as np
 from regions import DEPOSITS, STACKED, prepare
 
 from geoselect_qgis import workflows
-from geoselect_qgis.engine.evidence.layers import Evidence
-from geoselect_qgis.engine.maps.judge import linked_camps
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.files.rasters.raster import Raster
-from geoselect_qgis.files.rasters.stack import Stack
-from geoselect_qgis.files.vectors.layers import read_features
-from geoselect_qgis.files.vectors.occurrences import sites_on
-from geoselect_qgis.workflows.synthetic import write_points, write_stack
+from geoselect_qgis.core.layers import Evidence
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.evidence.stack import Stack
+from geoselect_qgis.files.rasters import Raster
+from geoselect_qgis.files.vectors import read_features
+from geoselect_qgis.prospectivity.labelling import sites_on
+from geoselect_qgis.prospectivity.scoring import linked_camps
+from geoselect_qgis.synthetic.writing import write_points, write_stack
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="for the stacks and maps")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from baselines import first_release, qgis_process
 
-from geoselect_qgis.engine.synthetic.regions import PAPER_SIZE, synthetic_region
-from geoselect_qgis.workflows.synthetic import write_region
+from geoselect_qgis.synthetic.regions import PAPER_SIZE, synthetic_region
+from geoselect_qgis.synthetic.writing import write_region
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)

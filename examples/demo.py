@@ -6,8 +6,8 @@ from pathlib import Path
 
 from command_line import run
 
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
-from geoselect_qgis.workflows.synthetic import write_region
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.synthetic.writing import write_region
 
 SURVEYS = {"magnetics": 3, "gravity": 2, "geochemistry": 8, "radiometrics": 3, "conductivity": 2, "elevation": 1}
 PLAN = Plan(SURVEYS, {"magnetics": "ring", "geochemistry": "blob"}, (320, 400), deposits=90, strength=0.8)

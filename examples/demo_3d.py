@@ -12,18 +12,16 @@ import numpy as np
 from command_line import run
 from sklearn.metrics import r2_score
 
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.deposits import Deposit, DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.volumes.estimation.composites import composite
-from geoselect_qgis.engine.volumes.estimation.findings import RIVALS
-from geoselect_qgis.engine.volumes.estimation.folds import Splitter
-from geoselect_qgis.engine.volumes.estimation.holdout import rival_guesses
-from geoselect_qgis.engine.volumes.estimation.objective import Scorer, Table
-from geoselect_qgis.engine.volumes.estimation.procedure import Procedure, SpectralSettings
-from geoselect_qgis.files.formats.spectral import read_feature_set
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.drillholes.composites import Splitter, composite
+from geoselect_qgis.drillholes.spectral.findings import RIVALS
+from geoselect_qgis.drillholes.spectral.formats import read_feature_set
+from geoselect_qgis.drillholes.spectral.holdout import rival_guesses
+from geoselect_qgis.drillholes.spectral.procedure import Procedure, Scorer, SpectralSettings, Table
 from geoselect_qgis.files.vectors import read_features
-from geoselect_qgis.files.volumes.geotiff import read_volume
-from geoselect_qgis.workflows.synthetic import write_deposit
+from geoselect_qgis.synthetic.deposits import Deposit, DepositPlan, synthetic_deposit
+from geoselect_qgis.synthetic.writing import write_deposit
+from geoselect_qgis.volumes.geotiff import read_volume
 
 CRS = "EPSG:32610"
 CUTOFF = 2.0

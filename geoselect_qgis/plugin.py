@@ -4,7 +4,7 @@ from typing import Any
 
 from qgis.core import QgsApplication
 
-from .algorithms.common.settings import hide_settings, show_settings
+from .algorithms.common.execution import hide_settings, show_settings
 from .algorithms.common.styling import name_levels
 from .provider import GeoSelectProvider
 

@@ -1,4 +1,4 @@
-"""QGIS is imported inside fixtures, so that tests/engine also runs on a machine that has only torch."""
+"""QGIS is imported inside fixtures, so that the tests in each `arrays` folder also run with only torch."""
 
 import shutil
 import subprocess
@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -51,7 +51,7 @@ def run(provider):
 
 @pytest.fixture(scope="session")
 def region(tmp_path_factory):
-    from geoselect_qgis.workflows.synthetic import write_region
+    from geoselect_qgis.synthetic.writing import write_region
 
     synthetic = synthetic_region(PLAN, seed=0)
     rasters, deposits = write_region(tmp_path_factory.mktemp("région d'essai"), synthetic)
@@ -61,7 +61,7 @@ def region(tmp_path_factory):
 @pytest.fixture(scope="session")
 def drilled(run, tmp_path_factory):
     """A small synthetic deposit, taken as far as its features and samples."""
-    from geoselect_qgis.workflows.synthetic import write_deposit
+    from geoselect_qgis.synthetic.writing import write_deposit
 
     folder, deposit = tmp_path_factory.mktemp("gîte d'essai"), synthetic_deposit(DEPOSIT, seed=0)
     files = write_deposit(folder, deposit)

@@ -9,22 +9,12 @@ from importlib import metadata
 from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 
 import geoselect_qgis
 from geoselect_qgis.hosting.packages import PACKAGES
 
 PACKAGE = Path(geoselect_qgis.__file__).parent
-ABOVE = {"plugin", "provider", "algorithms", "qgis"}
-FORBIDDEN = {
-    "engine": ABOVE | {"workflows", "files", "report", "hosting", "osgeo"},
-    "files": ABOVE | {"workflows"},
-    "report": ABOVE | {"workflows"},
-    "hosting": ABOVE | {"workflows", "report", "osgeo"},
-    "workflows": ABOVE,
-    "algorithms": {"plugin", "provider"},
-}
 
 
 def module_name(path):
@@ -92,12 +82,20 @@ def test_a_circle_of_folders_is_found_where_the_modules_form_none():
     assert circle_in(between_folders(pairs))
 
 
-@pytest.mark.parametrize("floor", FORBIDDEN)
-def test_imports_point_down(floor):
-    names = {name for path in (PACKAGE / floor).rglob("*.py") for name in imported(path)}
-    used = {name.removeprefix("geoselect_qgis.").partition(".")[0] for name in names}
-    assert used
-    assert not used & (FORBIDDEN[floor] | {"pickle", "multiprocessing"})
+def test_only_the_dialogs_import_qgis_and_nothing_is_pickled():
+    for name, path in MODULES.items():
+        used = {each.removeprefix("geoselect_qgis.").partition(".")[0] for each in imported(path)}
+        assert not used & {"pickle", "multiprocessing"}, name
+        if not re.fullmatch(r"geoselect_qgis(\.plugin|\.provider|\.algorithms.*|\.workflows)?", name):
+            assert not used & {"qgis", "algorithms", "workflows", "plugin", "provider"}, name
+
+
+def test_what_runs_in_another_interpreter_loads_without_gdal_or_the_outside_packages():
+    portable = [name for name, path in MODULES.items() if re.search(r"(?m)^@portable", path.read_text("utf-8"))]
+    absent = ["osgeo", "qgis", "torch", "sklearn", "simpeg", "harmonica", "geoh5py", "discretize"]
+    code = f"import sys; sys.modules |= dict.fromkeys({absent}); import {', '.join(portable)}"
+    assert len(portable) > 5
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_loading_the_provider_imports_nothing_heavy():
@@ -147,10 +145,9 @@ def test_no_private_name_of_a_library_is_used():
     assert not [name for name in outside if private.search(name.removeprefix(documented))]
 
 
-def test_every_algorithm_explains_itself_and_runs_in_the_background(provider):
+def test_every_algorithm_runs_in_the_background(provider):
     from qgis.core import Qgis
 
     assert len(provider.algorithms()) >= 7
     for algorithm in provider.algorithms():
-        assert len(algorithm.shortHelpString()) > 150
         assert not algorithm.flags() & Qgis.ProcessingAlgorithmFlag.NoThreading

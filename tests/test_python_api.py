@@ -13,8 +13,8 @@ from qgis.core import QgsCoordinateTransformContext, QgsVectorFileWriter
 from support import NORTH, WEST, box, layer
 
 from geoselect_qgis import workflows
-from geoselect_qgis.engine.synthetic.deposits import DepositPlan, synthetic_deposit
-from geoselect_qgis.workflows.synthetic import write_deposit, write_surveys
+from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
+from geoselect_qgis.synthetic.writing import write_deposit, write_surveys
 
 EXPORTED = {name: each for name, each in vars(workflows).items() if callable(each)}
 FUNCTIONS = [name for name, each in EXPORTED.items() if inspect.isfunction(each)]
@@ -107,9 +107,9 @@ def test_the_example_in_the_manual_runs(working_folder):
 
 
 def test_a_function_that_shadows_its_module_can_be_imported_from_either():
-    from geoselect_qgis.workflows.predict import predict
-    from geoselect_qgis.workflows.search import search
-    from geoselect_qgis.workflows.spectral_features import spectral_features
+    from geoselect_qgis.drillholes.spectral.extract_features import spectral_features
+    from geoselect_qgis.prospectivity.prediction import predict
+    from geoselect_qgis.prospectivity.training import search
 
     assert (workflows.predict, workflows.search, workflows.spectral_features) == (predict, search, spectral_features)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from support import QUICK, Read
 
-from geoselect_qgis.engine.synthetic.deposits import ROCKS
-from geoselect_qgis.files.volumes.geotiff import read_volume
+from geoselect_qgis.synthetic.deposits import ROCKS
+from geoselect_qgis.volumes.geotiff import read_volume
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 MAPS = ("prospectivity", "uncertainty", "applicability", "attribution")

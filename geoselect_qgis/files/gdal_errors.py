@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from osgeo import gdal, ogr, osr
 
-from ..engine import reported_as
+from ..core.errors import reported_as
 
 
 @contextmanager

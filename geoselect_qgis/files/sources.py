@@ -1,4 +1,4 @@
-"""The files that an input really reads."""
+"""The kinds of input file, and the files that an input really reads."""
 
 import os
 import re
@@ -6,7 +6,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from .suffixes import COMPOSITE_SUFFIXES
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".psv", ".xyz")
+SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = TEXT_SUFFIXES + SHEET_SUFFIXES
+GEOSOFT_SUFFIX = ".grd"
+VARIABLES_SUFFIXES = (".nc", ".nc4", ".h5", ".hdf", ".hdf5")  # may hold several grids
+# For a parameter that takes a file of any kind.
+GDAL_SUFFIXES = (".tif", ".tiff", ".vrt", ".asc", ".ers", ".img", ".nc", ".gxf", ".bil", ".hgt", ".dem")
+RASTER_SUFFIXES = (*GDAL_SUFFIXES, GEOSOFT_SUFFIX)
+VECTOR_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".tab", ".sqlite")
+COMPOSITE_SUFFIXES = (".vrt", ".shp", ".tab", ".mif", ".ers", ".bil", ".img", ".gdb")  # read with other files
 
 # GDAL's names for a part of a file: NETCDF:"file":variable, GPKG:file:table and /vsizip/file.zip/member.
 PART_OF_A_FILE = re.compile(r'\w{2,}:"([^"]+)".*|\w{2,}:(.+):[^:]*|/vsi\w+/(.+?\.(?:zip|gz|tar|7z))\b.*', re.I)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ..engine import reported_as
+from ..core.errors import reported_as
 from ..files.staging import staged
 
 

@@ -1,18 +1,22 @@
-"""Another Python, which runs the engine's portable functions for this one."""
+"""Another Python, which runs the portable functions for this one: both ends of the pipe."""
 
 import os
 import queue
 import subprocess  # nosec B404
+import sys
 import tempfile
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from ..engine import SILENT, InputError, Progress, reported_as
-from ..engine.execution import serialization
-from ..engine.execution.portable import HOST
+from ..core.errors import InputError, lack_of_memory_recognised, reported_as
+from ..core.portable import HOST
+from ..core.progress import SILENT, Event, Progress
+from . import serialization
 from .packages import missing
 from .programs import NO_WINDOW, POLL_SECONDS, without_qgis
 
@@ -23,8 +27,10 @@ import importlib, importlib.util, sys
 spec = importlib.util.spec_from_file_location("geoselect_qgis", sys.argv[1])
 sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(sys.modules[spec.name])
-importlib.import_module("geoselect_qgis.hosting.serving").serve()
+importlib.import_module("geoselect_qgis.hosting.interpreter").serve()
 """
+
+STEP_SECONDS = 0.05  # between moves of the progress bar
 
 
 class Interpreter:
@@ -137,3 +143,73 @@ def engine_in(python: str, always: bool = True, progress: Progress = SILENT) -> 
         HOST.reset(token)
         if host:
             host.close()
+
+
+def _take_the_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """The caller's two pipes, moved off the standard descriptors.
+
+    Whatever a library prints must not get among the replies. And on Windows, loading scipy's Fortran runtime
+    asks about descriptor 0, which waits for as long as another thread is reading it.
+    """
+    pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    return pipes
+
+
+def _offer_the_cpp_runtime() -> None:
+    """torch needs Microsoft's, and lacks it. The environment has a copy, where Windows may have none or an old one."""
+    if sys.platform == "win32":
+        os.add_dll_directory(sys.prefix)
+
+
+def serve() -> None:
+    requests, replies = _take_the_pipes()
+    _offer_the_cpp_runtime()
+    calls = queue.SimpleQueue[Any]()
+    kept: list[Callable[..., Any]] = []  # functions that were returned, which the caller knows by number
+
+    def keep(function: Callable[..., Any]) -> int:
+        kept.append(function)
+        return len(kept) - 1
+
+    def bar(number: int) -> Progress:
+        last = 0.0
+
+        def forward(event: Event) -> bool:
+            nonlocal last
+            if event[0] != "progress" or time.monotonic() > last + STEP_SECONDS:
+                serialization.write(replies, ("event", number, *event))
+                last = time.monotonic()
+            return True
+
+        return Progress(forward)
+
+    def listen() -> None:
+        """The pipe closes however the caller ends, even if it is killed, and then so does this process."""
+        try:
+            while True:
+                calls.put(serialization.read(requests, bar))
+        except EOFError:
+            pass
+        except BaseException:  # noqa: BLE001 - shown by the caller
+            traceback.print_exc()
+        sys.stderr.flush()
+        os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        name, positional, named = calls.get()
+        try:
+            function = kept[name] if isinstance(name, int) else serialization.named(name)
+            with lack_of_memory_recognised():
+                serialization.write(replies, ("result", function(*positional, **named)), keep)
+        except InputError as error:
+            serialization.write(replies, ("input", str(error)))
+        except MemoryError:
+            serialization.write(replies, ("memory",))
+        except ModuleNotFoundError as error:
+            serialization.write(replies, ("missing", error.name or ""))
+        del positional, named

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from ..engine.execution.gpu import Gpu, prove_kernels
-from ..engine.execution.portable import portable
+from ..core.gpu import Gpu, describe_device, prove_kernels
+from ..core.portable import portable
 
 PINS = Path(__file__).with_name("pins.txt")
 
@@ -91,8 +91,6 @@ class Proof(NamedTuple):
 @portable("torch")
 def proven_device() -> Proof:
     """Where the engine's interpreter would train, once torch has run a kernel there."""
-    from ..engine.maps.training.device import describe_device
-
     prove_kernels("cpu")
     gpu = Gpu.proven()
     return Proof(sys.prefix, describe_device(gpu.device or "cpu"), gpu.problem)

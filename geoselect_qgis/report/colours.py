@@ -1,4 +1,4 @@
-"""Colours that the canvas and the reports share."""
+"""Colours and legends that the canvas and the reports share."""
 
 import colorsys
 import re
@@ -46,6 +46,10 @@ ATTRIBUTION_COLOURS = {
     0.0: ("#f7f7f7", "no effect"),
     1.0: ("#b2182b", "raises it"),
 }
+
+POSITIVE_ZONE, INTERIM_ZONE, GAP_ZONE, BARREN_ZONE = 1, 2, 3, 4
+TRAINING_ZONE = 10
+FIRST_FOLD_ZONE = TRAINING_ZONE + 1
 
 
 def rock_colours(names: list[str]) -> dict[str, str]:

@@ -12,12 +12,11 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
-from ..engine.arrays import Floats, Mask, percentiles
-from ..files.rasters.geodesy import Geodesy
-from ..files.rasters.grid import Grid, spatial_reference
-from ..files.rasters.raster import Raster
+from ..core.arrays import Floats, Mask, percentiles
+from ..files.grid import Geodesy, Grid, spatial_reference
+from ..files.rasters import Raster
 from .colours import FOLD_COLOURS, PROSPECTIVITY_COLOURS
-from .figures import as_map, colour_bar, panels, plain
+from .page import as_map, colour_bar, panels, plain
 
 SIDE = 700  # cells: more than a figure can show
 GAP = len(FOLD_COLOURS) + 1  # its code, after the folds'

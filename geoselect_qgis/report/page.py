@@ -1,4 +1,9 @@
-"""One HTML file that holds its own styles and figures. Every text is escaped here, and nowhere else."""
+"""One HTML file that holds its own styles and figures, and the look that all figures share.
+
+The look that all figures share. They use no pyplot, whose state belongs to the whole process.
+
+One HTML file that holds its own styles and figures. Every text is escaped here, and nowhere else.
+"""
 
 import base64
 import io
@@ -6,18 +11,24 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
+from matplotlib.ticker import LogLocator, MaxNLocator, StrMethodFormatter
 
 from .. import __version__
-from ..engine import reported_as
-from ..engine.arrays import Floats, Ints
-from ..engine.search.estimates import Estimate
+from ..core.arrays import Floats, Ints
+from ..core.errors import reported_as
 from ..hosting import packages
-from .provenance import Provenance
+from ..search.statistics import Estimate
+from .text import Provenance
+
+BLUE, ORANGE, GREY, RED = "#1f5c99", "#d9822b", "#98a2ad", "#b3261e"
+WIDTH = 9.0  # inches
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
@@ -37,6 +48,48 @@ svg{display:block}img.small{max-width:none;margin:0}h2.sheet{break-before:page}
 @media print{body{margin:0;max-width:none;font-size:11pt}figure,tr,.verdict{break-inside:avoid}h2{break-after:avoid}
 table,h2.sheet~p{font-size:8.5pt;line-height:1.3}th{font-size:8pt}h2.sheet{margin-top:0}}
 """
+
+
+def plain(text: str) -> str:
+    """A user's words, which matplotlib would read as mathematics between dollar signs."""
+    return (text if len(text) <= 40 else text[:39] + "…").replace("$", r"\$")
+
+
+def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, list[Any]]:
+    figure = Figure(figsize=(WIDTH, height), dpi=110, layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).ravel())
+    for each in axes:
+        each.tick_params(labelsize=8)
+        if each.name != "polar":
+            each.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def label(axes: Any, title: str = "", x: str = "", y: str = "") -> None:
+    axes.set_title(plain(title), fontsize=10)
+    axes.set_xlabel(plain(x), fontsize=9)
+    axes.set_ylabel(plain(y), fontsize=9)
+
+
+def as_map(axes: Any, title: str) -> None:
+    """Equal scales, and coordinates written in full."""
+    axes.set_aspect("equal")
+    axes.set_title(plain(title), fontsize=10)
+    axes.ticklabel_format(useOffset=False, style="plain")
+    axes.tick_params(labelsize=7)
+    axes.xaxis.set_major_locator(MaxNLocator(3))
+    axes.yaxis.set_major_locator(MaxNLocator(4))
+
+
+def colour_bar(figure: Figure, image: Any, axes: Any, title: str, **options: Any) -> Any:
+    bar = figure.colorbar(image, ax=axes, shrink=0.8, **options)
+    if isinstance(image.norm, LogNorm) and image.norm.vmax < 300 * image.norm.vmin:
+        bar.set_ticks(LogLocator(subs=(1, 2, 5)))
+        bar.formatter = StrMethodFormatter("{x:g}")
+        bar.minorticks_off()
+    bar.set_label(plain(title), fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    return bar
 
 
 @dataclass(frozen=True)

@@ -3,50 +3,48 @@
 A function hides the module of its own name, such as `predict`. Reach that with `from ... import`.
 """
 
-from ..engine import CancelledError, InputError, Progress
-from ..engine.execution.workers import Cluster
-from ..engine.inversion.controls import Control
-from ..engine.inversion.dcip import ElectricalSettings
-from ..engine.inversion.meshes import Meshing
-from ..engine.inversion.potential_fields import GravitySettings, MagneticSettings
-from ..engine.inversion.surveys import ErrorModel
-from ..engine.maps.selection.findings import Selection
-from ..engine.search.strategies.adaptive import Adaptive
-from ..engine.search.strategies.bandit import Bandit
-from ..engine.search.strategies.exhaustive import Exhaustive
-from ..engine.search.strategies.genetic import Genetic
-from ..engine.search.strategy import Strategy
-from ..engine.volumes.estimation.procedure import SpectralSettings
-from ..engine.volumes.spectral.wavelets import Wavelets
-from ..files.rasters.raster import RasterSource
-from ..files.tables.features import Features
-from ..report.provenance import Provenance
-from .anomaly_inversion import invert_gravity, invert_magnetics
-from .assemble import assemble_stack
-from .dc_inversion import invert_dc_ip
-from .distance import distance_to_features
-from .drillholes import Desurveying, desurvey_drillholes
-from .evaluate import evaluate_map
-from .fuzzy import fuzzy_overlay
-from .geology import rasterize_geology
-from .inspection import inspect_evidence
-from .inversion import Setting
-from .kriging import KrigingSettings, krige_samples
-from .label import label_occurrences
-from .potential_field import filter_potential_field
+from ..classical.fuzzy import fuzzy_overlay
+from ..classical.inspect_evidence import inspect_evidence
+from ..core.errors import CancelledError, InputError
+from ..core.progress import Progress
+from ..decisions.evaluation import evaluate_map
+from ..decisions.targets import Targeting, extract_targets
+from ..drillholes.desurvey import Desurveying, desurvey_drillholes
+from ..drillholes.extract_shells import extract_shells
+from ..drillholes.krige_samples import KrigingSettings, krige_samples
+from ..drillholes.slice_volume import slice_volume
+from ..drillholes.spectral.extract_features import spectral_layers
+from ..drillholes.spectral.procedure import SpectralSettings
+from ..drillholes.spectral.search_spectral import predict_volume, search_spectral
+from ..drillholes.spectral.wavelets import Wavelets
+from ..evidence.assembly import Assembly, assemble_stack
+from ..evidence.distance import distance_to_features
+from ..evidence.geochemistry import Gridding, grid_samples
+from ..evidence.geology import rasterize_geology
+from ..evidence.potential_fields import filter_potential_field
+from ..evidence.structures import structure_layers
+from ..evidence.study_area import define_study_area
+from ..files.features import Features
+from ..files.rasters import RasterSource
+from ..hosting.cluster import Cluster
+from ..inversion.dcip import ElectricalSettings
+from ..inversion.invert_anomalies import invert_gravity, invert_magnetics
+from ..inversion.invert_dc_ip import invert_dc_ip
+from ..inversion.meshes import Meshing
+from ..inversion.outputs import Setting, predicted_points
+from ..inversion.potential_fields import GravitySettings, MagneticSettings
+from ..inversion.results import Control
+from ..inversion.surveys import ErrorModel
+from ..prospectivity.findings import Selection
+from ..prospectivity.labelling import Labelling, label_occurrences
+from ..prospectivity.main_job import map_prospectivity
+from ..prospectivity.settings import Searching, Training
+from ..prospectivity.training import train_model
+from ..report.text import Provenance
+from ..search.strategies import Adaptive, Bandit, Exhaustive, Genetic
+from ..search.strategy import Strategy
+from ..volumes.exchange import export_volume, import_volume
 from .predict import predict
-from .predicted import predicted_points
-from .prospectivity import map_prospectivity
-from .samples import Gridding, grid_samples
 from .search import search
-from .sections import slice_volume
-from .settings import Assembly, Labelling, Searching, Training
-from .shells import extract_shells
-from .spectral_features import spectral_features, spectral_layers
-from .spectral_search import predict_volume, search_spectral
-from .structures import structure_layers
-from .study_area import define_study_area
-from .targets import Targeting, extract_targets
-from .train import train_model
-from .volumes import export_volume, import_volume
+from .spectral_features import spectral_features
 from .weights_of_evidence import weights_of_evidence

@@ -12,8 +12,8 @@ from qgis.core import QgsProcessingException, QgsVectorLayer
 from sklearn.metrics import roc_auc_score
 from support import NORTH, WEST, Log, Read, box, centres_of, layer, points, raster
 
-from geoselect_qgis.engine.decisions.success_rate import Standing
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.prospectivity.scoring import Standing
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
 AWKWARD = '<img src=x onerror="console.error(1)">$\\bad{$'
 PLAN = Plan({"magnetics": 1, "soil": 1, "gravity": 1}, {"magnetics": "blob"}, (170, 200), deposits=40, strength=1.3)
@@ -114,7 +114,7 @@ def test_the_report_opens_in_a_browser_with_no_error_or_request_and_keeps_names_
 
 
 def test_a_report_holds_no_password():
-    from geoselect_qgis.algorithms.common.request import SECRET
+    from geoselect_qgis.algorithms.common.run import SECRET
 
     address = r"dbname='a' user='me' password='it\'s x' table=b https://me:pw@example.org/?token=12&layer=c"
     assert SECRET.sub("", address) == "dbname='a' user='me'  table=b https://example.org/?&layer=c"

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from support import NORTH, UTM, WEST, box, centres_of, layer, points, raster, transformed
 
-from geoselect_qgis.engine import SILENT
-from geoselect_qgis.engine.decisions.targets import split_at_saddles, whole_patches
-from geoselect_qgis.report.numbers import readable
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.decisions.targets import split_at_saddles, whole_patches
+from geoselect_qgis.report.text import readable
 
 ROWS, COLUMNS = np.indices((100, 120))
 

@@ -17,17 +17,16 @@ import numpy  # noqa: F401 - before instrumenting, which it does not need
 
 with atheris.instrument_imports(include=["geoselect_qgis"]):
     from geoselect_qgis import workflows
-    from geoselect_qgis.engine import SILENT, InputError
-    from geoselect_qgis.files.surveys.electrical import read_electrical
-    from geoselect_qgis.files.surveys.electrical_tables import Fields
-    from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
-    from geoselect_qgis.files.surveys.topography import read_profile
-    from geoselect_qgis.files.tables.columns import Columns
-    from geoselect_qgis.files.tables.headings import Placing
+    from geoselect_qgis.core.errors import InputError
+    from geoselect_qgis.core.progress import SILENT
+    from geoselect_qgis.files.columns import Columns
+    from geoselect_qgis.files.headings import Placing
     from geoselect_qgis.files.vectors import places_of, read_features
-    from geoselect_qgis.files.volumes.block_tables import read_block_table
-    from geoselect_qgis.files.volumes.ubc import read_ubc
-    from geoselect_qgis.files.volumes.ubc_sections import read_2d_model
+    from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
+    from geoselect_qgis.inversion.electrical_files import Fields, read_electrical
+    from geoselect_qgis.volumes.block_tables import read_block_table
+    from geoselect_qgis.volumes.topography import read_profile
+    from geoselect_qgis.volumes.ubc import read_2d_model, read_ubc
 
 ROWS = "".join(f"{n},{400000 + n * n},{6100000 - 70 * n},{n}.5,ppm,,{n % 3}\n" for n in range(12))
 BLOCKS = "".join(

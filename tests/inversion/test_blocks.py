@@ -11,17 +11,17 @@ from support import Log
 from threadpoolctl import threadpool_limits
 
 from geoselect_qgis import workflows
-from geoselect_qgis.engine import SILENT
-from geoselect_qgis.engine.inversion import patterns
-from geoselect_qgis.engine.inversion.potential_fields import invert_readings
-from geoselect_qgis.engine.inversion.prisms import gravity_matrix
-from geoselect_qgis.engine.inversion.surveys import Survey
-from geoselect_qgis.engine.synthetic.surveys import FIELD
-from geoselect_qgis.engine.volumes.meshes import Mesh, Volume
+from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.files.vectors import places_of, read_features
-from geoselect_qgis.files.volumes.geotiff import read_volume, write_volume
-from geoselect_qgis.report.inversion import strongest
-from geoselect_qgis.workflows.synthetic import write_gravity, write_magnetic
+from geoselect_qgis.inversion import data_space as patterns
+from geoselect_qgis.inversion.potential_fields import invert_readings
+from geoselect_qgis.inversion.prisms import gravity_matrix
+from geoselect_qgis.inversion.report import strongest
+from geoselect_qgis.inversion.surveys import Survey
+from geoselect_qgis.synthetic.deposits import FIELD
+from geoselect_qgis.synthetic.writing import write_gravity, write_magnetic
+from geoselect_qgis.volumes.geotiff import read_volume, write_volume
+from geoselect_qgis.volumes.mesh import Mesh, Volume
 
 CENTRE, SIDE = np.array([60.0, -40, -230]), 180
 PRISM = np.column_stack([CENTRE - SIDE / 2, CENTRE + SIDE / 2]).ravel()

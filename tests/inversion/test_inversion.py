@@ -6,17 +6,16 @@ import pytest
 from qgis.core import QgsProcessingException
 from support import Log, Read, layer, raster
 
-from geoselect_qgis.engine.inversion.electrodes import half_space
-from geoselect_qgis.engine.inversion.potentials import Potentials
-from geoselect_qgis.engine.inversion.prisms import magnetic_matrix
-from geoselect_qgis.engine.inversion.surveys import InducingField, thinned
-from geoselect_qgis.engine.progress import SILENT
-from geoselect_qgis.engine.synthetic.surveys import FIELD, electrical_readings, magnetic_readings
-from geoselect_qgis.engine.volumes.meshes import Mesh, Volume
-from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
-from geoselect_qgis.files.surveys.ubc_electrical import read_ubc_electrical
-from geoselect_qgis.files.volumes.geotiff import read_volume, write_volume
-from geoselect_qgis.workflows.synthetic import write_electrical, write_magnetic
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
+from geoselect_qgis.inversion.electrical_files import read_ubc_electrical
+from geoselect_qgis.inversion.potentials import Potentials
+from geoselect_qgis.inversion.prisms import magnetic_matrix
+from geoselect_qgis.inversion.surveys import InducingField, half_space, thinned
+from geoselect_qgis.synthetic.deposits import FIELD, electrical_readings, magnetic_readings
+from geoselect_qgis.synthetic.writing import write_electrical, write_magnetic
+from geoselect_qgis.volumes.geotiff import read_volume, write_volume
+from geoselect_qgis.volumes.mesh import Mesh, Volume
 
 MESH = Mesh(np.arange(100.0, -151, -25), np.arange(2400.0, 1999, -25), np.arange(1000.0, 1501, 25))
 CENTRE, SIDE = np.array([1300, 2150, 25]), 100

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from geoselect_qgis.engine import SILENT, InputError
-from geoselect_qgis.engine.inversion.electrodes import half_space
-from geoselect_qgis.files.surveys.electrical import read_electrical
-from geoselect_qgis.files.surveys.electrical_tables import Fields
-from geoselect_qgis.files.surveys.topography import read_topography
+from geoselect_qgis.core.errors import InputError
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.inversion.electrical_files import Fields, read_electrical
+from geoselect_qgis.inversion.surveys import half_space
+from geoselect_qgis.volumes.topography import read_topography
 
 STATIONS = 12.5 * np.array([(a + 1, a, a + 1 + n, a + 2 + n) for a in range(4) for n in range(1, 4)])
 SEPARATIONS = np.tile([1, 2, 3], 4)

@@ -10,16 +10,15 @@ from qgis.core import QgsProcessingException, QgsVectorLayer
 from support import Log, Read, layer
 
 from geoselect_qgis import workflows
-from geoselect_qgis.engine import SILENT
-from geoselect_qgis.engine.inversion.dcip import invert_voltages
-from geoselect_qgis.engine.inversion.domains import section_under
-from geoselect_qgis.engine.inversion.electrodes import half_space, pseudo_depths
-from geoselect_qgis.engine.inversion.lines import Trace, lines_among
-from geoselect_qgis.engine.inversion.surveys import Survey
+from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.files.vectors import line_z, read_features
-from geoselect_qgis.files.volumes.geotiff import read_volume
 from geoselect_qgis.hosting.interpreter import engine_in
-from geoselect_qgis.workflows.survey_lines import ends_by_name, trace_of
+from geoselect_qgis.inversion.dcip import invert_voltages
+from geoselect_qgis.inversion.domains import section_under
+from geoselect_qgis.inversion.surveys import Survey, half_space, pseudo_depths
+from geoselect_qgis.volumes.geotiff import read_volume
+from geoselect_qgis.volumes.line_ends import ends_by_name, trace_of
+from geoselect_qgis.volumes.lines import Trace, lines_among
 
 STATIONS = 1000 + 25.0 * np.arange(21)
 ARRAYS = np.array([(a + 1, a, a + 1 + n, a + 2 + n) for n in range(1, 7) for a in range(19 - n)])

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from geoselect_qgis.engine import SILENT, InputError
-from geoselect_qgis.engine.inversion import chargeability, dcip, potential_fields
-from geoselect_qgis.engine.inversion.surveys import Survey, down_holes
-from geoselect_qgis.files.surveys.anomalies import read_anomalies
-from geoselect_qgis.files.surveys.observations import read_ubc_anomalies
-from geoselect_qgis.files.surveys.ubc_electrical import read_ubc_electrical
-from geoselect_qgis.files.tables.headings import GRAVITY
+from geoselect_qgis.core.errors import InputError
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.files.headings import GRAVITY
+from geoselect_qgis.inversion import dcip, potential_fields
+from geoselect_qgis.inversion import surveys as chargeability
+from geoselect_qgis.inversion.anomaly_files import read_anomalies, read_ubc_anomalies
+from geoselect_qgis.inversion.electrical_files import read_ubc_electrical
+from geoselect_qgis.inversion.surveys import Survey, down_holes
 
 GRID = np.array([(x, y, 102.0) for x in range(0, 500, 25) for y in range(0, 500, 25)])
 HOLE = np.array([210, 210, 100]) + np.arange(1, 30)[:, None] * np.array([2.5, 0, -4.3])

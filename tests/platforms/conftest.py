@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import dev
+from geoselect_qgis.hosting.building import Order
 from geoselect_qgis.hosting.machine import Machine
-from geoselect_qgis.hosting.order import Order
 from geoselect_qgis.hosting.packages import EXTRAS, GEOH5PY, PINS, TORCH
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]

@@ -11,8 +11,9 @@ import zipfile
 import pytest
 
 import dev
-from geoselect_qgis.engine import SILENT, InputError
-from geoselect_qgis.hosting import standalone
+from geoselect_qgis.core.errors import InputError
+from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.hosting import building
 from geoselect_qgis.hosting.building import PYTHON_VERSIONS
 from geoselect_qgis.hosting.machine import Machine
 from geoselect_qgis.hosting.packages import PINS
@@ -36,9 +37,9 @@ def test_the_pinned_packages_resolve(resolve, machine, platform, has_torch, pyth
     assert not [each for each in unpinned if not each.startswith(("nvidia", "cuda", "triton", "msvc"))]
 
 
-@pytest.mark.parametrize("system", standalone.UV)
+@pytest.mark.parametrize("system", building.UV)
 def test_each_uv_is_published_with_its_checksum(system):
-    names = zipfile.ZipFile(io.BytesIO(standalone.download(standalone.UV[system], {}, SILENT))).namelist()
+    names = zipfile.ZipFile(io.BytesIO(building.download(building.UV[system], {}, SILENT))).namelist()
     assert any(name.endswith("/scripts/uv.exe" if system[0] == "win32" else "/scripts/uv") for name in names)
 
 
@@ -46,7 +47,7 @@ def test_uv_fetches_a_python_into_its_folder_and_nowhere_else(tmp_path):
     """From a catalogue of our own that lists conda-forge's Python, since uv's own source may be out of reach."""
     original = dev.HOME / "plain-python"
     if not (original / "bin/python3").exists():
-        dev.install_from_conda(original, [f"python={standalone.PYTHON_VERSION}"])
+        dev.install_from_conda(original, [f"python={building.PYTHON_VERSION}"])
     (tmp_path / "python").symlink_to(original)
     archive = tmp_path / "python.tar.gz"
     subprocess.run(["tar", "-I", "gzip -1", "-cf", archive, "-C", tmp_path, "python/."], check=True)
@@ -57,11 +58,11 @@ def test_uv_fetches_a_python_into_its_folder_and_nowhere_else(tmp_path):
     (user := tmp_path / "user").mkdir()
     variables = {"UV_PYTHON_DOWNLOADS_JSON_URL": catalogue.as_uri(), "HOME": str(user)}
 
-    python = standalone.fetch_python(tmp_path / "é p", Machine("linux"), variables, SILENT)
+    python = building.fetch_python(tmp_path / "é p", Machine("linux"), variables, SILENT)
     subprocess.run([python, "-I", "-m", "venv", tmp_path / "env"], env={"PATH": os.defpath}, check=True)
     assert (tmp_path / "env/bin/pip").exists()
     assert not list(user.iterdir())
 
     shutil.copy(catalogue, archive)
     with pytest.raises(InputError, match=r"Python could not be downloaded.*Build on this Python"):
-        standalone.fetch_python(tmp_path / "again", Machine("linux"), variables, SILENT)
+        building.fetch_python(tmp_path / "again", Machine("linux"), variables, SILENT)

@@ -43,9 +43,12 @@ def test_the_engines_tests_pass(wine, built, tmp_path):
     windows = ["--platform", "win_amd64", "--python-version", "3.12", "--only-binary=:all:"]
     tools = ["pytest", "hypothesis", "colorama"]
     subprocess.run(["python", "-m", "pip", "install", "-q", *windows, "--target", tmp_path, *tools], check=True)
-    # As hosting/serving.py does, for the C++ runtime.
+    # As hosting/interpreter.py does, for the C++ runtime.
     start = "import os, sys, pytest; os.add_dll_directory(sys.prefix); sys.exit(pytest.main(sys.argv[1:]))"
-    command = [built["python"], "-c", start, "-q", "tests/engine", "--durations=15"]
+    folders = [
+        path.relative_to(wine.folder / "plugin").as_posix() for path in wine.folder.glob("plugin/tests/*/arrays")
+    ]
+    command = [built["python"], "-c", start, "-q", *folders, "--durations=15"]
     said = wine.run(*command, cwd=wine.folder / "plugin", PYTHONPATH=wine.path(tmp_path))
     print(said)
     assert " passed" in said

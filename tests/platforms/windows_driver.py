@@ -7,17 +7,17 @@ from pathlib import Path
 
 import psutil
 
-from geoselect_qgis.engine import CancelledError, InputError, Progress
-from geoselect_qgis.engine.maps.jobs import TrainingData, train_on_everything
-from geoselect_qgis.engine.maps.settings import Training
-from geoselect_qgis.engine.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.core.errors import CancelledError, InputError
+from geoselect_qgis.core.progress import Progress
 from geoselect_qgis.files.staging import Caller, called_by, staged
 from geoselect_qgis.hosting import packages
-from geoselect_qgis.hosting.building import build_environment
+from geoselect_qgis.hosting.building import Order, build_environment
 from geoselect_qgis.hosting.home import read_choice
 from geoselect_qgis.hosting.interpreter import engine_in
 from geoselect_qgis.hosting.machine import Machine
-from geoselect_qgis.hosting.order import Order
+from geoselect_qgis.prospectivity.pipeline import TrainingData, train_on_everything
+from geoselect_qgis.prospectivity.settings import Training
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
 FOLDER = Path(sys.argv[2])
 HOME = FOLDER / "profile"

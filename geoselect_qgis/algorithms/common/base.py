@@ -14,17 +14,15 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from ... import HOME
-from ...engine.errors import CancelledError, InputError, lack_of_memory_recognised
-from ...engine.process_settings import warnings_restored
+from ...core.errors import CancelledError, InputError, lack_of_memory_recognised
+from ...core.process_settings import warnings_restored
 from ...files.staging import called_by
 from ...hosting.packages import BY_MODULE
-from .execution import scheduler
-from .hosting import hosted, how_to_install
+from .execution import hosted, how_to_install, scheduler
 from .layers import gather_layers, gather_sources
 from .loaded_layers import LoadedLayers
 from .parameters import Parameter, columns
-from .request import Request, as_asked
-from .run import Run
+from .run import Request, Run, as_asked
 
 Results = dict[str, Any]  # by the name of each output
 

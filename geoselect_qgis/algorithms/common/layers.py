@@ -1,4 +1,7 @@
-"""QGIS's layers as the plain inputs that workflows take."""
+"""QGIS's layers as the plain inputs that workflows take.
+
+Names for the layers that one step of a model hands to another. QGIS calls them all OUTPUT.
+"""
 
 import codecs
 import math
@@ -13,6 +16,7 @@ from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
     QgsFeatureRequest,
+    QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -25,19 +29,44 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QUrl, QUrlQuery
 
-from ...engine import Progress
-from ...files.suffixes import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VARIABLES_SUFFIXES, VECTOR_SUFFIXES
+from ...core.progress import Progress
+from ...files.sources import GEOSOFT_SUFFIX, RASTER_SUFFIXES, TABLE_SUFFIXES, VARIABLES_SUFFIXES, VECTOR_SUFFIXES
 from .loaded_layers import address_of
-from .model_names import step_name
 
 if TYPE_CHECKING:
-    from ...files.tables.features import Features
-    from ...files.tables.headings import Placing
+    from ...files.features import Features
+    from ...files.headings import Placing
 
 
 OR_LAYER = "or_layer"  # marks a file parameter to which a script may also give a layer
 OR_NUMBER = "or_number"  # marks a text parameter that takes a number or a raster
 PLAIN_TYPES = frozenset({str, float, int, bool})
+
+
+def step_name(layer: QgsMapLayer, context: QgsProcessingContext) -> str:
+    """The description of the step that made it, or else that step's id. Nothing for any other layer."""
+    for step, result in context.modelResult().childResults().items():
+        made = [name for name, value in result.outputs().items() if isinstance(value, str)]
+        for output in made:
+            if result.outputs()[output] in (layer.source(), layer.id()) and _is_unnamed(layer, output):
+                name = _described(layer, output, context) or step.partition(":")[2] or step
+                return name if output == "OUTPUT" else f"{name}_{output.lower()}"
+    return ""
+
+
+def _is_unnamed(layer: QgsMapLayer, output: str) -> bool:
+    return layer.name().casefold() in (output.casefold(), "output") or layer.providerType() == "memory"
+
+
+def _described(layer: QgsMapLayer, output: str, context: QgsProcessingContext) -> str:
+    """A model has a variable for each output, named by its step. Of steps that are described alike, one has it."""
+    variables = context.expressionContext()
+    for name in variables.variableNames():
+        if name.endswith(f"_{output}"):
+            value = variables.variable(name)
+            if isinstance(value, QgsMapLayer) and value.source() == layer.source():
+                return name.removesuffix(f"_{output}")
+    return ""
 
 
 def wkt(crs: QgsCoordinateReferenceSystem) -> str:
@@ -52,8 +81,8 @@ class VectorInput:
     name: str
 
     def read(self, placing: "Placing", progress: Progress) -> "Features":
-        from ...files.tables.features import Features
-        from ...files.tables.reader import table_features
+        from ...files.features import Features
+        from ...files.tables import table_features
 
         name = self.name
         titles = self.source.fields().names()
@@ -84,7 +113,7 @@ class TableInput:
     encoding: str = ""
 
     def read(self, placing: "Placing", progress: Progress) -> "Features":
-        from ...files.tables.reader import read_table
+        from ...files.tables import read_table
 
         placing = replace(placing, crs=self.crs or placing.crs, encoding=self.encoding)
         return read_table(self.path, self.name, placing, self.sheet, progress)

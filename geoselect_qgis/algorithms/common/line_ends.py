@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from qgis.core import Qgis, QgsProcessingParameterFeatureSource, QgsProcessingParameterMatrix
 
-from ...engine import InputError
+from ...core.errors import InputError
 from .parameters import Parameter, described
 from .run import Run
 
 if TYPE_CHECKING:
-    from ...workflows.survey_lines import Ends
+    from ...volumes.line_ends import Ends
 
 HEADINGS = ["Line", "First x", "First y", "Last x", "Last y"]
 

@@ -16,7 +16,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QObject, pyqtSignal, pyqtSlot
 
-from ...engine import InputError
+from ...core.errors import InputError
 from ...files.sources import is_among
 
 PATIENCE_SECONDS = 10  # for the main thread, which in a script may be waiting for this one

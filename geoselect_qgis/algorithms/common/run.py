@@ -1,27 +1,65 @@
 """One run of an algorithm: its parameters as plain values, and its feedback as progress."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback, QgsVariantUtils
+from qgis.core import (
+    Qgis,
+    QgsMapLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsVariantUtils,
+)
 
-from ...engine import Event, InputError, Progress
+from ...core.errors import InputError
+from ...core.progress import Event, Progress
 from ...files.staging import Caller
 from .deferred import workflows
-from .layers import Source, wkt
+from .layers import Source, is_blank, wkt
 from .loaded_layers import LoadedLayers
 from .parameters import NEGATIVES
-from .request import Request
 from .styling import Style, apply_style
 
+# A database layer's address may hold its password, and reports are passed around.
+SECRET = re.compile(r"""\b(password|pwd|token|api_?key)=('(\\.|[^'\\])*'|[^\s&;]*)|(?<=://)[^\s/@:]+:[^\s/@]+@""", re.I)
+
 if TYPE_CHECKING:
-    from ...engine.evidence.assays import Negatives
-    from ...files.tables.headings import Placing
+    from ...files.assays import Negatives
+    from ...files.headings import Placing
 
 STEP = 0.25  # per cent: each change of the bar is a signal to the main thread
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: dict[str, str]
+    command: str
+
+
+def as_asked(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext) -> Request:
+    settings = {}
+    words = [f"qgis_process run geoselect:{algorithm.name()} --"]
+    for definition in algorithm.parameterDefinitions():
+        name = definition.name()
+        value = parameters.get(name, definition.defaultValue())
+        if is_blank(value):
+            continue
+        given = [value.source()] if isinstance(value, QgsMapLayer) else definition.valueAsStringList(value, context)[0]
+        texts = [SECRET.sub("", text) for text in given]
+        if definition.type() == "matrix":
+            texts = [",".join(texts)]
+        words += [shlex.quote(f"{name}={text}") for text in texts]
+        if definition.type() == "enum":
+            texts = [definition.options()[algorithm.parameterAsEnum(parameters, name, context)]]
+        if texts and not definition.isDestination():
+            settings[definition.description()] = ", ".join(texts)
+    return Request(settings, " \\\n    ".join(words))
 
 
 @dataclass
@@ -88,7 +126,7 @@ class Run:
         self, name: str, crs: str = "", x: str = "", y: str = "", metric: bool = False
     ) -> "workflows.Features":
         """`crs` stands in if the layer has none. `x` and `y` name a table's columns; `metric` prefers eastings."""
-        from ...files.tables.headings import Placing
+        from ...files.headings import Placing
 
         return self.table(name, Placing(crs, x, y, metric))
 

@@ -26,13 +26,14 @@ from qgis.core import (
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QMetaType
 
-from ...engine import InputError, Progress
+from ...core.errors import InputError
+from ...core.progress import Progress
 from ...files.sources import files_read, is_among
 from ...files.staging import check_written, require_writable, scratch_for, staged
 from .run import Run
 
 if TYPE_CHECKING:
-    from ...files.tables.features import Features
+    from ...files.features import Features
 
 NEW_KEYS = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
 TEXT_SUFFIXES = (".csv", ".tsv")
@@ -67,7 +68,7 @@ class Sink:
     """A vector output. Making one proves that it can be written, so do that before the work."""
 
     def __init__(self, run: Run, name: str) -> None:
-        from ...files.vectors.databases import is_database
+        from ...files.vectors import is_database
 
         self._run = run
         self._name = name
@@ -85,7 +86,7 @@ class Sink:
             require_writable(self._file.path, ())
 
     def _require_free_table(self, file: _File) -> None:
-        from ...files.vectors.databases import layer_names
+        from ...files.vectors import layer_names
 
         tables = layer_names(file.path, to_change=True)
         for source in self._run.sources:
@@ -98,7 +99,7 @@ class Sink:
 
     def write(self, features: "Features", geometry: Qgis.WkbType, progress: Progress) -> str:
         """Returns the output's value, by which QGIS finds the layer."""
-        from ...files.vectors.databases import layer_names
+        from ...files.vectors import layer_names
 
         run = self._run
         file = self._file
@@ -125,7 +126,7 @@ class Sink:
 
     @contextmanager
     def _staged(self, file: _File, progress: Progress) -> Iterator[Path]:
-        from ...files.vectors.databases import copy_layer
+        from ...files.vectors import copy_layer
 
         if not self._joins_others:
             with staged(file.path) as (path,):
@@ -141,7 +142,7 @@ class Sink:
     def _write_file(
         self, path: Path, table: str, fields: QgsFields, features: "Features", kind: Qgis.WkbType, progress: Progress
     ) -> None:
-        from ...files.vectors.databases import require_whole
+        from ...files.vectors import require_whole
 
         is_text = path.suffix.lower() in TEXT_SUFFIXES
         options = QgsVectorFileWriter.SaveVectorOptions()
@@ -181,7 +182,7 @@ def _kind(cells: Sequence[object]) -> QMetaType.Type:
 
 def _fields(features: "Features", is_text: bool) -> QgsFields:
     """Most formats take CO and Co for one name, and keep some names for themselves."""
-    from ...files.tables.features import inert
+    from ...files.features import inert
 
     fields = QgsFields()
     taken = {"fid", "geom", "ogc_fid"}
@@ -197,7 +198,7 @@ def _fields(features: "Features", is_text: bool) -> QgsFields:
 
 
 def _fill(sink: QgsFeatureSink, fields: QgsFields, features: "Features", is_text: bool, progress: Progress) -> None:
-    from ...files.tables.features import inert
+    from ...files.features import inert
 
     for index, (shape, *cells) in enumerate(zip(features.shapes, *features.columns.values(), strict=True)):
         if index % 1000 == 0:

@@ -26,12 +26,12 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ...engine import InputError, reported_as
-from ...files.formats.zones import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
+from ...core.errors import InputError, reported_as
+from ...files.sources import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ...files.staging import staged
-from ...files.suffixes import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ...report import colours
-from ...report.numbers import readable
+from ...report.colours import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
+from ...report.text import readable
 
 IS_VOLUME = "geoselect/volume"
 
@@ -46,7 +46,7 @@ def applicability(layer: QgsRasterLayer) -> QgsRasterRenderer:
 
 
 def attribution(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    from ...files.rasters.raster import Raster
+    from ...files.rasters import Raster
 
     reach = max(map(abs, Raster(layer.source()).quantiles([0.005, 0.995], all_bands=True))) or 1
     return _gradient(layer, {share * reach: each for share, each in colours.ATTRIBUTION_COLOURS.items()}, 1)
@@ -54,8 +54,8 @@ def attribution(layer: QgsRasterLayer) -> QgsRasterRenderer:
 
 def _levels(layer: QgsRasterLayer, palette: Palette) -> QgsRasterRenderer:
     """One scale of colours for all levels, which the elevation controller moves through."""
-    from ...files.rasters.raster import Raster
-    from ...files.volumes.geotiff import class_names, fullest_level, level_bounds
+    from ...files.rasters import Raster
+    from ...volumes.geotiff import class_names, fullest_level, level_bounds
 
     raster = Raster(layer.source(), needs_crs=False)
     elevation = layer.elevationProperties()
@@ -79,8 +79,8 @@ def name_levels(layers: Iterable[QgsMapLayer], heights: QgsDoubleRange) -> None:
 
 
 def classes(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    from ...files.rasters.raster import Raster
-    from ...files.volumes.geotiff import class_names
+    from ...files.rasters import Raster
+    from ...volumes.geotiff import class_names
 
     names = class_names(Raster(layer.source()))
     return _paletted(layer, names, 1) if names else first_layer(layer)
@@ -112,7 +112,7 @@ def zones(folds: int, fixed_split: bool) -> Style:
 
 def _ramp(layer: QgsRasterLayer, palette: Palette, level: int | None = None) -> QgsRasterRenderer:
     """Of the first band, or of one level of a volume."""
-    from ...files.rasters.raster import Raster
+    from ...files.rasters import Raster
 
     raster = Raster(layer.source(), needs_crs=False)
     values = raster.quantiles(list(palette), all_bands=level is not None)

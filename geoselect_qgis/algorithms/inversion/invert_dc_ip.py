@@ -53,7 +53,7 @@ class InvertDcIp(GeoSelectAlgorithm):
         ]
 
     def execute(self, run: Run) -> Results:
-        from ...files.surveys.electrical_tables import electrode_placing
+        from ...inversion.electrical_files import electrode_placing
 
         dc = run.file_or_table(inversion.given_readings(run, "DC"), electrode_placing({}))
         ip = [*filter(None, [run.optional_file("IP")]), *run.input_files("OTHER_IP")]

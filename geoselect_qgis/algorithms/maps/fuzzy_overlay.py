@@ -1,6 +1,6 @@
 from qgis.core import Qgis, QgsProcessingParameterMatrix, QgsProcessingParameterNumber
 
-from ...engine import InputError
+from ...core.errors import InputError
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 from .assemble_stack import assembly, assembly_parameters, inputs
 from .predict import styled_maps

@@ -48,7 +48,7 @@ class Predict(GeoSelectAlgorithm):
         return [parameters.stack(), model, parameters.described(extrapolate, caution, True), *parameters.maps()]
 
     def wants(self, run: Run) -> tuple[str, ...]:
-        from ...files.formats.model import read_model
+        from ...prospectivity.formats import read_model
 
         return ("torch",) if read_model(run.input_file("MODEL")).needs_torch else ()
 

@@ -1,4 +1,4 @@
-"""What the search algorithms share."""
+"""The four searches for the evidence that helps."""
 
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from ..common import Parameter, Results, Run, execution, parameters, styling, wo
 from .train_model import LearningAlgorithm, effort, training, training_parameters
 
 if TYPE_CHECKING:
-    from ...engine.search.estimates import Estimate
+    from ...search.statistics import Estimate
 
 HOLDOUT_HELP = (
     "The score to believe is the one from unseen ground, at the top of the report. Each part of the area is hidden in "
@@ -31,6 +31,8 @@ RIVALS = {
     "weights": ("HOLDOUT_AUC_WEIGHTS", "AUC of weights of evidence"),
     "layer": ("HOLDOUT_AUC_LAYER", "AUC of the best single layer"),
 }
+
+SCHEDULES = {name: name.title() for name in ("exponential", "linear", "rational", "elliptical")}
 
 
 def searching_parameters(advanced: bool) -> list[Parameter]:
@@ -158,3 +160,81 @@ class SearchAlgorithm(LearningAlgorithm):
             provenance=run.provenance(),
         )
         return {**files, **styled_held_out(run, held_out), **search_values(selection)}
+
+
+class SearchAdaptive(SearchAlgorithm):
+    id_name = "searchadaptive"
+    title = "Search evidence (adaptive)"
+    help_paragraphs = (
+        "Finds the groups or single layers that help, with few trials. 'Map prospectivity' uses this search.",
+        "What it learns of one subset informs those that resemble it. It repeats a trial where the ranking is in "
+        "doubt, and stops when more would not change the answer.",
+        HOLDOUT_HELP,
+    )
+
+    def strategy_parameters(self) -> list[Parameter]:
+        steps = "The most subsets to score. By default 200, or five for each candidate if that is more."
+        return [parameters.whole_number("STEPS", "Steps", None, 1, 2000, steps)]
+
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Adaptive(run.optional_integer("STEPS"))
+
+
+class SearchGenetic(SearchAlgorithm):
+    id_name = "searchgenetic"
+    title = "Search evidence (genetic, against cost)"
+    needs = ("pymoo",)
+    help_paragraphs = (
+        "Trades the score against the number of layers, or against what the surveys cost, with NSGA-II.",
+        "The log and the selection file list the Pareto front: the subsets that nothing cheaper beats. The one "
+        "recommended is the cheapest that is within a standard error of the best.",
+        HOLDOUT_HELP,
+    )
+
+    def strategy_parameters(self) -> list[Parameter]:
+        return [
+            parameters.whole_number("POPULATION", "Population", 24, 4, 500, "Subsets in each generation."),
+            parameters.whole_number("GENERATIONS", "Generations", 20, 1, 1000, "How long the subsets evolve."),
+        ]
+
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Genetic(run.integer("POPULATION"), run.integer("GENERATIONS"))
+
+
+class SearchExhaustive(SearchAlgorithm):
+    id_name = "searchexhaustive"
+    title = "Search evidence (exhaustive)"
+    help_paragraphs = (
+        "Scores every subset of a stack's groups, several times each. It takes up to 12 groups.",
+        "The selection file lists each subset's mean and spread, and 'Train model' takes it.",
+        HOLDOUT_HELP,
+    )
+
+    def strategy_parameters(self) -> list[Parameter]:
+        return [
+            parameters.whole_number("REPEATS", "Repeats", 3, 1, 1000, "How often each subset is trained and scored.")
+        ]
+
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Exhaustive(run.integer("REPEATS"))
+
+
+class SearchBandit(SearchAlgorithm):
+    id_name = "searchbandit"
+    title = "Search evidence (bandit)"
+    help_paragraphs = (
+        "Searches the subsets of a stack's groups with the paper's ε-greedy bandit.",
+        "Each step scores a random subset with probability ε, and otherwise the one with the best mean so far. "
+        "ε falls from 1 to 0.1 over the steps.",
+        HOLDOUT_HELP,
+    )
+
+    def strategy_parameters(self) -> list[Parameter]:
+        steps = "By default four per subset, from 50 to 1,000."
+        return [
+            parameters.whole_number("STEPS", "Steps", None, 1, 100_000, steps),
+            parameters.choice("SCHEDULE", "Decay of ε", SCHEDULES, "How quickly exploring gives way to exploiting."),
+        ]
+
+    def strategy(self, run: Run) -> "workflows.Strategy":
+        return workflows.Bandit(run.optional_integer("STEPS"), run.choice("SCHEDULE", SCHEDULES))

@@ -1,6 +1,6 @@
 from qgis.core import QgsProcessingParameterMapLayer
 
-from ...engine.execution.portable import LEARNING
+from ...core.portable import LEARNING
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
 RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)", "instant": "Instant (no networks)"}

@@ -15,16 +15,16 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QLockFile, QStandardPaths
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
-from ...engine import InputError, reported_as
+from ...core.errors import InputError, reported_as
 from ...hosting import packages
 from ...hosting.machine import Machine, build_for, nvidia_card
 from ...hosting.packages import EXTRAS
 from ..common import Parameter, Results, Run, parameters
-from ..common.hosting import home
-from .shared import SetupAlgorithm, checked, environment_outputs
+from ..common.execution import home
+from .check_environment import SetupAlgorithm, checked, environment_outputs
 
 if TYPE_CHECKING:
-    from ...hosting.order import Order
+    from ...hosting.building import Order
 
 DEVICES = {"automatic": "Whichever suits this machine", "cpu": "The CPU", "cuda": "An NVIDIA GPU"}
 FOLDER = Qgis.ProcessingFileParameterBehavior.Folder
@@ -136,7 +136,7 @@ class SetupEnvironment(SetupAlgorithm):
         return checked(run)
 
     def _order(self, run: Run) -> "Order":
-        from ...hosting.order import Order
+        from ...hosting.building import Order
 
         machine = Machine.here()
         device = run.choice("DEVICE", DEVICES)

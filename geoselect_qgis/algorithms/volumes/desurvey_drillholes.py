@@ -50,7 +50,7 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
         ]
 
     def execute(self, run: Run) -> Results:
-        from ...workflows.drillholes import INTERVAL_KEYS, SURVEY_KEYS, desurveyed
+        from ...drillholes.desurvey import INTERVAL_KEYS, SURVEY_KEYS, desurveyed
 
         stage = run.progress.stages(desurvey=8, write=2)
         sink = sinks.Sink(run, "OUTPUT")

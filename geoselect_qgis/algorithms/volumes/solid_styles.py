@@ -17,11 +17,11 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QColor
 
 from ...report.colours import CLASS_COLOURS, rock_colours
-from ...report.numbers import readable
+from ...report.text import readable
 from ..common.styling import Styler
 
 if TYPE_CHECKING:
-    from ...files.tables.features import Features
+    from ...files.features import Features
 
 GRADE_QUANTILES = (0.4, 0.7, 0.88, 0.97)
 GRADE_COLOURS = ("#4575b4", "#66bd63", "#f0c419", "#f46d43", "#b2188b")
@@ -40,8 +40,8 @@ def traces(samples: "Features", field: str) -> Styler:
     """By that column, or else the first assay, or else the first of classes."""
     import numpy as np
 
-    from ...files.tables.columns import Columns
-    from ...files.tables.roles import Role
+    from ...files.columns import Columns
+    from ...files.headings import Role
 
     columns = Columns(samples)
     likely = (

@@ -28,7 +28,7 @@ class SpectralFeatures(GeoSelectAlgorithm):
         ]
 
     def execute(self, run: Run) -> Results:
-        from ...workflows.spectral_features import LEAST_SENSITIVITY
+        from ...drillholes.spectral.extract_features import LEAST_SENSITIVITY
 
         output = run.output_file("OUTPUT")
         least = run.optional_number("MIN_SENSITIVITY")

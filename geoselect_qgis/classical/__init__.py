@@ -1,0 +1,1 @@
+"""The methods that the trade has long used: a look at each layer, weights of evidence and fuzzy overlay."""

@@ -1,0 +1,344 @@
+"""The weights-of-evidence map, scored on hidden folds."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Floats, Ints, Window, percentiles
+from ..core.errors import InputError
+from ..core.layers import Layer, group_members
+from ..core.progress import SILENT, Progress
+from ..evidence.assembly import Assembly, assembled
+from ..evidence.stack import Stack
+from ..files.features import Features
+from ..files.rasters import Raster, RasterLike, RasterWriter, even_sample, require_geotiff
+from ..files.staging import FilePath, staged_where_given, workspace
+from ..files.vectors import FeaturesLike, as_features
+from ..prospectivity.companions import companion_metadata
+from ..prospectivity.formats import HOLDOUT_ITEM, TrainedOn, on_stack_cells, scale_of
+from ..prospectivity.labelling import label_occurrences, sites_on
+from ..prospectivity.labels import UNLABELLED, Labels, Sites
+from ..prospectivity.leaks import leaks
+from ..prospectivity.scoring import AucJudge, Standing
+from ..prospectivity.weights import (
+    BINS,
+    LEAST_STUDENTISED,
+    Independence,
+    Weights,
+    WeightsModel,
+    best_weights,
+    binned,
+    cuts_of,
+)
+from ..report.text import Provenance, readable
+from ..search.statistics import Estimate
+
+OUTSIDE = -1
+
+MOST_CELLS = 100_000_000
+FIELDS = (
+    *("layer", "group", "pattern", "cut", "cells", "deposits", "w_plus", "var_plus", "w_minus", "var_minus"),
+    *("contrast", "contrast_sd", "studentised", "used"),
+)
+
+
+class Counts:
+    """Ground is counted by zone: its fold, and the folds whose gaps it lies in. Any fold's counts are then a sum."""
+
+    def __init__(self, stack: Stack, labels: Labels | None, sites: Sites, progress: Progress) -> None:
+        """`sites` are on the stack's cells, one to a cell."""
+        stage = progress.stages(sample=1, count=2)
+        self.stack = stack
+        self.bands = stack.bands(stack.layers)
+        self._labels = labels
+        self.folds = labels.fold_numbers if labels else ()
+        self._zones: np.ndarray = np.zeros((1, 1), int)
+        # For each zone: its fold, and above the lowest byte a bit for each gap.
+        self._kinds: np.ndarray = np.zeros(1, int)
+        if labels:
+            kinds = labels.folds + sum((labels.near[fold].astype(int) << (8 + fold) for fold in self.folds), 0)
+            self._kinds, numbers = np.unique(kinds, return_inverse=True)
+            self._zones = np.where(labels.folds == UNLABELLED, OUTSIDE, numbers.reshape(kinds.shape))
+        self._cuts = [cuts_of(layer) for layer in even_sample(stack, self.bands, stage["sample"])]
+        self._cells, self._deposits = np.zeros((2, len(self.bands), len(self._kinds), BINS))
+        self.values = np.full((len(self.bands), len(sites.shares)), np.nan, np.float32)  # at the sites
+        self.site_zones = np.full(len(sites.shares), OUTSIDE)
+        rows, columns = sites.cells
+        for window, _ in stage["count"].each(stack.windows(len(self.bands))):
+            values = stack.read(self.bands, window)
+            zones = self.zones_in(window, values)
+            here = (rows >= window[0].start) & (rows < window[0].stop)
+            here &= (columns >= window[1].start) & (columns < window[1].stop)
+            at = rows[here] - window[0].start, columns[here] - window[1].start
+            self.values[:, here] = values[:, at[0], at[1]]
+            self.site_zones[here] = zones[at]
+            self._add(self._cells, values[:, zones != OUTSIDE], zones[zones != OUTSIDE], None)
+        inside = self.site_zones != OUTSIDE
+        self._add(self._deposits, self.values[:, inside], self.site_zones[inside], sites.shares[inside])
+
+    def _add(self, counts: np.ndarray, values: np.ndarray, zones: Ints, shares: np.ndarray | None) -> None:
+        for own, layer, cuts in zip(counts, values, self._cuts, strict=True):
+            own += np.bincount(zones * BINS + binned(layer, cuts), shares, own.size).reshape(own.shape)
+
+    def zones_in(self, window: Window, values: np.ndarray) -> Ints:
+        zones = on_stack_cells(self._zones, OUTSIDE, self._labels, self.stack, window) if self._labels else 0
+        return np.where(np.isnan(values).all(0), OUTSIDE, zones)
+
+    def fold_of(self, zones: Ints) -> Ints:
+        return np.where(zones == OUTSIDE, 0, self._kinds[zones] & 255)
+
+    def weights(self, hidden: int | None = None) -> list[Weights | None]:
+        """Of each layer, without a fold and the gap around it."""
+        zones = self._training_zones(hidden)
+        tables = zip(self._cuts, self._cells, self._deposits, strict=True)
+        return [best_weights(cuts, cells[zones].sum(0), deposits[zones].sum(0)) for cuts, cells, deposits in tables]
+
+    def model(self, left_out: set[int], least: float, hidden: int | None = None) -> WeightsModel:
+        """From the layers whose studentised contrast is at least `least`."""
+        zones = self._training_zones(hidden)
+        found = enumerate(self.weights(hidden))
+        used = {index: each for index, each in found if each and each.studentised >= least and index not in left_out}
+        return WeightsModel(float(self._cells[0, zones].sum()), max(0.5, float(self._deposits[0, zones].sum())), used)
+
+    def _training_zones(self, hidden: int | None) -> np.ndarray:
+        return np.ones(len(self._kinds), bool) if hidden is None else (self._kinds >> (8 + hidden)) & 1 == 0
+
+
+@dataclass(frozen=True)
+class Weighed:
+    table: Features  # a row for each layer
+    auc: Estimate | None  # on hidden folds, if there are any
+    independence: Independence
+
+
+def weights_of_evidence(
+    inputs: Sequence[RasterLike],
+    occurrences: FeaturesLike,
+    prospectivity: FilePath,
+    uncertainty: FilePath,
+    *,
+    attribution: FilePath | None = None,
+    held_out: FilePath | None = None,
+    report: FilePath | None = None,
+    least_studentised: float = LEAST_STUDENTISED,
+    assembly: Assembly = Assembly(),
+    seed: int = 0,
+    provenance: Provenance = Provenance(),
+    progress: Progress = SILENT,
+) -> Weighed:
+    """Cut each layer in two, weigh both sides against the deposits, and add the weights to the prior's log-odds.
+
+    The unit of area is one cell. For the score, the cuts, the weights and the choice of layers are all made again
+    without each fold.
+
+    Parameters
+    ----------
+    inputs : sequence of rasters
+        Surveys of any CRS, extent and cell size, or one stack.
+    occurrences : path or Features
+        Known deposits. Those in one cell count once.
+    prospectivity, uncertainty : path
+        GeoTIFFs to write: the posterior probability that a cell holds a deposit, and its standard deviation.
+    attribution : path, optional
+        A GeoTIFF with a band for each group: the sum of its weights.
+    held_out : path, optional
+        A GeoTIFF of the share of its own fold that each cell outranked while that fold was hidden.
+    report : path, optional
+        An HTML file to write.
+    least_studentised : float
+        A layer with a weaker contrast is left out.
+    assembly : Assembly
+        The groups, the rasters of class codes, and the grid.
+    seed : int
+        Of the folds. With the same grid and seed, they are those of `map_prospectivity`.
+    provenance : Provenance
+        The settings and command that the report quotes.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Weighed
+        The `table` of weights, the `auc` on hidden folds, and the test of conditional `independence`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.weights_of_evidence(["stack.tif"], "deposits.gpkg", "posterior.tif", "deviation.tif").auc.value > 0.7
+    True
+    """
+    stage = progress.stages(assemble=2, label=2, leaks=1, count=2, map=3)
+    maps = {"prospectivity": prospectivity, "uncertainty": uncertainty, "attribution": attribution}
+    require_geotiff(*filter(None, [*maps.values(), held_out]))
+    deposits = as_features(occurrences, progress=progress.still)
+    read = [*inputs, *assembly.rasters(), occurrences]
+    with staged_where_given(*maps.values(), held_out, report, inputs=read) as paths, ExitStack() as files:
+        scratch = workspace(paths[prospectivity])
+        stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
+        if stack.grid.cells > MOST_CELLS:
+            raise InputError(f"The evidence has over {MOST_CELLS:,} cells, so choose a larger cell size.")
+        labels = _labels(stack, deposits, scratch, seed, stage["label"])
+        left_out = _leaks(stack, labels, stage["leaks"])
+        sites = sites_on(deposits, stack.grid, SILENT)[0].merged()
+        counts = Counts(stack, labels, sites, stage["count"])
+        if not (counts.site_zones != OUTSIDE).any():
+            raise InputError(f"'{deposits.name}' has no occurrences on the evidence, so check the CRS of both.")
+        model = counts.model(set(left_out), least_studentised)
+        of_folds = {fold: counts.model(set(left_out), least_studentised, fold) for fold in counts.folds}
+        ranks = _hidden_ranks(counts, of_folds, stage["map"].part(0, 0.4))
+        standing, auc = _scored(ranks, counts, sites, labels)
+        metadata = TrainedOn.of(stack.grid, sites.positions[counts.site_zones != OUTSIDE]).metadata()
+        metadata |= companion_metadata(
+            prospectivity, {"uncertainty": uncertainty, "attribution": attribution}, inputs, assembly
+        )
+        metadata |= {HOLDOUT_ITEM: str(auc)} if auc else {}
+        wanted = {kind: paths[path] for kind, path in maps.items() if path}
+        independence = _write_maps(counts, model, wanted, metadata, stage["map"].part(0.4, 1))
+        if held_out:
+            untrained = TrainedOn.of(stack.grid, np.empty((0, 2))).metadata()
+            with RasterWriter(paths[held_out], stack.grid, [Layer("held-out rank", "")], metadata=untrained) as writer:
+                writer.write(0, stack.grid.whole, ranks)
+        found = Weighed(_table(stack, counts.weights(), model, left_out), auc, independence)
+        tone, lines = _verdict(found, model, len(stack.layers))
+        for line in lines:
+            (progress.info if tone == "good" else progress.warn)(line)
+        if report:
+            from ..report.maps import Picture
+            from .report import write_weights_report
+
+            pictures = [Picture.of(Raster(paths[prospectivity]), "Posterior")]
+            pictures.append(Picture.of(Raster(paths[uncertainty]), "Standard deviation", "uncertainty"))
+            places = stack.grid.to_map(sites.positions)
+            write_weights_report(paths[report], (tone, lines), found.table, pictures, places, standing, provenance)
+    return found
+
+
+def _labels(stack: Stack, deposits: Features, scratch: Path, seed: int, progress: Progress) -> Labels | None:
+    """Weights need no folds, so ground that is too small or crowded for any is still mapped."""
+    try:
+        return label_occurrences(stack.source, deposits, scratch / "labels.tif", seed=seed, progress=progress.quiet)
+    except InputError as error:
+        progress.info(f"There are no folds. {error}")
+        return None
+
+
+def _leaks(stack: Stack, labels: Labels | None, progress: Progress) -> dict[int, str]:
+    if labels is None:
+        return {}
+    values = stack.read_working(stack.layers, labels.window, scale_of(labels.rule.patch, stack), progress.still)
+    found = leaks(values, labels, progress)
+    for index, likeness in found.items():
+        progress.warn(f"'{stack.layers[index].name}' is left out, since it looks like {likeness}.")
+    return found
+
+
+def _hidden_ranks(counts: Counts, of_folds: Mapping[int, WeightsModel], progress: Progress) -> Floats:
+    """(row, column): the share of its own fold that each cell outranks, by the weights that never saw that fold."""
+    stack = counts.stack
+    scores = np.full(stack.grid.shape, np.nan, np.float32)
+    folds = np.zeros(stack.grid.shape, np.uint8)
+    for window, _ in progress.each(stack.windows(len(counts.bands)) if of_folds else []):
+        values = stack.read(counts.bands, window)
+        folds[window] = counts.fold_of(counts.zones_in(window, values))
+        for fold, model in of_folds.items():
+            scores[window][folds[window] == fold] = model.logits(values[:, folds[window] == fold])
+    for fold in of_folds:
+        scores[folds == fold] = percentiles(scores[folds == fold], scores[folds == fold])
+    return scores
+
+
+def _scored(
+    ranks: Floats, counts: Counts, sites: Sites, labels: Labels | None
+) -> tuple[Standing | None, Estimate | None]:
+    folds = counts.fold_of(counts.site_zones)
+    if labels is None or not counts.folds or not folds.any():
+        return None, None
+    by_fold = [own for fold in counts.folds if len((own := sites.where(folds == fold)).shares)]
+    own_ranks = np.concatenate([ranks[each.cells] for each in by_fold])
+    shares = np.concatenate([each.shares for each in by_fold])
+    scale = scale_of(labels.rule.patch, counts.stack)  # camps are judged in working cells
+    judge = AucJudge([Sites(each.positions / scale, each.shares, each.weights) for each in by_fold])
+    return Standing.among(own_ranks, shares, [ranks[~np.isnan(ranks)]]), judge.estimate(own_ranks.astype(float))
+
+
+def _write_maps(
+    counts: Counts, model: WeightsModel, paths: Mapping[str, Path], metadata: Mapping[str, str], progress: Progress
+) -> Independence:
+    stack = counts.stack
+    groups = {
+        group: [n for n in members if n in model.weights] for group, members in group_members(stack.layers).items()
+    }
+    groups = {group: members for group, members in groups.items() if members} or groups
+    batches = []
+    with ExitStack() as files:
+        writers = {}
+        for kind, path in paths.items():
+            layers = [Layer(name, "") for name in (groups if kind == "attribution" else [kind])]
+            writers[kind] = files.enter_context(RasterWriter(path, stack.grid, layers, metadata=metadata))
+        for window, _ in progress.each(stack.windows(len(counts.bands))):
+            values = stack.read(counts.bands, window)
+            blank = np.where(np.isnan(values).all(0), np.nan, 0)
+            logits = model.logits(values)
+            from_weights, whole = model.deviations(values, logits)
+            writers["prospectivity"].write(0, window, special.expit(_unsaturated(logits)) + blank)
+            writers["uncertainty"].write(0, window, whole + blank)
+            for band, members in enumerate(groups.values() if "attribution" in writers else ()):
+                writers["attribution"].write(
+                    band, window, sum((model.weights[n].of(values[n])[0] for n in members), blank)
+                )
+            ground = counts.zones_in(window, values) != OUTSIDE
+            distinct, condition = np.unique(logits[ground], return_inverse=True)
+            batches.append([distinct, np.bincount(condition), np.bincount(condition, from_weights[ground])])
+    return Independence.of(model.deposits, *np.concatenate(batches, 1))
+
+
+def _unsaturated(logits: Floats) -> Floats:
+    """In single precision, the best ground would all be 1. This keeps its order, and moves no posterior by 0.0004."""
+    return np.minimum(logits, 8) + np.log1p((logits - 8).clip(min=0))
+
+
+def _table(
+    stack: Stack, weights: Sequence[Weights | None], model: WeightsModel, left_out: Mapping[int, str]
+) -> Features:
+    rows = []
+    for index, each in sorted(enumerate(weights), key=lambda pair: -pair[1].studentised if pair[1] else 0):
+        layer = stack.layers[index]
+        row: dict[str, object] = {"layer": layer.name, "group": layer.group}
+        if each:
+            row["pattern"] = f"{'over' if each.above else 'up to'} {readable(each.cut)}"
+            if "=" in layer.name:
+                row["pattern"] = "present" if each.above else "absent"
+            row |= {"cut": each.cut, "cells": each.cells, "deposits": each.deposits}
+            figures = {"w_plus": each.plus, "var_plus": each.plus_variance, "w_minus": each.minus}
+            figures |= {"var_minus": each.minus_variance, "contrast": each.contrast}
+            figures |= {"contrast_sd": each.contrast_deviation, "studentised": each.studentised}
+            row |= {name: round(value, 6) for name, value in figures.items()}
+        row["used"] = "yes" if index in model.weights else "no, a leak" if index in left_out else "no"
+        rows.append(row)
+    return Features("Weights", [b""] * len(rows), columns={name: [row.get(name) for row in rows] for name in FIELDS})
+
+
+def _verdict(found: Weighed, model: WeightsModel, layers: int) -> tuple[str, list[str]]:
+    auc, test = found.auc, found.independence
+    lines = ["This map is untested, since no fold could be hidden."]
+    if auc:
+        guess = " That cannot be told from a guess." * (auc.low <= 0.5)
+        lines = [f"On ground that it never saw, its AUC was {auc}, where a guess gets 0.5.{guess}"]
+    lines.append(f"{len(model.weights)} of {layers} layers are used, from {model.deposits:.0f} cells with deposits.")
+    figures = (
+        f"The posteriors add up to {test.expected:,.1f} ± {test.deviation:,.1f} deposits, against {test.observed:.0f}"
+    )
+    chance = f"p = {test.chance:.3f}" if test.chance >= 0.001 else "p < 0.001"
+    if test.holds:
+        lines.append(f"{figures}, so conditional independence is not rejected ({chance}).")
+    else:
+        lines.append(
+            f"{figures} ({chance}). The layers are not conditionally independent, so the posterior is "
+            f"about {readable(test.expected / test.observed, figures=2)} times too high. Use it to rank ground, and "
+            "not as a probability."
+        )
+    return "bad" if not auc or auc.low <= 0.5 else "good" if test.holds and auc.low >= 0.7 else "doubtful", lines

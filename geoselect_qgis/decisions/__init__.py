@@ -1,0 +1,1 @@
+"""From a map to decisions: targets, their sheets, and the score of any map."""

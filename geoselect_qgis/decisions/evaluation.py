@@ -1,0 +1,149 @@
+"""Any prospectivity raster, scored against occurrences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Floats
+from ..core.errors import InputError
+from ..core.progress import SILENT, Progress
+from ..files.rasters import Raster, RasterLike, single_map
+from ..files.staging import FilePath, staged_where_given
+from ..files.vectors import FeaturesLike, as_features
+from ..prospectivity.formats import HOLDOUT_ITEM, TrainedOn
+from ..prospectivity.labelling import sites_on
+from ..prospectivity.labels import PATCH_CELLS, Sites
+from ..prospectivity.scoring import TOP_SHARES, AucJudge, Standing
+from ..report.text import Provenance
+from ..search.statistics import Estimate
+
+CAMPS_ACROSS = 40  # occurrences nearer than this share of the map's side are not separate evidence
+IN_SAMPLE = "If this map was made from these occurrences, the score is in-sample: it will be lower on new ground."
+MADE_FROM_THEM = "This map was made from these occurrences, so the score is in-sample: it will be lower on new ground."
+INDEPENDENT = (
+    "This map shows no sign of having been trained on these occurrences, so this is an independent test. Any that lie "
+    "beside a training deposit are easier to find than a new camp."
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    auc: Estimate
+    occurrences: float
+    captured: dict[float, float]  # the share of them in each best share of the area
+    caution: str
+
+
+def evaluate_map(
+    prospectivity: RasterLike,
+    occurrences: FeaturesLike,
+    report: FilePath | None = None,
+    provenance: Provenance = Provenance(),
+    progress: Progress = SILENT,
+) -> Evaluation:
+    """Score a prospectivity raster from any tool against occurrences.
+
+    Each occurrence counts once, against every valid cell. If the map was made from these occurrences, the score is in-
+    sample, and will be lower on new ground.
+
+    Parameters
+    ----------
+    prospectivity : raster
+        Its first band is scored, in any unit. Higher values are the better ground.
+    occurrences : path or Features
+        Known deposits of any geometry, or a table with coordinates.
+    report : path, optional
+        An HTML file to write.
+    provenance : Provenance
+        The settings and command that the report quotes.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Evaluation
+        `auc` with its 95 % interval, the number of `occurrences`, the share of them `captured` in each best share of
+        the area, and a `caution` in words. Shares run from 0 to 1.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> found = workflows.evaluate_map("prospectivity.tif", "deposits.gpkg")
+    >>> found.auc.low > 0.5, found.captured[0.1] > 0.1
+    (True, True)
+    """
+    stage = progress.stages(place=1, score=2, rank=6, report=1)
+    deposits = as_features(occurrences, progress=progress.still)
+    raster = single_map(prospectivity, deposits.crs, needs_crs=False)
+    with staged_where_given(report, inputs=[prospectivity, occurrences]) as paths:
+        sites, owners = sites_on(deposits, raster.grid, stage["place"])
+        scores = raster.values_at(*sites.cells, stage["score"])
+        known = ~np.isnan(scores)
+        if not known.any():
+            raise InputError(
+                f"No occurrence of '{deposits.name}' lies on a valid cell of '{raster.name}', so check the CRS of both."
+            )
+        given = len(deposits.shapes)
+        if left_out := given - len(set(owners[known].tolist())):
+            progress.warn(f"{left_out} of {given} occurrences are not on a valid cell, and are left out.")
+        sites = sites.where(known)
+        scores = scores[known]
+        cells = 0
+
+        def ground() -> Iterator[Floats]:
+            nonlocal cells
+            for window, _ in stage["rank"].each(raster.windows(1)):
+                values = raster.read([0], window, np.float64).ravel()
+                values = values[~np.isnan(values)]
+                cells += len(values)
+                yield values
+
+        standing = Standing.among(scores, sites.shares, ground())
+        spread = sites.positions * CAMPS_ACROSS * PATCH_CELLS / np.sqrt(raster.grid.cells)
+        auc = AucJudge([Sites(spread, sites.shares, sites.weights)]).estimate(standing.ranks)
+        independent, caution = _caution(raster, sites)
+        found = Evaluation(auc, sites.count(), {share: standing.captured(share) for share in TOP_SHARES}, caution)
+        tops = ", ".join(f"{share:.0%} in the best {area:.0%}" for area, share in found.captured.items())
+        lines = [
+            f"AUC from {found.occurrences:.0f} occurrences, with its 95 % interval: {auc}. Chance is 0.5.",
+            f"Of the occurrences, there are {tops} of the area.",
+        ]
+        for line in lines:
+            progress.info(line)
+        (progress.info if independent else progress.warn)(caution)
+        if report:
+            from ..report.maps import Picture
+            from .report import write_evaluation_report
+
+            occupied = scores[np.unique(np.floor(sites.positions), axis=0, return_index=True)[1]]
+            among_occupied = Standing.among(scores, sites.shares, [occupied])
+            barren = max(1, cells - len(occupied))
+            above = (standing.above * cells - among_occupied.above * len(occupied)) / barren
+            tied = (standing.tied * cells - among_occupied.tied * len(occupied)) / barren
+            curves = (standing, Standing(above, tied, sites.shares))
+            picture = Picture.of(raster)
+            places = raster.grid.to_map(sites.positions)
+            write_evaluation_report(paths[report], raster.name, [*lines, caution], curves, picture, places, provenance)
+    return found
+
+
+def _caution(raster: Raster, sites: Sites) -> tuple[bool, str]:
+    """Whether the occurrences are known to be new to the map, and what to make of its score."""
+    trained = TrainedOn.read(raster)
+    if trained is None:
+        return False, IN_SAMPLE
+    passing, cells = trained.passing(sites.positions)
+    by_chance = trained.slots.mean()
+    if passing == cells:
+        holdout = raster.metadata.get(HOLDOUT_ITEM)
+        honest = f" On ground that it had not seen, GeoSelect measured {holdout}, and that is the figure to quote."
+        return False, MADE_FROM_THEM + honest * bool(holdout)
+    if special.bdtrc(passing - 1, cells, by_chance) > 0.01:
+        return True, INDEPENDENT
+    seen = (passing - by_chance * cells) / (1 - by_chance)
+    return False, (
+        f"This map was made from about {seen:.0f} of these {cells} cells with occurrences, so the score is partly "
+        "in-sample. Score the new ones alone."
+    )

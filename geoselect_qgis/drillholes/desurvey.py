@@ -1,0 +1,296 @@
+"""Collar, survey and interval tables as points in three dimensions, by minimum curvature."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.errors import InputError
+from ..core.progress import SILENT, Progress
+from ..files.assays import Negatives
+from ..files.columns import Columns, require_known
+from ..files.features import Features
+from ..files.headings import DRILLHOLE, Placing, bare_heading, column_like
+from ..files.vectors import FeaturesLike, as_features, line_z, places_of, point_z
+from ..volumes.geotiff import flat_crs
+from ..volumes.mesh import directions
+from .intervals import Depths, Intervals, Pieces, listed, rows_by_hole
+
+LONGEST_CHORD = 10.0  # map units
+
+NO_POSITION = (-99, -999, -999.9, -999.99, 9999, 99999, 999999)
+SURVEY_KEYS = ("hole", "dip")  # the two columns by which each table's header is found
+INTERVAL_KEYS = ("hole", "to")
+
+
+def offsets_at(depths: Floats, stations: Floats, headings: Floats) -> Floats:
+    """From the collar, at depths along the hole. It is straight above the first station and below the last.
+
+    `stations` rise, and `headings` holds the direction at each.
+    """
+    stations = np.r_[min(0, stations[0]) - 1, stations, max(stations[-1], depths.max(initial=0)) + 1]
+    headings = np.vstack([headings[:1], headings, headings[-1:]])
+    lengths = np.diff(stations)
+    whole = _along_arcs(headings[:-1], headings[1:], lengths, lengths)
+    starts = np.vstack([np.zeros(3), whole.cumsum(0)])
+    wanted = np.r_[0, depths]
+    arc = np.searchsorted(stations, wanted, "right") - 1
+    places = starts[arc] + _along_arcs(headings[arc], headings[arc + 1], lengths[arc], wanted - stations[arc])
+    return places[1:] - places[0]
+
+
+def paths_along(spans: Floats, stations: Floats, headings: Floats) -> list[Floats]:
+    """Offsets from the collar along each row of (from, to). A long one has corners enough to follow the hole's "
+    "bends."""
+    counts = np.ceil(np.diff(spans)[:, 0] / LONGEST_CHORD).clip(1, 100).astype(int) + 1
+    depths = np.concatenate([np.linspace(top, end, count) for (top, end), count in zip(spans, counts, strict=True)])
+    return np.split(offsets_at(depths, stations, headings), counts.cumsum()[:-1])
+
+
+def _along_arcs(first: Floats, second: Floats, lengths: Floats, travelled: Floats) -> Floats:
+    cosines = (first * second).sum(1, keepdims=True)
+    inward = second - cosines * first
+    sines = np.linalg.norm(inward, axis=1, keepdims=True)
+    angles = np.arctan2(sines, cosines) * (travelled / lengths)[:, None]
+    ahead = np.sinc(angles / np.pi)
+    aside = np.sin(angles / 2) * np.sinc(angles / 2 / np.pi)
+    return travelled[:, None] * (ahead * first + aside * inward / sines.clip(min=1e-12))
+
+
+@dataclass(frozen=True)
+class Desurveying:
+    """How to read drillhole tables.
+
+    Parameters
+    ----------
+    columns : mapping of str to str
+        Headings that are not the usual ones, by role: hole, x, y, z, depth, dip, azimuth, from and to.
+    crs : str
+        The output's, and that of collars which have none, such as "EPSG:32610".
+    dip_down : str
+        The sign of a hole that goes down: "negative", "positive", or "automatic" for the commoner.
+    depth_scale : float
+        Map units to a unit of depth: 0.3048 for depths in feet and coordinates in metres.
+    depth_unit : str
+        "m" or "ft", in place of `depth_scale`. Either is only for columns that do not state their own unit.
+    negatives : bool or "missing", optional
+        Whether -2 means "below 2", is a reading, or stands for no result. By default, decided for each column.
+    meanings : mapping of str to str
+        What columns are, by heading, as in the parameter COLUMNS.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> in_feet = workflows.Desurveying(columns={"hole": "DDH_NAME"}, depth_scale=0.3048)
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    crs: str = ""
+    dip_down: str = "automatic"
+    depth_scale: float = 1.0
+    depth_unit: str = ""
+    negatives: Negatives = None
+    meanings: Mapping[str, str] = field(default_factory=dict)
+
+    def patterns(self, role: str) -> list[re.Pattern[str]]:
+        given = bare_heading(self.columns.get(role, ""))
+        # The three tables may call their holes differently, so a given name does not rule out the usual ones.
+        usual = DRILLHOLE[role] if role == "hole" or not given else ()
+        return [re.compile(pattern) for pattern in ([re.escape(given)] if given else []) + list(usual)]
+
+    def placing(self, *roles: str) -> Placing:
+        """How to find a table's header: by two of its columns, or by the collars' coordinates."""
+        keys = tuple((role, re.compile("|".join(each.pattern for each in self.patterns(role)))) for role in roles)
+        return Placing(self.crs, self.columns.get("x", ""), self.columns.get("y", ""), True, keys, self.meanings)
+
+    def column(self, table: Features, role: str, required: bool = True) -> str:
+        found = next(filter(None, (column_like(table.columns, each) for each in self.patterns(role))), "")
+        if required and not found:
+            wanted = f"'{self.columns[role]}'" if self.columns.get(role) else f"that is known to hold the {role}"
+            raise InputError(f"'{table.name}' has no column {wanted}, only {', '.join(list(table.columns)[:30])}.")
+        return found
+
+
+def desurvey_drillholes(
+    collars: FeaturesLike,
+    surveys: FeaturesLike | None,
+    intervals: FeaturesLike,
+    settings: Desurveying = Desurveying(),
+    progress: Progress = SILENT,
+    *,
+    logs: Sequence[FeaturesLike] = (),
+    as_lines: bool = False,
+) -> Features:
+    """Place each drillhole interval in three dimensions, by minimum curvature.
+
+    A hole without a survey is taken to be vertical, and one without a collar is left out, each with a warning.
+
+    Parameters
+    ----------
+    collars : path or Features
+        Each hole's name, X, Y and Z, in map units.
+    surveys : path, Features or None
+        Hole, depth, and dip and azimuth in degrees. With None, the collars' own dips and azimuths serve.
+    intervals : path or Features
+        Hole, the depths from and to, and the assays or rock types.
+    settings : Desurveying
+        The headings, the CRS, the sign of dip and the unit of depth.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+    logs : sequence of path or Features
+        Further interval tables, such as lithology. The intervals are cut wherever one changes, and take its columns.
+    as_lines : bool
+        Give each interval as a line with Z.
+
+    Returns
+    -------
+    Features
+        A point at each interval's middle, with its columns, which `search_spectral` takes. Assays are read as
+        `grid_samples` reads them.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> samples = workflows.desurvey_drillholes("collars.csv", "surveys.csv", "intervals.csv")
+    >>> list(samples.columns)
+    ['HoleID', 'From', 'To', 'Au_gpt', 'Rock']
+    """
+    return desurveyed(collars, surveys, [intervals, *logs], settings, as_lines, progress)[as_lines]
+
+
+def desurveyed(
+    collars: FeaturesLike,
+    surveys: FeaturesLike | None,
+    intervals: Sequence[FeaturesLike],
+    settings: Desurveying,
+    with_lines: bool,
+    progress: Progress,
+) -> list[Features]:
+    """The merged intervals as points and then, if wanted, as lines."""
+    stage = progress.stages(read=2, place=5, columns=3)
+    collar_table = as_features(collars, settings.placing(), progress.still)
+    tables = [as_features(each, settings.placing(*INTERVAL_KEYS), progress.still) for each in intervals]
+    survey_tables = [] if surveys is None else [as_features(surveys, settings.placing(*SURVEY_KEYS), progress.still)]
+    table = tables[0]
+    require_known(table.meanings, [*tables, collar_table, *survey_tables])
+    of_collars, *of_surveys = (Columns(each, settings.negatives) for each in (collar_table, *survey_tables))
+    of_intervals = [Columns(each, settings.negatives) for each in tables]
+    crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
+    tops = _collars(of_collars, crs, settings, progress)
+    depths_in = {each: [settings.column(each.table, "depth")] for each in of_surveys}
+    depths_in |= {each: [settings.column(each.table, end) for end in ("from", "to")] for each in of_intervals}
+    in_map_units = Depths(collar_table, crs, depths_in, settings.depth_unit, settings.depth_scale)
+    stations = _stations([*of_surveys, of_collars], in_map_units, settings, progress)
+    main, *logs = (
+        Intervals.read(each, settings.column(each.table, "hole"), depths_in[each], in_map_units)
+        for each in of_intervals
+    )
+    for each in (main, *logs):
+        if not each.holes.keys() & tops.keys():
+            example = f", such as '{each.names[0]}'," if each.names else ""
+            raise InputError(f"No hole of '{each.columns.table.name}'{example} has a collar in '{collar_table.name}'.")
+    if survey_tables and not main.holes.keys() & stations.keys():
+        raise InputError(f"'{survey_tables[0].name}' has no depth, dip and azimuth for any hole of '{table.name}'.")
+    pieces = Pieces.of(main, logs, tops.keys(), progress)
+    places = np.empty((len(pieces.names), 3))
+    lines = [b""] * len(places)
+    holes = rows_by_hole(pieces.names)
+    for (key, rows), _ in stage["place"].each(holes.items()):
+        depths, dips, azimuths = stations.get(key, np.array([[0.0, 90.0, 0.0]])).T
+        headings = directions(dips, azimuths)
+        places[rows] = tops[key] + offsets_at(pieces.spans[rows].mean(1), depths, headings)
+        for row, path in zip(
+            rows, paths_along(pieces.spans[rows], depths, headings) if with_lines else (), strict=False
+        ):
+            lines[row] = line_z(tops[key] + path)
+    if vertical := [pieces.names[rows[0]] for key, rows in holes.items() if key not in stations]:
+        progress.warn(f"These holes have no survey, and are taken to be vertical: {listed(vertical)}.")
+    columns = pieces.columns(stage["columns"])
+    unplaced = len(main.names) - len(set(pieces.rows[:, 0].tolist()) - {-1})
+    progress.info(
+        f"Placed {len(places):,} intervals in {len(holes)} holes{f', and left out {unplaced:,}' * bool(unplaced)}."
+    )
+    points = [point_z(*place) for place in places.tolist()]
+    return [Features(table.name, shapes, crs, columns) for shapes in [points, lines][: 1 + with_lines]]
+
+
+def _collars(columns: Columns, crs: str, settings: Desurveying, progress: Progress) -> dict[str, Floats]:
+    table = columns.table
+    places = places_of(table, crs, settings.columns.get("z", ""), columns=columns)
+    # A mine's workings can lie at such a level, but not exactly, and not on their own.
+    for axis in places.T:
+        others = axis[~np.isin(axis, NO_POSITION) & ~np.isnan(axis)]
+        axis[np.isin(axis, [code for code in NO_POSITION if not (np.abs(others - code) < 0.2 * abs(code)).any()])] = (
+            np.nan
+        )
+    if len(unplaced := np.flatnonzero(np.isnan(places).any(1))):
+        progress.warn(f"'{table.name}': {len(unplaced)} collars, such as {table.row(unplaced[0])}, lack X, Y or Z.")
+    names = table.names(settings.column(table, "hole"))
+    tops = {}
+    for key, rows in rows_by_hole(names).items():
+        known = places[rows][~np.isnan(places[rows]).any(1)]
+        if len(known) and key:
+            if np.ptp(known, axis=0).max() > 0.5:
+                raise InputError(f"'{table.name}' gives the hole '{names[rows[0]]}' two different collars.")
+            tops[key] = known[0]
+    return tops
+
+
+def _stations(
+    tables: Sequence[Columns], in_map_units: Depths, settings: Desurveying, progress: Progress
+) -> dict[str, Floats]:
+    """By hole, rows of depth, dip below the horizontal and azimuth. The collars serve holes that have no survey."""
+    stations: dict[str, Floats] = {}
+    for columns in tables:
+        table = columns.table
+        of_collars = columns is tables[-1]
+        dip, azimuth = (settings.column(table, role, not of_collars) for role in ("dip", "azimuth"))
+        if not (dip and azimuth):
+            continue
+        names = table.names(settings.column(table, "hole"))
+        dips = table.numbers(dip).values
+        depths = np.zeros(len(names)) if of_collars else in_map_units(columns, settings.column(table, "depth"))[0]
+        if len(wrong := np.flatnonzero(np.abs(dips) > 90.001)):
+            raise InputError(f"'{table.name}', {table.row(wrong[0])}: a dip of {dips[wrong[0]]:g}° is beyond vertical.")
+        azimuths = table.numbers(azimuth).values
+        azimuths[~(np.abs(azimuths) <= 360) & (np.abs(dips) == 90)] = 0
+        if len(wrong := np.flatnonzero(np.abs(azimuths) > 360)):
+            where = f"'{table.name}', {table.row(wrong[0])}, field '{azimuth}'"
+            raise InputError(f"{where}: {azimuths[wrong[0]]:g}° is no azimuth, so mend it or leave it blank.")
+        if len(wrong := np.flatnonzero(depths < 0)):
+            raise InputError(
+                f"'{table.name}', {table.row(wrong[0])}: a depth of {depths[wrong[0]]:g} is above the collar."
+            )
+        rows = np.column_stack([depths, dips * _down_sign(table, dip, dips, settings, progress), azimuths])
+        if not of_collars and len(blank := np.flatnonzero(np.isnan(rows).any(1))):
+            holes = listed(list(dict.fromkeys(names[row] for row in blank)))
+            progress.warn(f"Survey stations without a depth, dip or azimuth are left out, in: {holes}.")
+        for key, own in rows_by_hole(names).items():
+            known = np.unique(rows[own][~np.isnan(rows[own]).any(1)], axis=0)
+            if len(twice := np.flatnonzero(np.diff(known[:, 0]) == 0)):
+                depth = known[twice[0], 0]
+                raise InputError(f"'{table.name}' gives the hole '{names[own[0]]}' two directions at {depth:g}.")
+            if len(known):
+                stations.setdefault(key, known)
+    return stations
+
+
+def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying, progress: Progress) -> int:
+    """Most holes go down, so the commoner sign is theirs."""
+    if settings.dip_down != "automatic":
+        return -1 if settings.dip_down == "negative" else 1
+    negative, positive = int((dips < 0).sum()), int((dips > 0).sum())
+    if column.casefold().startswith("inc") and not negative and np.nanmedian(np.r_[dips, 0]) < 30:
+        raise InputError(
+            f"'{column}' of '{table.name}' may be measured from the vertical. Convert it to a dip, or if the holes "
+            "really are so flat, choose the sign of dip."
+        )
+    sign = -1 if negative >= positive else 1
+    if negative and positive:
+        names = table.names(settings.column(table, "hole"))
+        rising = listed(list(dict.fromkeys(names[row] for row in np.flatnonzero(dips * sign < 0))))
+        progress.warn(f"'{table.name}' has dips of both signs, so these holes are taken to go up: {rising}.")
+    progress.info(f"In '{table.name}', a {'negative' if sign < 0 else 'positive'} dip is down.")
+    return sign

@@ -1,0 +1,388 @@
+"""The reports of kriged and predicted volumes, of sections and of shells."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+
+from ..core.arrays import Floats
+from ..core.progress import Progress
+from ..report.colours import CLASS_COLOURS
+from ..report.page import BLUE, GREY, ORANGE, RED, WIDTH, Interval, Page, as_map, colour_bar, label, panels, plain
+from ..report.text import Provenance, readable
+from ..volumes.figures import colour_scale, keyed_bar, slices
+from ..volumes.mesh import Volume, middles
+from .composites import Composites
+from .estimation import Kriged
+from .kriging import Kriging, nearest_neighbour
+from .sections import Holes, Section
+from .shells import Blocks, Surface
+from .spectral.findings import RIVALS
+from .spectral.holdout import SpectralResult
+
+PAIRED_SAMPLES = 1500
+CONE = np.cos(np.radians(30))
+LEAST_PAIRS = 30
+LAGS = 14
+SWATHS = 14
+SWATH_CELLS = 50_000
+
+MOST_NAMED_HOLES = 30
+
+LISTED = 25
+MOST_FACES = 150_000  # that are drawn
+CURVE_CELLS = 100_000
+
+
+def add_plan_and_sections(page: Page, composites: Composites, prediction: Volume, uncertainty: Volume) -> None:
+    """Through the best hole, or for rock types the most central one."""
+    places, classes = composites.places, composites.classes
+    values = np.array(list(classes))[composites.targets.argmax(1)] if classes else composites.targets
+    merit = -np.linalg.norm(places - places.mean(0), axis=1) if classes else values[:, 0]
+    cells = prediction.mesh.cells_at(places)
+    best = max(0, cells[np.where(cells < 0, -np.inf, merit).argmax()])
+    through = tuple(map(int, np.unravel_index(best, prediction.mesh.shape)))
+    page.heading("Plan and sections")
+    page.figure(
+        slices(prediction, through, np.column_stack([places, values])),
+        "The prediction. Circles are the samples near each slice, in the same colours, and white dots trace the holes.",
+    )
+    doubt = "the chance that the rock type is another" if classes else "the expected error, as a standard deviation"
+    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {doubt}.")
+
+
+def write_kriging_report(
+    path: Path,
+    kriged: Kriged,
+    composites: Composites,
+    domains: list[str],
+    volumes: list[Volume],
+    provenance: Provenance,
+) -> None:
+    """`volumes` are the estimate and its uncertainty."""
+    prediction, uncertainty = volumes
+    page = Page(f"{prediction.name}, kriged")
+    page.verdict("good" if kriged.findings.skilful else "bad", kriged.findings.in_words())
+    add_plan_and_sections(page, composites, prediction, uncertainty)
+    page.heading("Variograms")
+    for name, kriging in zip(domains, kriged.model.within, strict=True):
+        page.figure(
+            _variograms(kriging),
+            f"{name or 'All samples'}: {len(kriging.places):,} composites, with {kriging.variogram.in_words()}. Dots "
+            "are from pairs within 30° of each axis. The line is fitted by likelihood, and not to the dots.",
+        )
+    if not composites.classes:
+        page.heading("Swaths")
+        page.figure(
+            _swaths(composites, prediction),
+            "Mean grades in slabs across the volume. The estimate should follow the nearest sample, which covers the "
+            "same ground. The composites run higher where holes crowd into rich ground.",
+        )
+    page.write(path, provenance, {"Mesh": prediction.mesh.describe()})
+
+
+def _means(bins: np.ndarray, values: Floats, count: int, least: int = 1) -> Floats:
+    sizes = np.bincount(bins, minlength=count)[:count]
+    return np.where(sizes >= least, np.bincount(bins, values, count)[:count] / sizes.clip(min=1), np.nan)
+
+
+def _variograms(kriging: Kriging) -> Figure:
+    variogram = kriging.variogram
+    some = np.random.default_rng(0).permutation(len(kriging.places))[:PAIRED_SAMPLES]
+    first, second = (some[each] for each in np.triu_indices(len(some), 1))
+    offsets = kriging.places[first] - kriging.places[second]
+    lags = np.linalg.norm(offsets, axis=1)
+    halves = np.square(kriging.values[first] - kriging.values[second]).mean(1) / 2
+    directions, ranges = variogram.axes()
+    farthest = min(1.3 * ranges[0], 0.6 * lags.max(initial=0)) or ranges[0]
+    drawn = np.linspace(0, farthest, 200)
+    figure, axes = panels(1, 3, 2.7, sharey=True)
+    for panel, direction, title in zip(axes, directions, ("Longest axis", "Middle axis", "Shortest axis"), strict=True):
+        along = (np.abs(offsets @ direction) >= CONE * lags) & (lags < farthest)
+        bins = (lags[along] / farthest * LAGS).astype(int)
+        panel.plot(*(_means(bins, each[along], LAGS, LEAST_PAIRS) for each in (lags, halves)), "o", color=ORANGE, ms=4)
+        stretched = drawn * np.linalg.norm(direction @ variogram.stretch)
+        panel.plot(drawn, variogram.sill - variogram.covariance(stretched), color=BLUE)
+        label(panel, title, "Distance", "Semivariance" * (panel is axes[0]))
+    axes[0].set_ylim(bottom=0)
+    return figure
+
+
+def _swaths(composites: Composites, prediction: Volume) -> Figure:
+    cells = np.flatnonzero(~np.isnan(prediction.values))
+    cells = np.random.default_rng(0).permutation(cells)[:SWATH_CELLS]
+    centres = prediction.mesh.centres(cells)
+    series = (
+        ("Composites", GREY, composites.places, composites.targets[:, 0]),
+        ("Nearest sample", ORANGE, centres, nearest_neighbour(composites.places, composites.targets, centres)[:, 0]),
+        ("Estimate", BLUE, centres, prediction.values.ravel()[cells]),
+    )
+    figure, axes = panels(1, 3, 2.9, sharey=True)
+    for axis, title in enumerate(("Easting", "Northing", "Elevation")):
+        edges = np.linspace(centres[:, axis].min(), centres[:, axis].max(), SWATHS + 1)
+        for name, colour, places, values in series:
+            means = _means(np.digitize(places[:, axis], edges[1:-1]), values, SWATHS)
+            axes[axis].plot((edges[1:] + edges[:-1]) / 2, means, ".-", color=colour, label=name)
+        axes[axis].ticklabel_format(useOffset=False, style="plain")
+        axes[axis].locator_params("x", nbins=3)
+        label(axes[axis], "", title, prediction.name * (axis == 0))
+    axes[0].legend(fontsize=8, frameon=False)
+    return figure
+
+
+def write_sections(
+    path: Path,
+    sections: list[Section],
+    volumes: list[Volume],
+    holes: Holes | None,
+    corridor: float,
+    provenance: Provenance,
+    progress: Progress,
+) -> None:
+    page = Page("Sections" if len(sections) > 1 else "Section")
+    page.figure(_plan(sections, volumes[0], holes), "Where the sections run, over the first volume's extent.")
+    for number, part in progress.each(range(len(sections))):
+        section = sections[number]
+        start, end = (f"{x:.0f}, {y:.0f}" for x, y in section.line.corners[[0, -1]])
+        page.heading(f"Section {number + 1}, from {start} to {end}", new_page=number > 0)
+        nearby = f" Samples within {corridor:g} of the line are projected onto it." if holes else ""
+        for index, _ in part.each(range(len(volumes))):
+            figure = _drawn(section, volumes[index], section.cuts[index], holes, corridor)
+            page.figure(figure, f"{volumes[index].name}. The brown line is the ground.{nearby}")
+    page.write(path, provenance, {})
+
+
+def _plan(sections: list[Section], volume: Volume, holes: Holes | None) -> Figure:
+    figure, (axes,) = panels(1, 1, 3.2)
+    axes.fill(volume.mesh.x[[0, -1, -1, 0]], volume.mesh.y[[0, 0, -1, -1]], color="#eef1f4")
+    if holes:
+        axes.plot(*holes.places[:, :2].T, ".", color=GREY, markersize=1.5)
+    for number, section in enumerate(sections, 1):
+        axes.plot(*section.line.corners.T, color=RED)
+        axes.annotate(str(number), section.line.corners[0], color=RED, weight="bold", ha="right", va="bottom")
+    as_map(axes, "")
+    return figure
+
+
+def _drawn(section: Section, volume: Volume, cut: np.ndarray, holes: Holes | None, corridor: float) -> Figure:
+    length, height = section.distances[-1], np.ptp(section.elevations)
+    stretch = max(1, int(0.25 * length / height))
+    tallness = np.clip(0.78 * WIDTH * stretch * height / length, 1.8, 6) + 1.1 + 0.5 * bool(holes and holes.field)
+    figure, (axes,) = panels(1, 1, tallness)
+    look = colour_scale(cut, volume.classes)
+    image = axes.pcolormesh(section.distances, section.elevations, cut, **look)
+    keyed_bar(figure, image, axes, volume.name, volume.classes)
+    axes.plot(middles(section.distances), section.ground, color="#6b4a2b", linewidth=1.3)
+    for bend in section.line.bends[1:-1] if len(section.line.bends) < 12 else ():
+        axes.axvline(bend, color=GREY, linewidth=0.8, linestyle="--")
+    if holes:
+        _add_holes(figure, axes, section, holes, corridor)
+    axes.set(xlim=(0, length), ylim=(section.elevations[-1], section.elevations[0] + 0.12 * height), aspect=stretch)
+    axes.set_xlabel("Distance along the line" + f". Heights × {stretch}" * (stretch > 1), fontsize=9)
+    axes.set_ylabel("Elevation", fontsize=9)
+    return figure
+
+
+def _add_holes(figure: Figure, axes: Any, section: Section, holes: Holes, corridor: float) -> None:
+    along, off = section.line.project(holes.places)
+    near = (off <= corridor) & (along > 0) & (along < section.distances[-1]) & ~np.isnan(holes.places[:, 2])
+    along, heights, names, values = along[near], holes.places[near, 2], holes.names[near], holes.values[near]
+    axes.scatter(along, heights, s=26 if holes.field else 4, color="black", linewidths=0, zorder=3)
+    if not np.isnan(values).all():
+        look = colour_scale(holes.values, holes.classes, "plasma")
+        dots = axes.scatter(along, heights, s=12, c=values, linewidths=0, zorder=4, **look)
+        keyed_bar(figure, dots, axes, f"{holes.field} in the holes", holes.classes, location="bottom", aspect=50)
+    for name in np.unique(names) if len(set(names)) <= MOST_NAMED_HOLES else ():
+        top = np.where(names == name, heights, -np.inf).argmax()
+        backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
+        place = along[top], heights[top]
+        axes.annotate(
+            plain(name), place, (0, 5), textcoords="offset points", size=6, ha="center", bbox=backing, zorder=5
+        )
+
+
+def write_shells_report(
+    path: Path,
+    name: str,
+    summary: list[str],
+    blocks: Blocks,
+    cutoff: float,
+    columns: Mapping[str, Sequence[Any]],
+    surfaces: list[Surface],
+    holes: Floats | None,
+    provenance: Provenance,
+) -> None:
+    page = Page(f"Shells of {name} above {cutoff:g}")
+    page.verdict("doubtful", summary)
+    if surfaces:
+        page.heading("The bodies")
+        drill = np.column_stack([columns[f"drill_{axis}"] for axis in "xyz"])[:LISTED]
+        page.figure(_views(surfaces, drill, holes), "From above and from the south. Each rank marks where to drill.")
+        titles = {"tonnes": "Tonnes", "mean_grade": "Mean grade", "exp_tonnes": "Of which expected to pass"}
+        titles |= {"depth_m": "Depth, m", "to_hole_m": "Nearest hole, m"}
+        shown = {key: title for key, title in titles.items() if columns[key][0] is not None}
+        rows = [
+            [rank, *(_figure(columns[key][rank - 1]) for key in shown), ", ".join(f"{each:.0f}" for each in place)]
+            for rank, place in enumerate(drill, 1)
+        ]
+        page.table(["Rank", *shown.values(), "Drill at x, y, z"], rows)
+    page.heading("Grade and tonnage")
+    page.figure(
+        _curves(blocks.thinned(CURVE_CELLS), cutoff),
+        "The tonnes above each cut-off, and their mean grade. An estimate is smoother than the rock, so it shows too "
+        "few tonnes above a high cut-off and too many above a low one.",
+    )
+    page.write(path, provenance, {})
+
+
+def _figure(value: float) -> str:
+    return readable(float(f"{value:.3g}"))
+
+
+def _views(surfaces: list[Surface], drill: Floats, holes: Floats | None) -> Figure:
+    drawn = max(1, int(np.searchsorted(np.cumsum([len(each.faces) for each in surfaces]), MOST_FACES)))
+    triangles = np.concatenate([each.triangles for each in surfaces[:drawn]])
+    owners = np.repeat(np.arange(len(surfaces))[:drawn], [len(each.faces) for each in surfaces[:drawn]])
+    colours = np.array([to_rgb(each) for each in CLASS_COLOURS])[owners % len(CLASS_COLOURS)]
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-30)
+    lit = colours * (0.7 + 0.3 * normals @ np.array([-0.4, -0.4, 0.82]))[:, None].clip(0, 1)
+    extent = np.ptp(triangles.reshape(-1, 3), axis=0)
+    figure, axes = panels(2, 1, 7.5, height_ratios=[1, float(np.clip(extent[2] / extent[1], 0.35, 1))])
+    for panel, up, viewer, title in zip(axes, (1, 2), ([0, 0, 1], [0, -1, 0]), ("Plan", "Looking north"), strict=True):
+        facing = np.flatnonzero(normals @ viewer > 0)
+        facing = facing[np.argsort(triangles[facing].mean(1) @ viewer)]
+        panel.add_collection(PolyCollection(triangles[facing][..., [0, up]], facecolors=lit[facing], antialiased=False))
+        if holes is not None:
+            panel.plot(holes[:, 0], holes[:, up], ".", color="black", markersize=0.6)
+        for rank, place in enumerate(drill[:10], 1):
+            backing = {"boxstyle": "circle", "facecolor": "white", "pad": 0.2}
+            panel.annotate(str(rank), place[[0, up]], size=7, ha="center", va="center", bbox=backing)
+        panel.autoscale_view()
+        as_map(panel, title)
+    return figure
+
+
+def _curves(blocks: Blocks, cutoff: float) -> Figure:
+    low, high = np.quantile(blocks.grades, [0.01, 0.999])
+    cutoffs = np.linspace(min(low, cutoff), max(high, cutoff + 0.2 * abs(cutoff)), 30)
+    curves = [("As estimated", BLUE, blocks.above)]
+    if blocks.deviations is not None:
+        curves.append(("Expected", ORANGE, blocks.expected_above))
+    figure, (tonnage, grade) = panels(1, 2, 3.3)
+    for name, colour, above in curves:
+        tonnes, means = np.array([above(each) for each in cutoffs]).T
+        tonnage.plot(cutoffs, np.where(tonnes > 0, tonnes / 1e6, np.nan), color=colour, label=name)
+        grade.plot(cutoffs, means, color=colour)
+    for panel, title in ((tonnage, "Million tonnes"), (grade, "Mean grade")):
+        panel.axvline(cutoff, color=GREY, linestyle="--", linewidth=0.8)
+        label(panel, "", "Cut-off", title)
+    tonnage.set_yscale("log")
+    tonnage.legend(fontsize=8, frameon=False)
+    return figure
+
+
+def write_spectral_report(
+    path: Path,
+    result: SpectralResult,
+    composites: Composites,
+    prediction: Volume,
+    uncertainty: Volume,
+    provenance: Provenance,
+) -> None:
+    found = result.findings
+    page = Page(f"{found.field} between the drillholes")
+    tone = "good" if found.settings.split == "holes" and found.geophysics_adds else "doubtful"
+    chosen, blend, score = found.in_words()[:3]
+    page.verdict(tone if found.skilful else "bad", [found.verdict(), score, chosen])
+    page.heading("Against other methods")
+    samples = f"{found.composites:,} composites in {found.holes} holes"
+    page.text(f"All are scored on the same held-out samples, of {samples}.")
+    lowest = 0 if found.classes else -0.3
+    rows = [("GeoSelect", found.score, Interval(found.score, lowest, 1, found.chance), "")]
+    for name, rival in found.rivals.items():
+        interval = Interval(rival.score, lowest, 1, found.chance)
+        rows.append((RIVALS[name].capitalize(), rival.score, interval, rival.verdict.capitalize()))
+    page.table(["Method", f"{found.measure}, with its 95 % interval", "Against a guess", "GeoSelect is"], rows)
+    page.figure(
+        _fit_and_front(result, composites.targets[result.tested]),
+        "Left: each composite as predicted while it was held out. Right: the subsets that the search scored, and the "
+        "Pareto front of those that no smaller one beats. These errors chose the winner, so they flatter it.",
+    )
+    add_plan_and_sections(page, composites, prediction, uncertainty)
+    page.heading("What was chosen")
+    page.text(blend)
+    if residuals := result.model.residuals:
+        page.text(
+            f"The holes support {residuals.trust:.0%} of the blend's departure from the mean. What it leaves "
+            f"unexplained is kriged, with {residuals.kriging.variogram.in_words()}."
+        )
+    _describe_features(page, result)
+    page.write(path, provenance, {"Mesh": prediction.mesh.describe(), "Networks trained": f"{found.fits:,}"})
+
+
+def _fit_and_front(result: SpectralResult, observed: Floats) -> Figure:
+    found = result.findings
+    figure, (fit, front) = panels(1, 2, 3.9)
+    if found.classes:
+        counts = np.zeros((len(found.classes),) * 2)
+        np.add.at(counts, (result.predicted.argmax(1), observed.argmax(1)), 1)
+        image = fit.imshow(counts / counts.sum(0).clip(min=1), cmap="Blues", vmin=0, vmax=1, origin="lower")
+        names = [plain(name) for name in found.classes]
+        fit.set_xticks(range(len(names)), names, rotation=45, ha="right")
+        fit.set_yticks(range(len(names)), names)
+        colour_bar(figure, image, fit, "Share of the observed")
+    else:
+        fit.plot(observed[:, 0], result.predicted[:, 0], ".", color=BLUE, alpha=0.4, markersize=4)
+        fit.plot(*[[observed.min(), observed.max()]] * 2, color=GREY)
+    label(fit, "Predicted against observed", "Observed", "Predicted")
+    sizes, errors = np.array([(len(point.features), 1 - point.score) for point in found.front]).T
+    front.plot(result.tried[:, 0], 1 - result.tried[:, 1], ".", color=GREY, alpha=0.5, label="Scored")
+    front.step(sizes, errors, "o-", where="post", color=BLUE, markersize=4, label="Pareto front")
+    picked = sizes == len(found.features)
+    front.plot(sizes[picked], errors[picked], "*", color=ORANGE, markersize=15, label="Chosen")
+    front.legend(fontsize=8, frameon=False)
+    label(front, "The search", "Features", "Error, as a share of the variance")
+    return figure
+
+
+def _describe_features(page: Page, result: SpectralResult) -> None:
+    found, transform = result.findings, result.model.transform
+    features = transform.features()
+    width = max(result.model.cell_size)
+    chosen = [(index, feature) for index, feature in enumerate(features) if feature.name in found.features]
+    first = len(features) - len(transform.profiles)
+    azimuths = transform.wavelets.azimuths()
+    rows = []
+    for index, feature in chosen[:40]:
+        direction = "All" if feature.kind == "edges" else ""
+        if feature.kind == "spectral":
+            direction = f"{azimuths[transform.profiles[index - first].sum(0).argmax()]:.0f}°"
+        scale = f"{feature.scale * width:g}" if feature.scale else ""
+        rows.append((feature.name, scale, direction, f"{found.chosen_share[feature.name]:.0%}"))
+    page.table(["Feature", "Scale, in map units", "Direction of change", "Holdouts that chose it too"], rows)
+    if any(share < 0.5 for share in found.chosen_share.values()):
+        page.text(
+            "A feature that few holdouts chose may stand in for a similar one, or be chance. Do not read geology "
+            "into it."
+        )
+    spectral = [index - first for index, feature in chosen if feature.kind == "spectral"]
+    if not spectral:
+        page.text("No directional feature earned a place.")
+        return
+    profile = transform.profiles[spectral].sum(0)
+    figure, axes = panels(1, len(profile), 2.9, subplot_kw={"projection": "polar"})
+    bearings = np.radians(np.r_[azimuths, azimuths + 180])
+    for doubling, (rose, weights) in enumerate(zip(axes, profile, strict=True)):
+        rose.bar(bearings, np.tile(weights, 2), width=min(0.5, np.pi / len(azimuths)), color=BLUE)
+        rose.set(theta_zero_location="N", theta_direction=-1, ylim=(0, profile.max()), yticks=[])
+        rose.set_title(f"Scale {2**doubling * width:g}", fontsize=10)
+    page.figure(
+        figure,
+        "The scales and directions that the chosen spectral features follow. A direction is that in which the "
+        "properties change, so the structure strikes at right angles to it.",
+    )

@@ -1,0 +1,179 @@
+"""What lies between the drillholes: the search for a model, and its volumes."""
+
+import re
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.progress import SILENT, Progress
+from ...files.assays import Negatives
+from ...files.columns import Columns
+from ...files.headings import Placing
+from ...files.rasters import require_geotiff
+from ...files.staging import FilePath, staged, staged_where_given
+from ...files.vectors import FeaturesLike, as_features
+from ...hosting.cluster import Cluster
+from ...report.text import Provenance
+from ...search.journal import discard
+from ...volumes.geotiff import write_volume
+from ...volumes.mesh import Volume
+from ..samples import composites_of
+from .features import FeatureSet
+from .findings import Findings
+from .formats import read_feature_set, read_volume_model, write_findings, write_volume_model
+from .holdout import search_features
+from .prediction import VolumeModel, predict_cells
+from .procedure import SpectralSettings
+
+
+def search_spectral(
+    features: FilePath,
+    samples: FeaturesLike,
+    field: str,
+    hole_field: str,
+    model: FilePath,
+    *,
+    selection: FilePath | None = None,
+    report: FilePath | None = None,
+    target: str = "automatic",
+    negatives: Negatives = None,
+    settings: SpectralSettings = SpectralSettings(),
+    journal: FilePath | None = None,
+    cluster: Cluster | None = None,
+    seed: int = 0,
+    provenance: Provenance = Provenance(),
+    progress: Progress = SILENT,
+) -> Findings:
+    """Learn a grade or rock type from drillhole samples, with the few features that help.
+
+    The score comes from holes that the whole search never saw, and the model is then refitted on all holes. That score
+    holds at the spacing of the drilling, and says little of ground far from any hole.
+
+    Parameters
+    ----------
+    features : path
+        From `spectral_features`.
+    samples : path or Features
+        From `desurvey_drillholes`, or a table with X, Y and Z in the volume's units.
+    field : str
+        The column of grades, in any unit, or of rock types.
+    hole_field : str
+        The column that names each sample's hole. If it is empty, a usual name.
+    model : path
+        The .gsmodel file to write.
+    selection : path, optional
+        A JSON file to write, of the features chosen and the scores.
+    report : path, optional
+        An HTML file to write.
+    target : str
+        "grade", "classes", or "automatic" to tell from the field.
+    negatives : bool or "missing", optional
+        Whether -2 means "below 2", is a reading, or stands for no result. By default, the other values decide.
+    settings : SpectralSettings
+        The recipe, what is held out, and the population and generations of the genetic search.
+    journal : path, optional
+        The folder in which finished scores are kept until the run succeeds, so that it can resume.
+    cluster : Cluster, optional
+        A Dask scheduler, over whose workers the fits are spread.
+    seed : int
+        The same seed gives the same result.
+    provenance : Provenance
+        The settings and command that the report quotes.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    Findings
+        The chosen `features`, the `score` with its 95 % interval, and its `rivals`. The score is R² for a grade, and
+        balanced accuracy for rock types.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> samples = workflows.desurvey_drillholes("collars.csv", "surveys.csv", "intervals.csv")
+    >>> quick = workflows.SpectralSettings(population=4, generations=1)
+    >>> found = workflows.search_spectral("f.gsfeatures", samples, "Au_gpt", "HoleID", "au.gsmodel", settings=quick)
+    >>> found.score.value > 0
+    True
+    """
+    stage = progress.stages(search=95, report=5)
+    source = read_feature_set(features)
+    columns = Columns(as_features(samples, Placing(metric=True), progress.still), negatives)
+    composites = composites_of(columns, source, field, hole_field, target, progress)
+    with staged_where_given(model, selection, report, inputs=[features, samples]) as paths:
+        folder = str(journal or "")
+        result = search_features(source, composites, field, settings, seed, folder, cluster, stage["search"])
+        *lines, verdict = result.findings.in_words()
+        for line in lines:
+            progress.info(line)
+        trusted = result.findings.skilful and settings.split == "holes"
+        (progress.info if trusted else progress.warn)(verdict)
+        write_volume_model(paths[model], result.model)
+        if selection:
+            write_findings(paths[selection], result.findings)
+        if report:
+            from ..report import write_spectral_report
+
+            prediction, uncertainty = _volumes(result.model, source, False, stage["report"])
+            write_spectral_report(paths[report], result, composites, prediction, uncertainty, provenance)
+    discard(result.journal)
+    return result.findings
+
+
+def predict_volume(
+    features: FilePath,
+    model: FilePath,
+    prediction: FilePath,
+    uncertainty: FilePath,
+    probabilities: FilePath | None = None,
+    progress: Progress = SILENT,
+) -> list[Path]:
+    """Predict a grade or rock type in every cell of a volume.
+
+    Parameters
+    ----------
+    features : path
+        The file from `spectral_features` that the model was trained on.
+    model : path
+        From `search_spectral`.
+    prediction : path
+        The GeoTIFF volume to write: a grade in the samples' unit, or the codes of rock types.
+    uncertainty : path
+        The GeoTIFF volume to write: a grade's expected error as a standard deviation, or the chance that the rock is of
+        another type.
+    probabilities : path, optional
+        A folder for a volume of each rock type's probability. A grade has none.
+    progress : Progress
+        Takes the log and the share done, and can cancel.
+
+    Returns
+    -------
+    list of Path
+        The volumes written to `probabilities`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> workflows.predict_volume("f.gsfeatures", "grade.gsmodel", "grade.tif", "grade_error.tif")
+    []
+    """
+    require_geotiff(prediction, uncertainty)
+    source = read_feature_set(features)
+    loaded = read_volume_model(model)
+    if probabilities and not loaded.classes:
+        raise InputError(f"'{Path(model).name}' predicts a grade, and only rock types have probabilities.")
+    names = [re.sub(r"[^-\w]+", "_", f"{code}_{name[:60]}") + ".tif" for code, name in loaded.classes.items()]
+    chances = [Path(probabilities, name) for name in names] if probabilities else []
+    with staged(prediction, uncertainty, *chances, inputs=[features, model]) as paths:
+        for path, volume in zip(paths, _volumes(loaded, source, bool(chances), progress), strict=True):
+            write_volume(path, volume)
+    return chances
+
+
+def _volumes(model: VolumeModel, source: FeatureSet, probabilities: bool, progress: Progress) -> list[Volume]:
+    first, *others = predict_cells(model, source, probabilities, progress)
+    named = zip(["Uncertainty", *model.classes.values()], others, strict=False)
+    return [
+        Volume(model.field, source.mesh, first, source.crs, model.classes),
+        *(Volume(name, source.mesh, values, source.crs) for name, values in named),
+    ]

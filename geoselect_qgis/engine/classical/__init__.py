@@ -1,1 +1,0 @@
-"""The maps that the trade has long made: weights of evidence and fuzzy overlay."""

@@ -1,1 +1,0 @@
-"""From a finished map to targets, and to how soon it finds the deposits."""

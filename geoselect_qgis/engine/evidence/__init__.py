@@ -1,1 +1,0 @@
-"""From raw readings and geometry to layers on a grid."""

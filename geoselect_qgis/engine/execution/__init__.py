@@ -1,1 +1,0 @@
-"""Where work runs and for how long: other interpreters, clusters, the journal and the budget."""

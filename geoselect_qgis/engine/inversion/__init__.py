@@ -1,1 +1,0 @@
-"""From survey readings to volumes, on SimPEG."""

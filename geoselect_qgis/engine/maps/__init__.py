@@ -1,1 +1,0 @@
-"""The method for prospectivity maps, from labels to a blended model and its score on hidden ground."""

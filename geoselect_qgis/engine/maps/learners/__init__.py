@@ -1,1 +1,0 @@
-"""The models that a map is blended from and compared with, one a file."""

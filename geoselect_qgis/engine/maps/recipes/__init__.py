@@ -1,1 +1,0 @@
-"""Which learners make a map, and how its search and holdout are run."""

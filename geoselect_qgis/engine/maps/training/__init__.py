@@ -1,1 +1,0 @@
-"""What learners train on, and the fits that a run keeps."""

@@ -1,1 +1,0 @@
-"""What maps and drillholes share: the search, the nested holdout, the blend's vote and the verdict."""

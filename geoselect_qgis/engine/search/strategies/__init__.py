@@ -1,1 +1,0 @@
-"""Ways of proposing subsets, one a file. A strategy never knows what scores them."""

@@ -1,1 +1,0 @@
-"""Meshes, air and drillholes in three dimensions."""

@@ -1,1 +1,0 @@
-"""Grade and rock type between drillholes, and their score on hidden holes."""

@@ -1,1 +1,0 @@
-"""Kriging, with numpy and scipy alone."""

@@ -1,1 +1,0 @@
-"""Wavelet features of volumes and maps."""

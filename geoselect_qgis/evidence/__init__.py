@@ -1,0 +1,1 @@
+"""From raw surveys to a stack of evidence layers."""

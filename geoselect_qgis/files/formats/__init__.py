@@ -1,1 +1,0 @@
-"""GeoSelect's own formats: labels, selections, features and models."""

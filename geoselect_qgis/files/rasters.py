@@ -1,0 +1,395 @@
+"""Rasters, read and written a window at a time, with NaN for every kind of missing value."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import takewhile, zip_longest
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, osr
+
+from ..core.arrays import Floats, Ints, Mask, Window, window_shape, windows
+from ..core.errors import InputError
+from ..core.layers import Layer
+from ..core.progress import Progress
+from ..core.resampling import Scale, scaled_shape
+from .gdal_errors import failing_as
+from .geosoft import read_geosoft
+from .grid import Grid, spatial_reference
+from .numbers import ALWAYS, DUMMY, SOMETIMES, dummies_among, is_code
+from .sources import GEOSOFT_SUFFIX
+from .staging import FilePath
+from .text import text_of
+
+WINDOW_VALUES = 24_000_000
+WINDOW_CELLS = 1024**2
+BLOCK = 256
+SAMPLE_SIDE = 256
+OF_BYTES = {gdal.GDT_Byte: (255,), gdal.GDT_Int8: (-128,)}  # further codes for no value
+
+FEW_CODES = 32  # a coloured picture of a survey has more
+PATCHY = 0.5  # the least share of neighbouring cells that are of one class
+IN_ORDER = 0.8  # the share of steps between neighbours that are to the next value, in a rounded measurement
+
+VARIABLE = re.compile(r'\w+:"?(?P<file>.+?)"?:/*(?P<variable>[^:\\]+)')  # as in NETCDF:"survey.nc":tmi
+
+
+def is_geosoft(path: str) -> bool:
+    """Surfer and GMT grids share the suffix, and GDAL knows those."""
+    return Path(path).suffix.lower() == GEOSOFT_SUFFIX and Path(path).is_file() and not gdal.IdentifyDriver(path)
+
+
+def open_geosoft(path: str, name: str) -> gdal.Dataset:
+    values, transform = read_geosoft(Path(path), name)
+    dataset = Grid(tuple(transform), (values.shape[0], values.shape[1]), "").in_memory(gdal.GDT_Float64)
+    dataset.WriteArray(values)
+    sidecar = Path(f"{path}.xml")
+    if sidecar.is_file() and (crs := _crs_in(text_of(sidecar.read_bytes()))):
+        dataset.SetSpatialRef(spatial_reference(crs))
+    return dataset
+
+
+def _crs_in(description: str) -> str:
+    """By its code, or by its name, which Geosoft takes from older editions of EPSG's register."""
+    element = re.search(r"<projection\b[^>]*>", description)
+    items = dict(re.findall(r'(\w+)="([^"]*)"', element[0])) if element else {}
+    if items.get("wellknown_epsg", "").isdigit():
+        return f"EPSG:{items['wellknown_epsg']}"
+    name = items.get("name", "").replace("*", "").replace("Australian Map Grid", "AMG")
+    name = name.replace("Map Grid of Australia", "MGA").casefold()
+    known = osr.GetCRSInfoListFromDatabase("EPSG") if name else ()
+    return next((f"EPSG:{each.code}" for each in known if each.name.casefold() == name and not each.deprecated), "")
+
+
+@dataclass(frozen=True)
+class RasterSource:
+    """A raster file, with what a QGIS project may know about it beyond the file."""
+
+    path: str
+    name: str
+    crs: str = ""
+    nodata_ranges: tuple[tuple[int, float, float], ...] = ()  # band index, lowest, highest
+    band: int | None = None  # the only one to read, counted from 1
+
+    @classmethod
+    def of(cls, raster: "RasterLike") -> "RasterSource":
+        return raster if isinstance(raster, RasterSource) else cls(str(raster), Path(raster).stem)
+
+
+RasterLike = RasterSource | FilePath
+
+
+class Raster:
+    def __init__(self, raster: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> None:
+        self.source = RasterSource.of(raster)
+        self.name = self.source.name
+        self.undeclared_nodata = set[float]()  # the codes that reading has met so far
+        self._dummies: dict[int, list[float]] = {}
+        with self._reading():
+            if is_geosoft(self.source.path):
+                self._dataset = open_geosoft(self.source.path, self.name)
+            else:
+                self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+            self._bands = [self._dataset.GetRasterBand(i + 1) for i in range(self._dataset.RasterCount)]
+            if not self._bands:
+                raise InputError(f"'{self.name}' has no bands of its own, so add one of its variables instead.")
+            if self.source.band is not None:
+                if not 1 <= self.source.band <= len(self._bands):
+                    raise InputError(f"'{self.name}' has {len(self._bands)} bands, and no band {self.source.band}.")
+                self._bands = [self._bands[self.source.band - 1]]
+            if self._dataset.GetGeoTransform(can_return_null=True) is None:
+                raise InputError(f"'{self.name}' is not georeferenced, so its cells have no place on the map.")
+            grid = Grid.of(self._dataset)
+            self.metadata: dict[str, str] = self._dataset.GetMetadata()
+            self.descriptions = [band.GetDescription().strip() for band in self._bands]
+            self.groups = [(band.GetMetadataItem("GROUP") or "").strip() for band in self._bands]
+            self.band_metadata: list[dict[str, str]] = [band.GetMetadata() for band in self._bands]
+            self.alpha = [band.GetColorInterpretation() == gdal.GCI_AlphaBand for band in self._bands]
+        crs = self.source.crs or grid.crs or fallback_crs
+        if needs_crs and not crs:
+            raise InputError(f"'{self.name}' has no CRS, so set one on the layer or give CRS to assign it.")
+        self.grid = replace(grid, crs=crs if crs == grid.crs else spatial_reference(crs).ExportToWkt())
+
+    def close(self) -> None:
+        """Windows removes no open file, and a traceback keeps this object alive."""
+        self._dataset.Close()
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return failing_as(f"'{self.name}' cannot be read as a raster")
+
+    def windows(self, band_count: int, scale: Scale = (1, 1)) -> list[Window]:
+        """Tiles of bounded size over this raster's grid coarsened by `scale`, shaped like the file's own blocks."""
+        cells = min(WINDOW_CELLS, WINDOW_VALUES // band_count) / max(1, scale[0] * scale[1])
+        shape = scaled_shape(self.grid.shape, scale)
+        if self._bands[0].GetBlockSize()[0] >= self.grid.shape[1]:
+            return windows(shape, max(1, int(cells / shape[1])), shape[1])
+        side = max(1, math.isqrt(int(cells)))
+        side = side // BLOCK * BLOCK or side
+        return windows(shape, side, side)
+
+    def read(self, bands: Sequence[int], window: Window, dtype: type[np.floating] = np.float32) -> Floats:
+        """(band, row, column), with bands counted from zero, and any scale and offset applied."""
+        height, width = window_shape(window)
+        box = (window[1].start, window[0].start, width, height)
+        values = np.empty((len(bands), height, width), dtype)
+        with self._reading():
+            self._dataset.ReadAsArray(*box, buf_obj=values, band_list=[self._bands[n].GetBand() for n in bands])
+            for index, layer in zip(bands, values, strict=True):
+                self._blank_missing(index, layer, box)
+            # GDAL would keep blocks up to a share of the machine's memory, and that limit is QGIS's to set.
+            self._dataset.FlushCache()
+        return values
+
+    def thinned(self, window: Window, step: int) -> Floats:
+        """Every `step`th row and column of the first band, read a row at a time so that any size will do."""
+        rows = range(window[0].start, window[0].stop, step)
+        return np.array([self.read([0], (slice(row, row + 1), window[1]))[0, 0, ::step] for row in rows])
+
+    def values_at(self, rows: Ints, columns: Ints, progress: Progress) -> Floats:
+        """Of the first band, in full precision."""
+        values = np.full(len(rows), np.nan)
+        for (down, across), _ in progress.each(self.windows(1)):
+            here = (rows >= down.start) & (rows < down.stop) & (columns >= across.start) & (columns < across.stop)
+            if here.any():
+                block = self.read([0], (down, across), np.float64)[0]
+                values[here] = block[rows[here] - down.start, columns[here] - across.start]
+        return values
+
+    def quantiles(self, shares: Sequence[float], all_bands: bool = False) -> list[float]:
+        """Of the first band or of all, from an even sample of their cells."""
+        bands = self._bands if all_bands else self._bands[:1]
+        height, width = (min(size, 700 // math.isqrt(len(bands))) for size in self.grid.shape)
+        shrunk = {"buf_xsize": width, "buf_ysize": height, "buf_type": gdal.GDT_Float32}
+        with self._reading():
+            sample = np.array([band.ReadAsArray(**shrunk) for band in bands])
+        known = sample[~np.isnan(sample)]
+        return np.quantile(known if len(known) else [0.0], shares).tolist()
+
+    def band(self, index: int) -> gdal.Band:
+        return self._bands[index]
+
+    @cached_property
+    def _sample(self) -> Floats:
+        """(band, row, column): an even few of the cells, as the file has them."""
+        height, width = (min(size, SAMPLE_SIDE) for size in self.grid.shape)
+        sample = np.empty((len(self._bands), height, width), np.float32)
+        self._dataset.ReadAsArray(buf_obj=sample, band_list=[band.GetBand() for band in self._bands])
+        return sample
+
+    def _undeclared(self, index: int, layer: Floats) -> Mask | bool:
+        """Cells that hold a code for no value. Only a band that has such a number is looked at as a whole."""
+        band = self._bands[index]
+        nodata = band.GetNoDataValue()
+        codes = (*SOMETIMES, *(OF_BYTES.get(band.DataType, ()) if nodata is None else ()))
+        low, high = (np.float32(each.reduce(layer, None)) for each in (np.fmin, np.fmax))
+        found: Mask | bool = False
+        for code in (*ALWAYS, *codes):
+            if not low <= np.float32(code) <= high or not (cells := is_code(layer, code)).any():
+                continue
+            if code not in ALWAYS and index not in self._dummies:
+                sample = self._sample[index]
+                self._dummies[index] = dummies_among(
+                    sample[~is_code(sample, math.nan if nodata is None else nodata)], codes
+                )
+            if code in ALWAYS or code in self._dummies[index]:
+                found |= cells
+                self.undeclared_nodata.add(code)
+        return found
+
+    def _blank_missing(self, index: int, layer: Floats, box: tuple[int, ...]) -> None:
+        band = self._bands[index]
+        flags = band.GetMaskFlags()
+        missing = ~(np.abs(layer) < DUMMY)
+        if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(band.GetNoDataValue())):
+            missing |= band.GetMaskBand().ReadAsArray(*box) == 0
+        layer[missing] = np.nan
+        layer[self._undeclared(index, layer)] = np.nan
+        if (band.GetScale() or 1) != 1 or band.GetOffset():
+            layer[:] = layer * (band.GetScale() or 1) + (band.GetOffset() or 0)
+        for marked, lowest, highest in self.source.nodata_ranges:
+            if marked == band.GetBand() - 1:
+                layer[(layer >= lowest) & (layer <= highest)] = np.nan
+
+
+class RasterWriter:
+    """A tiled GeoTIFF: floats with NaN as nodata, or bytes with 255. Use it as a context manager."""
+
+    def __init__(
+        self,
+        path: FilePath,
+        grid: Grid,
+        layers: Sequence[Layer],
+        data_type: int = gdal.GDT_Float32,
+        metadata: Mapping[str, str] | None = None,
+        compressed: bool = True,
+        units: Sequence[str] = (),
+    ) -> None:
+        self._path = str(path)
+        self._problem = f"'{Path(path).name}' cannot be written"
+        options = ["TILED=YES", "INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", "BIGTIFF=IF_SAFER"]
+        options += ["COMPRESS=DEFLATE", "ZLEVEL=1"] if compressed else ["SPARSE_OK=YES"]
+        with failing_as(self._problem):
+            height, width = grid.shape
+            self.dataset = gdal.GetDriverByName("GTiff").Create(
+                str(path), width, height, len(layers), data_type, options
+            )
+            self.dataset.SetGeoTransform(grid.transform)
+            self.dataset.SetProjection(grid.crs)
+            self.dataset.SetMetadata(dict(metadata or {}))
+            for index, layer in enumerate(layers):
+                band = self.dataset.GetRasterBand(index + 1)
+                band.SetNoDataValue(255 if data_type == gdal.GDT_Byte else math.nan)
+                band.SetDescription(layer.name)
+                if layer.group:
+                    band.SetMetadataItem("GROUP", layer.group)
+                if units:
+                    band.SetUnitType(units[index])
+
+    def write(self, index: int, window: Window, values: np.ndarray) -> None:
+        with failing_as(self._problem):
+            band = self.dataset.GetRasterBand(index + 1)
+            band.WriteArray(values, window[1].start, window[0].start)
+            band.FlushCache()
+
+    def __enter__(self) -> "RasterWriter":
+        return self
+
+    def __exit__(self, failure: object, *details: object) -> None:
+        # A second failure would hide the first.
+        with suppress(InputError) if failure else nullcontext(), failing_as(self._problem):
+            self.dataset.Close()
+            gdal.Open(self._path).Close()  # its directory is written last
+
+
+def require_geotiff(*paths: FilePath) -> None:
+    for path in paths:
+        if Path(path).suffix.lower() not in (".tif", ".tiff"):
+            raise InputError(f"'{Path(path).name}' must end in .tif, because GeoSelect writes rasters as GeoTIFF.")
+
+
+def even_sample(raster: Raster, bands: Sequence[int], progress: Progress, most: int = 100_000) -> Floats:
+    """(band, row, column): every so many rows and columns, so that there are about `most` cells or fewer."""
+    step = math.ceil(math.sqrt(raster.grid.cells / most))
+    sample = np.empty((len(bands), *(math.ceil(size / step) for size in raster.grid.shape)), np.float32)
+    for window, _ in progress.each(raster.windows(len(bands))):
+        rows, columns = (slice(-part.start % step, None, step) for part in window)
+        own = tuple(slice(math.ceil(part.start / step), math.ceil(part.stop / step)) for part in window)
+        sample[:, own[0], own[1]] = raster.read(bands, window)[:, rows, columns]
+    return sample
+
+
+def variables_of(source: RasterSource) -> list[RasterSource]:
+    """Each gridded variable of a NetCDF file or the like. For any other raster, itself."""
+    try:
+        with failing_as(""), gdal.OpenEx(source.path, gdal.OF_RASTER) as dataset:
+            addresses = [] if dataset.RasterCount else [address for address, _ in dataset.GetSubDatasets()]
+    except InputError:  # opening it as a Raster will say why, or will know the format
+        return [source]
+    placed = filter(_is_placed, addresses)
+    return [replace(source, path=each, name=f"{source.name}_{re.split('[:/]', each)[-1]}") for each in placed] or [
+        source
+    ]
+
+
+def _is_placed(address: str) -> bool:
+    with failing_as(f"'{address}' cannot be read"), gdal.Open(address) as dataset:
+        return dataset.GetGeoTransform(can_return_null=True) is not None
+
+
+def holds_classes(raster: Raster, index: int) -> bool:
+    """Whether a band's tables name or colour its codes.
+
+    ArcGIS gives every raster of whole numbers a table of counts, and colour ramps come as palettes, so unless the
+    codes have names their pattern must agree.
+    """
+    band = raster.band(index)
+    with failing_as(f"'{raster.name}' cannot be read as a raster"):
+        table = band.GetDefaultRAT()
+        columns = range(table.GetColumnCount()) if table else ()
+        is_named = any(band.GetCategoryNames() or ()) or any(table.GetTypeOfCol(n) == gdal.GFT_String for n in columns)
+        is_named = is_named or "CLASSES" in raster.metadata
+        is_coloured = band.GetColorTable() is not None
+    if not (is_named or is_coloured or table):
+        return False
+    height, width = raster.grid.shape
+    rows = np.unique(np.linspace(0, height - 1, 40).astype(int)).tolist()
+    values = np.array([raster.read([index], (slice(row, row + 1), slice(0, width)), np.float64)[0, 0] for row in rows])
+    codes = np.unique(values[~np.isnan(values)])
+    if (codes % 1).any() or not len(codes) or set(codes.tolist()) <= {0, 1}:
+        return False
+    if is_named or (is_coloured and len(codes) <= FEW_CODES):
+        return True
+    steps = np.abs(np.diff(values, axis=1))
+    steps = steps[~np.isnan(steps)]
+    if len(codes) < 3 or not steps.any() or np.mean(steps == 0) < PATCHY:
+        return False
+    return bool(np.mean(steps[steps > 0] == np.diff(codes).min()) < IN_ORDER)
+
+
+def single_band(source: RasterLike, advice: str, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
+    """A raster of several bands must have had one chosen. `advice` is what else its user might do."""
+    raster = Raster(source, fallback_crs, needs_crs)
+    if (count := raster.alpha.count(False)) > 1:
+        if "Z_TOP" in raster.band_metadata[0]:
+            raise InputError(
+                f"'{raster.name}' is a volume, so give a level's BAND, or write it out with 'Export volume'."
+            )
+        raise InputError(f"'{raster.name}' has {count} bands, so choose one as BAND, {advice}.")
+    return raster
+
+
+def single_map(source: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
+    return single_band(source, "or make a map from them with 'Map prospectivity'", fallback_crs, needs_crs)
+
+
+def raster_names(sources: Sequence[RasterSource]) -> list[str]:
+    """Each one's own name. Where that is shared, the folder that tells them apart goes with it."""
+    names = [_own_name(source) for source in sources]
+    for name, times in Counter(names).items():
+        sharing = [index for index, each in enumerate(names) if each == name]
+        if times > 1:
+            for index, own in zip(sharing, _told_apart(name, [sources[index] for index in sharing]), strict=True):
+                names[index] = own
+    return names
+
+
+def layer_names(names: Sequence[str], rasters: Sequence[str]) -> list[str]:
+    """A name that bands of several rasters share starts with each one's raster."""
+    owners = Counter(name for name, _ in set(zip(names, rasters, strict=True)))
+    return [
+        f"{raster}_{name}" if owners[name] > 1 and name != raster else name
+        for name, raster in zip(names, rasters, strict=True)
+    ]
+
+
+def _told_apart(name: str, sources: Sequence[RasterSource]) -> list[str]:
+    """By the nearest folders that differ, below any that they share. Failing that, by their sorted paths."""
+    folders = [_file(source).resolve().parts[:-1] for source in sources]
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
+    for level in zip_longest(*(parts[shared:][::-1] for parts in folders), fillvalue=""):
+        if len(set(level)) == len(sources):
+            return [f"{folder}_{name}" if folder else name for folder in level]
+    order = sorted(source.path for source in sources)
+    return [f"{name}_{order.index(source.path) + 1}" for source in sources]
+
+
+def _variable(source: RasterSource) -> re.Match[str] | None:
+    return None if Path(source.path).exists() else VARIABLE.fullmatch(source.path)
+
+
+def _file(source: RasterSource) -> Path:
+    match = _variable(source)
+    return Path(match["file"] if match else source.path)
+
+
+def _own_name(source: RasterSource) -> str:
+    """A variable that was opened by its address has only a piece of that for a name."""
+    match = _variable(source)
+    if match and (source.name in source.path or not source.name):
+        return f"{_file(source).stem}_{match['variable']}"
+    return source.name

@@ -1,1 +1,0 @@
-"""Rasters, their grids, and stacks of named layers."""

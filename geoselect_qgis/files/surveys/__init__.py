@@ -1,1 +1,0 @@
-"""Geophysical readings and topography, for the inversions."""

@@ -1,1 +1,0 @@
-"""Delimited text and spreadsheets, as people save them."""

@@ -1,1 +1,0 @@
-"""Volumes, as GeoTIFF and in other programs' formats."""

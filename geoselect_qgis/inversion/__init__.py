@@ -1,0 +1,1 @@
+"""From gravity, magnetic, DC and IP readings to volumes."""

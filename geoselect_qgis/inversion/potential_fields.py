@@ -1,0 +1,264 @@
+"""Gravity to density contrast, and total-field anomalies to susceptibility."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+from scipy.spatial import ConvexHull, KDTree, QhullError
+
+from ..core.arrays import Floats, Mask
+from ..core.errors import InputError
+from ..core.portable import portable
+from ..core.progress import Progress
+from ..volumes.mesh import Mesh, Volume, above_ground, ground_at, spans_decades, to_cell_order
+from .data_space import bytes_for_patterns
+from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
+from .prisms import gravity_matrix, magnetic_matrix
+from .regularisation import SOURCES, Roughness
+from .results import Control, Inverted, Reference, against_the_surface, as_volume, reference_at, responses, rock_centres
+from .solver import Linear, solve
+from .surveys import ErrorModel, InducingField, Survey, down_holes, thinned
+
+TRENDS = ("none", "level", "plane", "automatic")
+MOST_MILLIGALS = 1000  # of any anomaly on Earth
+
+MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
+BYTES_FOR_A_CELL = 800
+SMOOTH_CELLS = 3.0
+ERROR_PERCENT = 2  # of a reading that comes without an error
+LIGHTEST_ROCK = 1.5  # g/cm³, which no contrast reaches throughout a model
+
+
+def without_regional(survey: Survey, field: InducingField | None, trend: str, unit: str, progress: Progress) -> Survey:
+    """With no inducing `field`, the readings are of gravity."""
+    if trend not in TRENDS:
+        raise InputError(f"There is no trend '{trend}', only {', '.join(TRENDS)}.")
+    typical = np.median(survey.values)
+    if field and typical > field.strength / 2:
+        progress.info(f"The readings are of the whole field, so the inducing {field.strength:g} nT is taken off.")
+        survey = replace(survey, values=survey.values - field.strength)
+    if not field and abs(typical) > MOST_MILLIGALS:
+        raise InputError(
+            f"The readings of '{survey.name}' are about {typical:,.0f}, which is no anomaly in mGal. Give the Bouguer "
+            "anomaly, and if it is in another unit, say so in its heading, as in 'Bouguer_uGal'."
+        )
+    if trend == "none":
+        return survey
+    regional = regional_trend(survey, int(trend == "plane"))
+    # An anomaly's own flanks lift the rim too, and taking them off would take mass from the body.
+    if trend == "automatic" and abs(regional[0]) <= survey.span():
+        return survey
+    amount = (
+        f"plane of {regional.min():.4g} to {regional.max():.4g}" if trend == "plane" else f"level of {regional[0]:.4g}"
+    )
+    progress.info(f"Removed a regional {amount} {unit}.")
+    return replace(survey, values=survey.values - regional)
+
+
+def regional_trend(survey: Survey, degree: int) -> Floats:
+    """A level or a plane, fitted robustly to the outer third of the readings, where the target's anomaly has faded."""
+    offsets = survey.places[:, :2] - survey.places[:, :2].mean(0)
+    offsets /= offsets.std(0).clip(min=1e-3 * offsets.std())
+    reach = np.abs(offsets).max(1)
+    rim = reach >= np.quantile(reach, 2 / 3)
+    terms = np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
+
+    def residuals(weights: Floats) -> Floats:
+        return terms[rim] @ weights - survey.values[rim]
+
+    start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
+    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=survey.span() / 50).x
+
+
+class Property(NamedTuple):
+    name: str
+    unit: str  # of the readings
+    lowest: float
+    depth_power: float  # a cell's cost falls with its distance from the readings to this power
+
+
+SUSCEPTIBILITY = Property("Susceptibility", "nT", 0, 2.0)
+DENSITY = Property("Density contrast", "mGal", -np.inf, 1.7)
+
+
+@dataclass(frozen=True)
+class PotentialFieldSettings:
+    meshing: Meshing = Meshing()  # noqa: RUF009 - it is frozen
+    errors: ErrorModel = ErrorModel()  # noqa: RUF009
+    trend: str = "automatic"
+    height: float | None = None  # of the sensor above the ground
+    iterations: int = 40
+    control: Control = Control()  # noqa: RUF009
+
+
+@dataclass(frozen=True)
+class MagneticSettings(PotentialFieldSettings):
+    """Where neither the readings nor the topography give the sensor's `height`, it must be given."""
+
+
+@dataclass(frozen=True)
+class GravitySettings(PotentialFieldSettings):
+    """Unless a `height` is given, the stations stand on the ground."""
+
+
+@portable("psutil")
+def invert_readings(
+    survey: Survey,
+    field: InducingField | None,
+    topography: Floats | None,
+    guide: Volume | None,
+    settings: PotentialFieldSettings,
+    progress: Progress,
+    reference: Reference = None,
+    metres: float = 1.0,
+) -> Inverted:
+    """Susceptibility in SI from readings in nT, or with no inducing `field`, density contrast in g/cm³ from mGal.
+
+    `topography` is rows of (x, y, z), in the survey's map units, each of which is `metres` long. The model may change
+    sharply where `guide` does.
+    """
+    stage = progress.stages(matrix=1, solve=1)
+    kind = SUSCEPTIBILITY if field else DENSITY
+    bounds = settings.control.bounds(kind.name.lower(), kind.lowest, np.inf)
+    survey = _without_boreholes(survey, topography, progress)
+    survey = without_regional(survey, field, settings.trend, kind.unit, progress)
+    given = settings.meshing.mesh
+    cell = _default_cell(survey)
+    if not field and settings.height is None and (topography is None or np.isnan(survey.places[:, 2]).all()):
+        progress.info("The stations are taken to stand on the ground. For an airborne survey, give its HEIGHT.")
+        settings = replace(settings, height=0.0)
+    survey, topography = _with_elevations(survey, topography, settings, settings.meshing.cell_size or cell, progress)
+    extent = np.ptp(survey.places[:, :2], axis=0)
+    depth = float(np.clip(extent.min() / 2, extent.max() / 6, extent.max() / 2.5))
+    layout = Layout(survey.places, topography, depth, extent.max() / 4, on_nodes=False)
+
+    def kept(mesh: Mesh) -> Survey:
+        return survey.of(thinned(survey.places, min(mesh.cell_size))) if len(survey.values) > MANY_READINGS else survey
+
+    def bytes_for(mesh: Mesh) -> float:
+        count = len(kept(mesh).values)
+        return mesh.cells * (4.0 * count + BYTES_FOR_A_CELL) + bytes_for_patterns(count)
+
+    if given:
+        require_inside(given, survey.places, f"readings of '{survey.name}'", slack=extent.max() / 4)
+    mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
+    if len((fewer := kept(mesh)).values) < len(survey.values):
+        progress.info(f"Thinned {len(survey.values):,} readings to {len(fewer.values):,}, one to a column of cells.")
+    survey = settings.errors.applied(fewer, ERROR_PERCENT, fewer.span() / 100, kind.unit, progress)
+    rock = ~above_ground(mesh, topography)
+    sensors = _clear_of_rock(survey, mesh, rock, progress)
+    centres = rock_centres(mesh, rock)
+    start = reference_at(reference, centres, 0, progress)
+    if not field and np.median(start[start != 0] if start.any() else 0) > LIGHTEST_ROCK:
+        raise InputError("The REFERENCE holds whole densities, so take the Bouguer density off it, to leave contrasts.")
+    # Distance weighting, after Li and Oldenburg: a far cell has little effect, so it must cost little too.
+    distances = KDTree(sensors).query(centres)[0] + min(mesh.cell_size) / 2
+    weights = (distances.min() / distances) ** kind.depth_power
+    roughness = Roughness(
+        mesh, rock, weights, SMOOTH_CELLS * min(mesh.cell_size), SOURCES, _structure(guide, mesh, rock)
+    )
+    if field:
+        matrix = magnetic_matrix(mesh, rock, sensors, field, stage["matrix"])
+    else:
+        matrix = gravity_matrix(mesh, rock, sensors, metres, stage["matrix"])
+    core = layout.core(mesh, given)
+    model, fit = solve(
+        Linear(matrix), survey, roughness, start, bounds, settings.control, settings.iterations, stage["solve"]
+    )
+    strengths = responses(matrix, np.ones(len(matrix)), mesh, rock)
+    sensitivity = against_the_surface(as_volume("", strengths / strengths.max(), mesh, rock, core))
+    ground = ground_at(topography, survey.places[:, :2])
+    volume = as_volume(kind.name, model, mesh, rock, core)
+    return Inverted(volume, replace(survey, unit=kind.unit), fit, sensitivity, memory, ground, inducing=field)
+
+
+def _without_boreholes(survey: Survey, topography: Floats | None, progress: Progress) -> Survey:
+    """The formulae hold only outside the rock, and such a reading would mislead if it were moved to the surface."""
+    places = survey.places
+    if np.isnan(places).any():
+        return survey
+    buried = down_holes(places)
+    if topography is not None:
+        depths = ground_at(topography, places[:, :2]) - places[:, 2]
+        far_below = depths > 1.5 * _default_cell(survey)
+        # If most are, the elevations are at fault, and that is said later.
+        buried = (buried & (depths > 0)) | (far_below & (far_below[~buried].mean() < 0.5))
+    if not buried.any():
+        return survey
+    x, y, z = places[buried][0]
+    fact = f"{buried.sum():,} readings of '{survey.name}' are underground, as at {x:.0f}, {y:.0f}, {z:.0f}"
+    if buried.mean() > 0.5:
+        raise InputError(f"{fact}, and only readings above the ground can be inverted.")
+    progress.warn(f"{fact}. Those down boreholes cannot be inverted, so they are left out.")
+    return survey.of(np.flatnonzero(~buried))
+
+
+def _default_cell(survey: Survey) -> float:
+    """About one column of cells to a reading, within what a laptop inverts in minutes."""
+    extent = np.ptp(survey.places[:, :2], axis=0)
+    if extent.max() == 0:
+        raise InputError(f"The readings of '{survey.name}' are all at one place.")
+    try:
+        area = ConvexHull(survey.places[:, :2] - survey.places[0, :2]).volume
+    except QhullError:  # a single line
+        area = 0
+    for_each_reading = np.sqrt(area / np.clip(len(survey.values), 600, MANY_READINGS))
+    least_affordable = max(np.sqrt(extent.prod() / 2 / MANY_READINGS), extent.max() / 120)
+    return nice(max(for_each_reading, least_affordable))
+
+
+def _with_elevations(
+    survey: Survey, topography: Floats | None, settings: PotentialFieldSettings, cell: float, progress: Progress
+) -> tuple[Survey, Floats]:
+    """The readings with their elevations, and the ground. The sensor's height gives either from the other."""
+    places = survey.places.copy()
+    mesh = settings.meshing.mesh
+    height = settings.height
+    if np.isnan(places[:, 2]).all():
+        if height is None:
+            raise InputError(f"'{survey.name}' has no elevations, so give the sensor's HEIGHT above the ground.")
+        if topography is None:
+            topography = np.array([[*places[0, :2], mesh.z[0] if mesh else 0]])
+            progress.warn(f"There is no topography, so the ground is taken to be flat, at {topography[0, 2]:g}.")
+        places[:, 2] = ground_at(topography, places[:, :2]) + height
+    elif topography is None and mesh and height is None and places[:, 2].min() >= mesh.z[0]:
+        topography = np.array([[*places[0, :2], mesh.z[0]]])
+    elif topography is None:
+        if height is None:
+            height = (min(mesh.cell_size) if mesh else cell) / 2
+            progress.warn(
+                f"There is no topography or sensor height, so the ground is put {height:g} below the readings."
+            )
+        topography = places - (0, 0, height)
+    return replace(survey, places=places), topography
+
+
+def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -> Floats:
+    """The sensors' places. Steps of cells can stand above one near the ground, and inside a cell the formulae fail."""
+    if not rock.any():
+        raise InputError("The whole mesh lies above the topography, so check the elevations of both.")
+    cell = min(mesh.cell_size)
+    clearance = thinnest_level(mesh) / 10
+    corners = [np.array([east, north, 0]) * cell / 20 for east in (-1, 1) for north in (-1, 1)]
+    lowest = np.max([surface_of(mesh, rock, survey.places + corner) for corner in corners], 0) + clearance
+    depths = lowest - survey.places[:, 2]
+    if np.median(depths) > 1.5 * cell:
+        raise InputError(
+            f"The readings of '{survey.name}' lie about {np.median(depths):.0f} below the ground, so check that they "
+            "have elevations and not heights."
+        )
+    if raised := np.sum(depths > 0):
+        progress.info(f"{raised:,} readings were raised by up to {depths.max():.3g}, to clear the top cells.")
+    return np.column_stack([survey.places[:, :2], np.maximum(survey.places[:, 2], lowest)])
+
+
+def _structure(guide: Volume | None, mesh: Mesh, rock: Mask) -> Floats | None:
+    """The guide's value in each rock cell, as logarithms if they span decades."""
+    if guide is None:
+        return None
+    values = to_cell_order(guide.onto(mesh).values)[to_cell_order(rock)].astype(float)
+    known = values[~np.isnan(values)]
+    if len(known) < 8 or np.ptp(known) <= 1e-6 * np.abs(known).max():
+        raise InputError(f"The guide '{guide.name}' has no structure inside the mesh, so check where it lies.")
+    return np.log(values + np.quantile(known, 0.98) / 3000) if spans_decades(known) else values

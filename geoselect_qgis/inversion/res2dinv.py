@@ -1,0 +1,187 @@
+"""Res2DInv's files of one line: the arrays that it gives by index, and its general array."""
+
+import re
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Floats
+from ..core.errors import InputError
+from ..core.progress import Progress
+from ..files.text import numbers_in, plain_text
+from .anomaly_files import measured
+from .surveys import Survey, half_space
+
+GENERAL = 11
+# By the array's number: A, B, M and N from its first electrode, in spacings, for a separation n.
+INDEXED: dict[int, Callable[[float], tuple[float, ...]]] = {
+    1: lambda n: (0, 3, 1, 2),  # Wenner
+    2: lambda n: (0, 0, 1, 1),  # pole-pole
+    3: lambda n: (1, 0, n + 1, n + 2),  # dipole-dipole
+    4: lambda n: (1, 0, 2, 3),  # Wenner beta
+    5: lambda n: (0, 2, 1, 3),  # Wenner gamma
+    6: lambda n: (0, 0, n, n + 1) if n > 0 else (1 - n, 1 - n, 1, 0),  # pole-dipole, and reversed
+    7: lambda n: (0, 2 * n + 1, n, n + 1),  # Wenner-Schlumberger
+}
+WITH_SEPARATION = (3, 6, 7)
+ALONG_THE_GROUND = 2  # as a flag says of distances that are not horizontal
+
+
+def is_res2dinv(path: Path) -> bool:
+    """After its title, it has several lines of one number each."""
+    lines = [numbers_in(line) for line in plain_text(path).split("\n", 40)[:40] if line.strip()]
+    return "".join("1" if len(line) == 1 else "-" for line in lines[:8]).find("111") >= 0
+
+
+class _Lines:
+    """Those that are not empty, taken in turn."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = path.name
+        self.waiting = deque(
+            (number, line) for number, line in enumerate(plain_text(path).splitlines(), 1) if line.strip()
+        )
+        self._number = 0
+
+    def failure(self, expected: str) -> InputError:
+        return InputError(f"'{self.name}', line {self._number}: Res2DInv's layout has {expected} here.")
+
+    def text(self, expected: str) -> str:
+        if not self.waiting:
+            raise InputError(f"'{self.name}' ends early, where Res2DInv's layout has {expected}.")
+        self._number, line = self.waiting.popleft()
+        return line.strip()
+
+    def titles(self) -> str:
+        """Any lines of words that come next."""
+        words = []
+        while self.waiting and not numbers_in(self.waiting[0][1]):
+            words.append(self.text(""))
+        return " ".join(words)
+
+    def numbers(self, expected: str, count: int = 0) -> list[float]:
+        values = numbers_in(self.text(expected))
+        if not values or count not in (0, len(values)) or not np.isfinite(values).all():
+            raise self.failure(expected)
+        return values
+
+    def whole(self, expected: str, most: int) -> int:
+        self.titles()
+        (value,) = self.numbers(expected, 1)
+        if value % 1 or not 0 <= value <= most:
+            raise self.failure(expected)
+        return int(value)
+
+
+def read_res2dinv(path: Path, progress: Progress) -> tuple[Survey, Survey | None]:
+    """DC in volts per ampere, and any IP. Places have a horizontal x and no y."""
+    lines = _Lines(path)
+    lines.titles()
+    if len(lines.waiting) > 2 and lines.waiting[0][0] == 1 and _has_a_number_for_a_title(lines):
+        lines.text("a title")
+    lines.numbers("the electrodes' spacing", 1)
+    array = lines.whole("the array's number", 20)
+    if array != GENERAL and array not in INDEXED:
+        raise InputError(f"'{path.name}' has Res2DInv's array {array}, which is not along one line on the ground.")
+    is_resistance = False
+    if array == GENERAL:
+        lines.whole("the kind of array", 99)
+        is_resistance = bool(lines.whole("0 for apparent resistivity or 1 for resistance", 1))
+    count = lines.whole("the number of readings", 10**7)
+    if not count:
+        raise InputError(f"'{path.name}' has no readings.")
+    position = lines.whole("the kind of x-location", 2)
+    ip_unit = _ip_unit(lines) if lines.whole("0, or 1 for IP", 1) else ""
+    with_errors = "error" in lines.titles().casefold()
+    if with_errors:
+        lines.whole("0, for errors in the unit of the readings", 0)
+    width = (1 + bool(ip_unit)) * (1 + with_errors)
+    expected = f"one of its {count:,} readings"
+    rows = [
+        _general(lines, width, expected) if array == GENERAL else _indexed(lines, array, position, width, expected)
+        for _ in range(count)
+    ]
+    table = np.array(rows).reshape(count, 8 + width)
+    places = np.full((count, 4, 3), np.nan)
+    places[..., ::2] = table[:, :8].reshape(count, 4, 2)
+    on_the_ground = array == GENERAL and position == ALONG_THE_GROUND
+    factors = np.ones(count) if is_resistance else half_space(places * (1, 1, not on_the_ground))
+    places = _on_the_profile(places, lines, on_the_ground, array != GENERAL, progress)
+    columns = table[:, 8:].reshape(count, -1, 1 + with_errors)
+
+    def survey(index: int, scales: Floats, unit: str) -> Survey:
+        errors = columns[:, index, 1] if with_errors else np.full(count, np.nan)
+        kept = measured(np.column_stack([np.arange(count), columns[:, index, 0], errors]), path.name, progress, False)
+        which = kept[:, 0].astype(int)
+        return Survey(path.name, places[which], kept[:, 1] * scales[which], kept[:, 2] * np.abs(scales[which]), unit)
+
+    has_ip = ip_unit and np.ptp(columns[:, 1, 0]) > 0
+    return survey(0, factors, "V/A"), survey(1, np.ones(count), ip_unit) if has_ip else None
+
+
+def _has_a_number_for_a_title(lines: _Lines) -> bool:
+    """A file that has lost its title has a spacing, then an array's number, and a count or a kind of array."""
+    second, third = (numbers_in(lines.waiting[index][1])[:1] for index in (1, 2))
+    return not (second == [GENERAL] or (second and second[0] in INDEXED and third > [GENERAL]))
+
+
+def _ip_unit(lines: _Lines) -> str:
+    kind, unit = lines.text("the kind of IP"), lines.text("the unit of IP")
+    lines.text("the times or frequencies of IP")
+    if re.search("metal", kind, re.IGNORECASE):
+        raise InputError(f"'{lines.name}' gives metal factors, so export it with chargeabilities or phases.")
+    return unit
+
+
+def _indexed(lines: _Lines, array: int, position: int, width: int, expected: str) -> list[float]:
+    """The x and z of each electrode, and then the readings. `position` is 1 if x is the array's middle."""
+    start = 3 if array in WITH_SEPARATION else 2
+    values = lines.numbers(expected, start + width)
+    x, spacing, separation = values[:3]
+    offsets = spacing * np.array(INDEXED[array](separation), float)
+    stations = x + offsets - (position == 1) * offsets.max() / 2
+    return [*np.column_stack([stations, np.zeros(4)]).ravel(), *values[start:]]
+
+
+def _general(lines: _Lines, width: int, expected: str) -> list[float]:
+    """The same, from a row that starts with its number of electrodes."""
+    count, *values = lines.numbers(expected)
+    electrodes = {4: [0, 1, 2, 3], 3: [0, 0, 1, 2], 2: [0, 0, 1, 1]}.get(int(count))
+    if electrodes is None or len(values) != 2 * count + width:
+        raise lines.failure(expected)
+    return [*(value for each in electrodes for value in values[2 * each : 2 * each + 2]), *values[-width:]]
+
+
+def _on_the_profile(places: Floats, lines: _Lines, on_the_ground: bool, indexed: bool, progress: Progress) -> Floats:
+    """With horizontal distances, and the elevations of any list of topography that follows the readings."""
+    stations, first = np.unique(places[..., 0], return_index=True)
+    profile = np.column_stack([stations, places[..., 2].ravel()[first]])
+    lines.titles()
+    kind = lines.whole("the kind of topography, and no further reading", 2) if lines.waiting else 0
+    is_sloping = on_the_ground
+    if kind:
+        count = lines.whole("the number of elevations", 10**6)
+        profile = np.array([lines.numbers("a distance and an elevation")[:2] for _ in range(count)], object)
+        if count < 2 or profile.ndim != 2 or profile.shape[1] != 2 or (np.diff(profile[:, 0]) <= 0).any():
+            raise InputError(f"The topography in '{lines.name}' must be rows of a rising distance and an elevation.")
+        profile = profile.astype(float)
+        if lines.waiting:
+            lines.whole("the number of the first electrode's elevation", count)
+        is_sloping = kind == ALONG_THE_GROUND
+        # A tape laid on the ground reads further than a horizontal list reaches.
+        on_the_ground = on_the_ground or is_sloping or (indexed and stations[-1] > profile[-1, 0])
+    if any(numbers_in(line) != [0] for _, line in lines.waiting):
+        progress.warn(
+            f"What follows the readings and topography in '{lines.name}', such as fixed regions, is not used."
+        )
+    steps = np.diff(profile, axis=0)
+    if is_sloping and (np.abs(steps[:, 1]) >= steps[:, 0]).any():
+        raise InputError(f"The ground in '{lines.name}' rises further than the distance along it, so check both.")
+    others = np.sqrt(steps[:, 0] ** 2 + (-1 if is_sloping else 1) * steps[:, 1] ** 2)
+    other = profile[0, 0] + np.r_[0, others.cumsum()]
+    across, along = (other, profile[:, 0]) if is_sloping else (profile[:, 0], other)
+    x = places[..., 0] + np.interp(places[..., 0], along, across - along) * on_the_ground
+    z = np.interp(x, across, profile[:, 1]) if kind else places[..., 2]
+    return np.stack([x, places[..., 1], z], -1)

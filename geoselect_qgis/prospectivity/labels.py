@@ -1,0 +1,343 @@
+"""Labelled ground on the working grid, and the cells that are drawn from it.
+
+How closely each cell was searched. Deposits are then compared with ground that was searched as closely.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy import ndimage, special
+from scipy.spatial import KDTree
+
+from ..core.arrays import Floats, Ints, Mask, Window, bounding_window, cells_at, percentiles
+from ..core.resampling import Scale, scaled_shape
+
+PATCH_CELLS = 16  # working cells across a patch
+REACH = PATCH_CELLS // 2  # no network reads further than this from the cell that it scores
+CONTEXT_REACH = PATCH_CELLS  # nor any context feature, so that none spans the gap between folds
+MOST_DEFAULT_CELLS = 640_000  # a little over the paper's grid
+MOST_VALUES = 400_000_000  # working cells times layers; training holds two copies of them
+SMALLEST_PATCH = 4  # stack cells
+LEAST_PATCHES_ACROSS = 6  # below this, the gaps between folds leave too little to train on
+
+NEGATIVE, POSITIVE, INTERIM = 0, 1, 2
+UNLABELLED = 255  # in classes and in folds
+TRAINING_ONLY = 0  # in folds, which count from 1
+
+LEAST_TO_SELECT = 8  # occurrences: with fewer, any choice that hidden folds made would be luck
+
+Folds = tuple[int, ...]
+
+SAMPLES = 1950  # the paper's patches in an epoch
+
+BINS = 50
+CUTS = np.linspace(0.02, 0.98, 49)  # shares of the ground
+WIDTHS = (0.01, 0.03, 0.1, 0.3)  # of the change from unsearched to searched, likewise
+FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)  # the chance of a find on the worst ground, against the best
+LEAST_WIDTH = 1.5  # cells, around a place where people looked
+LEAST_DENSITY = 0.01  # of the mean: any ground may have been walked over
+
+
+def working_scale(patch_metres: tuple[float, float], cell_metres: tuple[float, float]) -> Scale:
+    """Stack cells per working cell. A near-whole number is made whole, which spares the layers a blur."""
+
+    def along(axis: int) -> float:
+        scale = patch_metres[axis] / PATCH_CELLS / cell_metres[axis]
+        nearest = round(scale) if scale > 0.75 else 1 / round(1 / scale)
+        return nearest if math.isclose(scale, nearest, rel_tol=0.02) else scale
+
+    return along(0), along(1)
+
+
+def default_patches(cell_metres: tuple[float, float], cells: int, values: int) -> list[float]:
+    """Patch sizes in metres that suit `cells` labelled stack cells, the best first and then ever smaller.
+
+    The best keeps the stack's own resolution, unless the ground is too large for that or too small for folds.
+    """
+    cell = max(cell_metres)
+    aspect = min(cell_metres) / cell
+    coarsening = math.ceil(math.sqrt(aspect * max(cells / MOST_DEFAULT_CELLS, 2 * values / MOST_VALUES)))
+    sizes = [PATCH_CELLS * coarsening]
+    while sizes[-1] > SMALLEST_PATCH:
+        sizes.append(max(SMALLEST_PATCH, 2 ** math.floor(math.log2(sizes[-1] / 2))))
+    fitting = [size for size in sizes if size * LEAST_PATCHES_ACROSS <= math.sqrt(cells * aspect)]
+    return [size * cell for size in fitting or sizes[-1:]]
+
+
+@dataclass(frozen=True)
+class LabelRule:
+    """In ground metres. The patch is given north to south, then east to west."""
+
+    patch: tuple[float, float]
+    buffer: float
+
+    @property
+    def radius(self) -> float:
+        return self.patch[0] / 4
+
+    @property
+    def gap(self) -> int:
+        """Working cells between folds: no patch crosses them, and no occurrence sets a label across them."""
+        return max(PATCH_CELLS, math.ceil((self.radius + self.buffer) / min(self.patch) * PATCH_CELLS))
+
+    def classify(self, distances: Floats) -> Ints:
+        # Cells often lie exactly on a limit, where the last digit must not decide.
+        slack = self.radius * 1e-6
+        within = [distances <= self.radius + slack, distances <= self.radius + self.buffer + slack]
+        return np.select(within, [POSITIVE, INTERIM], NEGATIVE).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Places of occurrences. A line or polygon is many places, whose shares add up to one."""
+
+    positions: Floats  # (row, column), on which a cell spans one unit from its index
+    shares: Floats
+    weights: Floats  # how much each counts in training, which scores ignore; zero marks a barren hole
+
+    @cached_property
+    def cells(self) -> tuple[Ints, Ints]:
+        rows, columns = np.floor(self.positions).astype(int).T
+        return rows, columns
+
+    def where(self, kept: Mask) -> "Sites":
+        return Sites(self.positions[kept], self.shares[kept], self.weights[kept])
+
+    def count(self, ground: Mask | None = None) -> float:
+        return round(float(self.shares.sum() if ground is None else self.shares[ground[self.cells]].sum()), 6)
+
+    def merged(self) -> "Sites":
+        """One site per cell, so that a deposit with several records counts once."""
+        cells, site = np.unique(np.floor(self.positions), axis=0, return_inverse=True)
+        shares = np.bincount(site.ravel(), self.shares)
+        weights = np.zeros(len(cells))
+        np.maximum.at(weights, site.ravel(), self.weights)
+        return Sites(cells + 0.5, np.minimum(shares, 1), weights)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Labels on the window of the working grid that holds all labelled ground and its patches."""
+
+    classes: Ints
+    folds: Ints
+    sites: Sites
+    rule: LabelRule
+    window: Window
+    barren: Sites
+    records: float = 0  # the occurrences before those in one cell were merged
+    effort: Floats | None = None  # how closely each cell was searched, above zero
+
+    @classmethod
+    def from_stack_cells(cls, classes: Ints, folds: Ints, sites: Sites, rule: LabelRule, scale: Scale) -> "Labels":
+        """Each working cell takes the label of the stack cell at its centre, or of an occurrence in it."""
+        shape = scaled_shape((folds.shape[0], folds.shape[1]), scale)
+        axes = [((np.arange(shape[i]) + 0.5) * scale[i]).astype(int).clip(max=folds.shape[i] - 1) for i in range(2)]
+        working_classes = classes[np.ix_(*axes)]
+        working_folds = folds[np.ix_(*axes)]
+        barren = sites.weights == 0
+        moved = Sites(sites.positions / scale, sites.shares, sites.weights)
+        working_folds[moved.cells] = folds[sites.cells]
+        working_classes[moved.where(barren).cells] = NEGATIVE
+        working_classes[moved.where(~barren).cells] = POSITIVE
+        holes = barren & (working_classes[moved.cells] == NEGATIVE)
+        rows, columns = (
+            slice(max(0, part.start - CONTEXT_REACH), min(size, part.stop + CONTEXT_REACH))
+            for part, size in zip(bounding_window(working_folds != UNLABELLED), shape, strict=True)
+        )
+        moved = Sites(moved.positions - (rows.start, columns.start), sites.shares, sites.weights)
+        cropped = working_classes[rows, columns], working_folds[rows, columns]
+        deposits = moved.where(~barren)
+        return cls(*cropped, deposits.merged(), rule, (rows, columns), moved.where(holes).merged(), deposits.count())
+
+    def drawn_as_searched(self, cells: Ints, count: int, rng: np.random.Generator) -> Ints:
+        """From some flat indices, with repeats: evenly, or by the effort where there is one."""
+        if self.effort is None:
+            return rng.choice(cells, count)
+        weights = self.effort.take(cells).astype(float)
+        return rng.choice(cells, count, p=weights / weights.sum())
+
+    @cached_property
+    def fold_numbers(self) -> Folds:
+        return tuple(int(fold) for fold in np.unique(self.folds) if fold not in (TRAINING_ONLY, UNLABELLED))
+
+    @cached_property
+    def fixed_split(self) -> bool:
+        """Whether the folds divide a validation area, and so are never trained on, or there are none at all."""
+        return bool((self.folds == TRAINING_ONLY).any())
+
+    @cached_property
+    def near(self) -> dict[int, Mask]:
+        """Each fold with the gap around it."""
+        size = 2 * self.rule.gap + 1
+        return {fold: ndimage.maximum_filter(self.folds == fold, size, mode="constant") for fold in self.fold_numbers}
+
+    def withheld(self, *folds: int) -> Folds:
+        """The folds that a network must do without, if it is to be scored on `folds`."""
+        return self.fold_numbers if self.fixed_split else tuple(sorted(set(folds)))
+
+    def training_ground(self, withheld: Folds) -> Mask:
+        ground = self.folds != UNLABELLED
+        for fold in withheld:
+            ground &= ~self.near[fold]
+        return ground
+
+    def scored_ground(self, fold: int, holdout: int | None = None) -> Mask:
+        """A fold, less whatever would show a search the holdout."""
+        ground = self.folds == fold
+        return ground if holdout is None else ground & ~self.near[holdout]
+
+    def richest_first(self) -> list[int]:
+        """The folds, by their occurrences."""
+        return sorted(self.fold_numbers, key=lambda fold: -self.sites.count(self.scored_ground(fold)))
+
+    def gaps(self) -> Mask:
+        """The ground that is not trained on while a neighbouring fold is held out."""
+        beside = [near & (self.folds != fold) for fold, near in self.near.items()]
+        return np.any(beside, axis=0) & (self.folds != UNLABELLED)
+
+    def holds_both_classes(self, ground: Mask, least_occurrences: float) -> bool:
+        return self.sites.count(ground) >= least_occurrences and bool((self.classes[ground] == NEGATIVE).any())
+
+    @cached_property
+    def nests(self) -> bool:
+        """Whether a search can be run beside every holdout, which is what it takes to score a selection."""
+        scored = self.sites.count(self.folds != TRAINING_ONLY)
+        return scored >= LEAST_TO_SELECT and all(self.search_folds(fold) for fold in self.fold_numbers)
+
+    def search_folds(self, holdout: int | None) -> Folds:
+        """The folds that a search can validate on without seeing the holdout."""
+        hidden = () if holdout is None else (holdout,)
+        return tuple(
+            fold
+            for fold in self.fold_numbers
+            if fold != holdout
+            and self.holds_both_classes(self.scored_ground(fold, holdout), 1)
+            and self.holds_both_classes(self.training_ground(self.withheld(fold, *hidden)), 2)
+        )
+
+
+def camps(sites: Sites, size: int = PATCH_CELLS) -> Ints:
+    """Numbers the blocks of ground that hold sites. Sites in one block are hardly separate evidence."""
+    return np.unique(sites.positions // size, axis=0, return_inverse=True)[1].ravel()
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws cells, as rows of (row, column), from one training ground."""
+
+    labels: Labels
+    ground: Mask
+
+    @cached_property
+    def sites(self) -> Sites:
+        return self.labels.sites.where(self.ground[self.labels.sites.cells])
+
+    @cached_property
+    def _crowding(self) -> Floats:
+        """A crowded camp counts for more than a lone showing, but not in proportion."""
+        sites = self.sites
+        nearby = KDTree(sites.positions).query_ball_point(sites.positions, REACH, return_length=True)
+        return np.sqrt(np.maximum(1, nearby * sites.shares))
+
+    @cached_property
+    def site_weights(self) -> Floats:
+        return self.sites.weights * self.sites.shares / self._crowding
+
+    @cached_property
+    def separate_sites(self) -> float:
+        """How many lone showings the sites are worth."""
+        return max(1.0, float((self.sites.shares / self._crowding).sum()))
+
+    @cached_property
+    def _cells(self) -> dict[int, Ints]:
+        return {label: np.flatnonzero(self.ground & (self.labels.classes == label)) for label in (POSITIVE, NEGATIVE)}
+
+    def anywhere(self, count: int, rng: np.random.Generator) -> Ints:
+        cells = np.flatnonzero(self.ground)
+        return cells_at(np.sort(rng.choice(cells, count)), self.ground.shape)
+
+    def positives(self, count: int, rng: np.random.Generator) -> Ints:
+        """Any positive cell, by the weight of the occurrence nearest to it."""
+        cells = cells_at(self._cells[POSITIVE], self.ground.shape)
+        weights = self.sites.weights[KDTree(self.sites.positions).query(cells + 0.5)[1]]
+        return rng.choice(cells, count, p=weights / weights.sum())
+
+    def negatives(self, count: int, rng: np.random.Generator) -> Ints:
+        """Ground with no known deposit near it."""
+        cells = self.labels.drawn_as_searched(self._cells[NEGATIVE], count, rng)
+        return self._with_barren(cells_at(cells, self.ground.shape), rng)
+
+    def background(self, count: int, rng: np.random.Generator) -> Ints:
+        """Ordinary ground as it was searched, beside the deposits too, in no order."""
+        cells = self.labels.drawn_as_searched(np.flatnonzero(self.ground), count, rng)
+        return self._with_barren(cells_at(cells, self.ground.shape), rng)
+
+    def _with_barren(self, cells: Ints, rng: np.random.Generator) -> Ints:
+        """Up to a third become barren holes, each drawn as often as a deposit."""
+        barren = self.labels.barren
+        holes = np.column_stack(barren.where(self.ground[barren.cells]).cells)
+        if len(holes):
+            drilled = rng.random(len(cells)) < min(1 / 3, len(holes) / self.sites.count())
+            cells[drilled] = rng.choice(holes, drilled.sum())
+        return cells
+
+    def near_sites(self, count: int, spread: float, rng: np.random.Generator, reweigh_camps: bool = False) -> Ints:
+        """Positive cells, most of them within `spread` cells of an occurrence.
+
+        Reweighing is a Bayesian bootstrap, so that an ensemble's spread shows what hangs on a few camps.
+        """
+        weights = self.site_weights
+        if reweigh_camps:
+            camp = camps(self.sites)
+            weights = weights * rng.exponential(size=camp.max() + 1)[camp]
+        centres = np.column_stack(self.sites.cells)[rng.choice(len(weights), count, p=weights / weights.sum())]
+        offsets = rng.normal(0, spread, (count, 2)).round().astype(int)
+        cells = (centres + offsets).clip(0, np.subtract(self.ground.shape, 1))
+        rows, columns = cells.T
+        positive = self.ground[rows, columns] & (self.labels.classes[rows, columns] == POSITIVE)
+        return np.where(positive[:, None], cells, centres)
+
+
+def effort_from_raster(values: Floats, sites: Sites, ground: Mask) -> Floats:
+    """Weights on the grid, from any measure in any unit, such as outcrop or the thickness of cover.
+
+    The chance of a find is taken to rise or to fall with it, along the S-curve that best explains the known deposits.
+    Cells without a value are a class of their own.
+    """
+    known = ~np.isnan(values)
+    ranks = percentiles(values, values[known & ground])
+    classes = np.where(known, np.minimum(ranks * BINS, BINS - 1), BINS).astype(int)
+    areas = np.bincount(classes[ground], minlength=BINS + 1)
+    finds = np.bincount(classes[sites.cells], sites.shares, BINS + 1)
+    middles = (np.arange(BINS) + 0.5) / BINS
+    curves = np.array(
+        [
+            floor + (1 - floor) * special.expit(sign * (middles - cut) / width)
+            for floor, sign, cut, width in product(FLOORS, (1, -1), CUTS, WIDTHS)
+        ]
+    )
+    curves /= (curves @ areas[:BINS])[:, None]
+    # The mean of the curves by their likelihood is steadier than the best one.
+    curve = special.softmax(np.log(curves) @ finds[:BINS]) @ curves
+    rates = np.r_[curve * (finds[:BINS].sum() + 0.5), (finds[BINS] + 0.5) / max(1, areas[BINS])]
+    return _with_mean_one(rates[classes], ground)
+
+
+def effort_from_places(places: Sites, ground: Mask) -> Floats:
+    """Weights on the grid: the density of drillholes or sample sites, smoothed over their usual spacing."""
+    # A cell counts once: a deposit has hundreds of holes because it was found, and not the other way round.
+    counts = np.zeros(ground.shape)
+    counts[places.cells] = 1
+    visited = np.argwhere(counts)
+    spacing = np.median(KDTree(visited).query(visited, [2])[0]) if len(visited) > 1 else 0
+    width = max(LEAST_WIDTH, spacing)
+    density = _with_mean_one(ndimage.gaussian_filter(counts, width), ground)
+    return _with_mean_one(density + LEAST_DENSITY, ground)
+
+
+def _with_mean_one(weights: Floats, ground: Mask) -> Floats:
+    return (weights / weights[ground].mean()).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The models that a map is blended from and compared with."""

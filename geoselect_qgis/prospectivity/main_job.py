@@ -1,0 +1,119 @@
+"""The main job: rasters and deposits in, maps out."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import cast
+
+from ..core.progress import SILENT, Progress
+from ..evidence.assembly import Assembly, assembled, keeps_its_grid
+from ..files.rasters import Raster, RasterLike, require_geotiff
+from ..files.staging import FilePath, staged_where_given, workspace
+from ..files.vectors import FeaturesLike, as_features
+from ..report.text import Provenance
+from ..search.journal import discard
+from .companions import companion_metadata
+from .findings import Selection
+from .formats import HOLDOUT_ITEM, TrainedOn, trained_positions, working_grid, write_model, write_selection
+from .labelling import Labelling, label_occurrences
+from .labels import PATCH_CELLS
+from .model import Model
+from .prediction import write_maps
+from .settings import Searching, Training
+from .training import EffortLike, searched, write_held_out
+
+
+def map_prospectivity(
+    inputs: Sequence[RasterLike],
+    occurrences: FeaturesLike,
+    prospectivity: FilePath,
+    uncertainty: FilePath,
+    *,
+    model: FilePath | None = None,
+    selection: FilePath | None = None,
+    report: FilePath | None = None,
+    applicability: FilePath | None = None,
+    attribution: FilePath | None = None,
+    effort: EffortLike | None = None,
+    compare: Sequence[RasterLike] = (),
+    held_out: FilePath | None = None,
+    assembly: Assembly = Assembly(),
+    labelling: Labelling = Labelling(),
+    searching: Searching = Searching(),
+    training: Training = Training(),
+    seed: int = 0,
+    provenance: Provenance = Provenance(),
+    progress: Progress = SILENT,
+) -> Selection:
+    """Assemble, label, search, train and predict. The maps are refitted on all the ground once it has been scored.
+
+    Without `effort`, evidence of exposure scores well if deposits are known mainly where rock is exposed.
+
+    Parameters
+    ----------
+    inputs : survey rasters of any CRS, extent, cell size and unit, or one stack.
+    occurrences : the known deposits: a vector file, or a table with coordinates.
+    prospectivity, uncertainty, applicability, attribution : the GeoTIFFs to write, as in `predict`.
+    model, selection, report : files to write, as in `train_model` and `search`.
+    effort : a raster or points of where people have looked, such as cover thickness or drillholes.
+    compare : other maps to score on the same folds, in any unit, with higher values for better ground.
+    held_out : a GeoTIFF to write: the share of its own fold that each cell outranked, while that fold was hidden.
+    assembly : the grid, the groups, and which rasters hold class codes.
+    labelling : the patch size, the buffer, and any training or validation area.
+    searching : the strategy, what is forced in or out, the costs, and any budget.
+    training : the recipe and the ensemble's size.
+    seed : the same one gives the same maps on the same device.
+    provenance : the settings and the command that end the report.
+    progress : takes the log and the progress, and can cancel.
+
+    Returns
+    -------
+    The `Selection`: its `groups`, its `holdout_auc` from 0.5 for a guess to 1, and all of it `in_words()`.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> surveys = ["gravity.tif", "magnetics.tif", "soil.tif"]
+    >>> quick = workflows.Training(members=2, epochs=1)
+    >>> found = workflows.map_prospectivity(surveys, "deposits.gpkg", "p.tif", "u.tif", training=quick)
+    >>> found.groups, found.holdout_auc > 0.9
+    (('magnetics',), True)
+    """
+    stage = progress.stages(assemble=6, label=4, search=83, predict=7)
+    maps = (prospectivity, uncertainty, applicability, attribution)
+    require_geotiff(*filter(None, [*maps, held_out]))
+    deposits = as_features(occurrences, progress=progress.still)
+    if assembly.cell_size and keeps_its_grid(inputs, assembly):
+        # Maps of a single stack come back on its grid, so the cell size is only that at which the networks work.
+        labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
+        assembly = replace(assembly, cell_size=None)
+    read = [*inputs, *assembly.rasters(), occurrences, effort, *compare]
+    with staged_where_given(*maps, held_out, model, selection, report, inputs=read) as paths, ExitStack() as files:
+        scratch = workspace(paths[prospectivity])
+        stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
+        labels = scratch / "labels.tif"
+        label_occurrences(stack.source, deposits, labels, labelling, seed, stage["label"])
+        found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"], effort, compare)
+        trained = cast(Model, found.model)
+        metadata = TrainedOn.of(stack.grid, trained_positions(labels, stack, loaded)).metadata()
+        metadata |= {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
+        sisters = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
+        metadata |= companion_metadata(prospectivity, sisters, inputs, assembly)
+        write_maps(stack, trained, [paths[each] if each else None for each in maps], metadata, stage["predict"])
+        if held_out:
+            write_held_out(paths[held_out], found, loaded, stack, progress)
+        if model:
+            write_model(paths[model], trained)
+        if selection:
+            write_selection(paths[selection], found.selection)
+        if report:
+            from ..report.maps import Picture
+            from .report import write_map_report
+
+            pictures = [
+                Picture.of(Raster(paths[prospectivity]), "Prospectivity"),
+                Picture.of(Raster(paths[uncertainty]), "Uncertainty", "uncertainty"),
+            ]
+            write_map_report(paths[report], found, loaded, working_grid(stack, loaded), pictures, provenance)
+    discard(found.journal)
+    return found.selection

@@ -1,0 +1,1 @@
+"""The convolutional networks. These modules import torch."""

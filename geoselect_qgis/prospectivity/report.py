@@ -1,0 +1,289 @@
+"""The report of a search for evidence, and of the map that it led to.
+
+The curves by which a map is judged. All are drawn from the same ranks as its AUC.
+
+The few sentences at the top of a map's report. Their figures come from the same ranks as its plots.
+"""
+
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import optimize
+
+from ..core.arrays import Floats
+from ..files.grid import Grid
+from ..report.maps import Picture, maps
+from ..report.page import BLUE, GREY, ORANGE, Interval, Page, label, panels, plain
+from ..report.text import Provenance
+from ..search.statistics import BETTER, UNDECIDED, WORSE, Estimate
+from .findings import UNTESTED, GroupValue, Selection, rival_title
+from .labels import NEGATIVE, UNLABELLED, Labels
+from .pipeline import Searched
+from .scoring import TOP_SHARES, Standing, cells_to_beat, mapped_folds, ranks_by_fold, standing_on
+
+AREAS = np.unique(np.r_[np.linspace(0, 0.05, 51), np.linspace(0.05, 1, 191)].round(3))
+RIVAL_COLOURS = (ORANGE, "#2c7a4b", "#8e5ea2", "#8c564b", "#17a2b8", "#c2185b", "#6b6b00")
+
+WORDS = {BETTER: "did better than", WORSE: "did worse than", UNDECIDED: "could not be told apart from"}
+
+MOST_ROWS = 40
+
+MOST_SUBSETS = 10
+
+
+def add_curves(page: Page, standings: dict[str, Standing], against_barren: Standing, ground: str = "area") -> None:
+    """The first standing is the map's own. `against_barren` ranks it against ground that has no deposit."""
+    area = crossing(next(iter(standings.values())))
+    page.figure(
+        curves_figure(standings, against_barren, ground),
+        "How soon the deposits are found when the ground is searched from the best down. The prediction-area curves "
+        f"cross where {1 - area:.0%} of the deposits lie in the best {area:.0%} of the {ground}.",
+    )
+    rows = [[name, *(f"{each.captured(top):.0%}" for top in TOP_SHARES)] for name, each in standings.items()]
+    page.table(["Deposits found in", *(f"The best {top:.0%} of the {ground}" for top in TOP_SHARES)], rows)
+
+
+def crossing(standing: Standing) -> float:
+    """The best share of the area that leaves out as large a share of the deposits."""
+    return float(optimize.brentq(lambda area: standing.captured(area) + area - 1, -1e-9, 1 + 1e-9))
+
+
+def curves_figure(standings: dict[str, Standing], against_barren: Standing, ground: str) -> Figure:
+    figure, (success, both, roc) = panels(1, 3, 3.1 + 0.2 * (len(standings) // 3 + 1))
+    (name, own), *rivals = standings.items()
+    success.plot(100 * AREAS, _captured(own), color=BLUE, linewidth=2, zorder=3, label=plain(name))
+    for (title, rival), colour in zip(rivals, cycle(RIVAL_COLOURS)):
+        success.plot(100 * AREAS, _captured(rival), color=colour, linewidth=0.9, label=plain(title))
+    roc.plot(100 * AREAS, _captured(against_barren), color=BLUE)
+    for axes in (roc, success):
+        axes.plot([0, 100], [0, 100], color=GREY, linewidth=0.8, linestyle="--", label="A guess")
+    figure.legend(*success.get_legend_handles_labels(), fontsize=8, frameon=False, loc="outside lower center", ncols=3)
+    label(success, "Success rate", f"Best share of the {ground}, %", "Deposits in it, %")
+    label(roc, "ROC", "Ground without deposits flagged, %", "Deposits flagged, %")
+    both.plot(100 * AREAS, _captured(own), color=BLUE, label="Deposits in it")
+    both.plot(100 * AREAS, 100 * (1 - AREAS), color=GREY, label="Ground left out")
+    both.legend(fontsize=8, frameon=False, loc="upper center", ncols=2, columnspacing=0.8, handlelength=1)
+    both.set_ylim(-5, 116)
+    label(both, "Prediction against area", f"Best share of the {ground}, %", "%")
+    return figure
+
+
+def _captured(standing: Standing) -> list[float]:
+    return [100 * standing.captured(area) for area in AREAS]
+
+
+def headline(selection: Selection, own: Standing | None, records: float) -> tuple[str, list[str]]:
+    """The tone, and the lines. `own` is the standing of the hidden deposits, if any were hidden."""
+    leaks = [f"'{name}' was left out: it looks like {likeness}." for name, likeness in selection.left_out.items()]
+    forced = [
+        f"'{name}' was forced in, and looks like {likeness}. No figure here will hold on new ground."
+        for name, likeness in selection.forced_in.items()
+    ]
+    auc = selection.auc
+    if auc is None or own is None:
+        uses = "It uses all the evidence. Three camps, each over a patch from the next, would allow a test."
+        return "doubtful", [UNTESTED, uses, *leaks, *forced]
+    tone = "bad" if auc.low <= 0.5 or forced else "doubtful" if auc.low < 0.7 else "good"
+    ground = "searched ground" if selection.as_searched else "map"
+    first = f"On ground that it never saw, the best 10% of the {ground} held {own.captured(0.1):.0%} of the deposits."
+    if auc.low <= 0.5:
+        first = "On ground that it never saw, this map cannot be told from a guess. Do not act on it alone."
+    dropped = [group for group in selection.candidates if group not in selection.groups]
+    chosen = f"It uses {_listed(selection.groups)}"
+    chosen += f", and leaves out {_listed(dropped)}." if dropped else "." if leaks else ": all the evidence."
+    sure = f"Its AUC there was {auc.value:.2f}, where a guess gets 0.5. The true figure is likely between "
+    sure += f"{auc.low:.2f} and {auc.high:.2f}. It was tested on {selection.tested_on}, from {records:.0f} records."
+    rival = selection.rivals[selection.best_rival]
+    title = rival_title(selection.best_rival)
+    against = f"It {WORDS[rival.verdict]} the best of the usual methods, {title} ({rival.score.value:.2f})"
+    against += f", and {WORDS[selection.verdict]} keeping every layer ({selection.holdout_auc_all:.2f})."
+    others = [
+        f"It {WORDS[other.verdict]} the map '{name}' ({other.score.value:.2f})."
+        for name, other in selection.compared.items()
+    ]
+    return tone, [*forced, first, chosen, *leaks, sure, against, *others]
+
+
+def _listed(names: Sequence[str]) -> str:
+    names = [*names[:12], f"{len(names) - 12} more"] if len(names) > 13 else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def add_survey_value(page: Page, selection: Selection) -> None:
+    page.heading("What each survey is worth")
+    if selection.value is None:
+        page.text("This needs several camps, and a recipe that can afford a map without each survey: not the paper's.")
+        return
+    page.text(
+        "AUC of the blended map on unseen ground, with 95 % intervals. A survey earns its place if it does well alone, "
+        "and is needed if the map suffers without it. A negative loss means that the map was better without."
+    )
+    page.table(
+        ["Survey", "Alone", "Against a guess", "Lost without it", "Reading"],
+        [
+            (
+                each.group,
+                each.alone,
+                Interval(each.alone, 0.3, 1, 0.5),
+                each.lost,
+                reading(each, each.group in selection.groups),
+            )
+            for each in selection.value.groups[:MOST_ROWS]
+        ],
+    )
+    if len(selection.value.groups) > MOST_ROWS:
+        page.text("The rest are in the selection file.")
+    if selection.value.budgets:
+        page.text(
+            "The best set for each budget. Its AUC is that of buying by the other folds, and scoring on the hidden one."
+        )
+        page.table(
+            ["Budget", "Buy", "AUC", "Against a guess"],
+            [
+                (f"{b.cost:,.10g}", ", ".join(b.groups), b.auc, Interval(b.auc, 0.3, 1, 0.5))
+                for b in selection.value.budgets
+            ],
+        )
+
+
+def reading(value: GroupValue, kept: bool) -> str:
+    """What its figures say, and why it is in the map or not."""
+    if value.stand_ins:
+        together = f"Losing all of them would cost {value.lost_with_stand_ins}."
+        others = ", ".join(value.stand_ins)
+        if kept:
+            return f"Useful, and interchangeable with {others}. Kept. {together}"
+        return f"Useful, but left out, since {others} can stand in. {together}"
+    if value.lost.low > 0:
+        needed = "Needed: nothing else replaces it."
+        return f"{needed} Kept." if kept else "The map does better with it, but the search left it out. Force it in."
+    if value.alone.low > 0.5:
+        return "Useful alone, so kept, though it adds no clear gain." if kept else "Left out: the rest do as well."
+    return "Kept, since there are too few camps to rule it out." if kept else "Not shown to help, and left out."
+
+
+def write_map_report(
+    path: Path, found: Searched, labels: Labels, grid: Grid, delivered: Sequence[Picture], provenance: Provenance
+) -> None:
+    """`grid` is that of the labels. `delivered` holds the prospectivity and its uncertainty, if they were made."""
+    selection = found.selection
+    page = Page("Prospectivity" if delivered else "Which evidence helps")
+    deposits = grid.to_map(labels.sites.positions)
+    page.verdict(*headline(selection, found.standings.get("selected"), labels.records))
+    if delivered:
+        page.figure(
+            maps(delivered, deposits),
+            "The delivered maps. Circles are the known deposits, which these were trained on, so a good match here "
+            "proves nothing. Prospectivity ranks ground, and is not the chance of a deposit.",
+        )
+    if selection.auc:
+        add_survey_value(page, selection)
+        _add_scores(page, selection, selection.auc)
+        ground = "searched ground" if selection.as_searched else "area"
+        add_curves(page, _titled_standings(found), _against_barren(found.held_out[0], labels), ground)
+        _add_folds(page, found, labels, grid)
+    if selection.subsets:
+        _add_search(page, selection)
+    derived = {
+        "Patch and buffer": f"{labels.rule.patch[0]:,.0f} m and {labels.rule.buffer:,.0f} m",
+        "Search": f"{selection.strategy}, with the {selection.recipe} recipe, seed {selection.seed} and "
+        f"{selection.fits:,} networks",
+        "Blend": ", ".join(f"{part} {share:.0%}" for part, share in selection.shares.items()),
+    }
+    page.write(path, provenance, derived)
+
+
+def _add_scores(page: Page, selection: Selection, auc: Estimate) -> None:
+    page.heading("On ground that it never saw")
+    page.text(
+        f"The area was cut into folds, and {len(selection.holdouts)} were hidden in turn, each with a gap around it. "
+        "The whole search and training were repeated without that ground, and then scored on it. AUC is the chance "
+        "that a hidden deposit outranks a random place: 0.5 is a guess, and 1 is perfect."
+    )
+    if selection.as_searched:
+        page.text("The random places are drawn as the search was made, so finding searched ground earns nothing.")
+    rows: list[tuple[object, ...]] = [("This procedure", auc, Interval(auc, 0.3, 1, 0.5), "", "")]
+    others = {_title(name): rival for name, rival in selection.rivals.items()}
+    others |= {f"The map '{name}'": other for name, other in selection.compared.items()}
+    for title, other in others.items():
+        rows.append((title, other.score, Interval(other.score, 0.3, 1, 0.5), other.lead, other.verdict.capitalize()))
+    page.table(["Method", "AUC, with its 95 % interval", "Against a guess", "Lead over it", "This procedure is"], rows)
+    if selection.compared:
+        page.text(
+            "Another map is scored on the same folds and deposits, and its lead is on the ground that both cover. "
+            "If it was made from these deposits, they were not hidden from it, and its score is flattered."
+        )
+
+
+def _add_folds(page: Page, found: Searched, labels: Labels, grid: Grid) -> None:
+    deposits = grid.to_map(labels.sites.positions)
+    bands = {"Selected": found.held_out[0], "All layers": found.held_out[1]}
+    hidden = [Picture(name, ranks_by_fold(scores, labels), grid) for name, scores in bands.items()]
+    page.figure(
+        maps(hidden, deposits),
+        "Selected against all layers. Each fold is drawn as it was predicted while hidden, and ranked within itself.",
+    )
+    folds = np.where(labels.folds == UNLABELLED, np.nan, labels.folds)
+    page.figure(
+        maps([Picture("Folds", folds, grid, "folds", labels.gaps())], deposits),
+        "The folds. A grey gap is scored with its own fold, and is not trained on while the next is hidden. Ground "
+        "with no number is only trained on.",
+    )
+    page.table(
+        ["Fold", "Cells with deposits", "Chosen without it", "AUC", "With all layers"],
+        [
+            (h.fold, f"{h.occurrences:.0f}", ", ".join(h.groups), f"{h.auc:.3f}", f"{h.auc_all:.3f}")
+            for h in found.selection.holdouts
+        ],
+    )
+
+
+def _add_search(page: Page, selection: Selection) -> None:
+    page.heading("The search")
+    page.figure(
+        _search(selection),
+        "The search's own scores, with a star on the selection. The top ones are partly luck, so they are not to be "
+        "quoted, and evidence is dropped only where it is shown not to help.",
+    )
+    page.table(
+        ["Best subsets", f"Mean {selection.metric}", "Spread", "Scores"],
+        [
+            (", ".join(each.groups), f"{each.mean:.3f}", f"{each.spread:.3f}", each.repeats)
+            for each in selection.subsets[:MOST_SUBSETS]
+        ],
+    )
+
+
+def _titled_standings(found: Searched) -> dict[str, Standing]:
+    own = {"This procedure" if name == "selected" else _title(name): each for name, each in found.standings.items()}
+    return own | {f"The map '{name}'": each for name, each in found.other_maps.items()}
+
+
+def _title(rival: str) -> str:
+    return rival_title(rival).capitalize()
+
+
+def _against_barren(scores: Floats, labels: Labels) -> Standing:
+    return Standing.joined(
+        [
+            standing_on(scores, sites, cells_to_beat(labels, ground & (labels.classes == NEGATIVE)))
+            for ground, sites in mapped_folds(labels, ~np.isnan(scores))
+        ]
+    )
+
+
+def _search(selection: Selection) -> Figure:
+    figure, (subsets, steps) = panels(1, 2, 3.2)
+    sizes, means = np.array([(len(each.groups), each.mean) for each in selection.subsets]).T
+    chosen = [each.groups == selection.groups for each in selection.subsets]
+    subsets.plot(sizes, means, ".", color=BLUE, alpha=0.5)
+    subsets.plot(sizes[chosen], means[chosen], "*", color=ORANGE, markersize=14)
+    subsets.xaxis.get_major_locator().set_params(integer=True)
+    label(subsets, "Scores by subset", "Candidates in the subset", f"Mean {selection.metric}")
+    steps.plot(selection.history, ".", color=GREY, markersize=3)
+    steps.plot(np.maximum.accumulate(selection.history), color=BLUE)
+    label(steps, "Progress, and the best so far", "Subsets scored", selection.metric)
+    return figure

@@ -1,0 +1,79 @@
+"""What a user may set for training and for a search."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+
+from ..hosting.cluster import Cluster
+from ..search.strategies import Adaptive
+from ..search.strategy import Strategy
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a model is trained.
+
+    Parameters
+    ----------
+    recipe : str
+        "fast" blends the context learners with networks, "instant" has no networks and needs no torch, and "paper"
+        is about 100 times slower. Without torch, "fast" means "instant".
+    members : int
+        Of the ensemble, two or more. The map is their mean. More give a steadier uncertainty.
+    epochs : int, optional
+        Each of 1,950 patches. By default 4, or 100 for the paper's recipe.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> trial = workflows.Training(members=2, epochs=1)
+    """
+
+    recipe: str = "fast"
+    members: int = 5
+    epochs: int | None = None
+
+
+@dataclass(frozen=True)
+class Searching:
+    """How the evidence is searched.
+
+    Parameters
+    ----------
+    strategy : Strategy
+        `Adaptive`, `Genetic`, `Exhaustive` or `Bandit`.
+    metric : str
+        What the search maximises: "auc", or "reward", the paper's R. The holdout is always an AUC.
+    single_layers : bool
+        Choose among layers, and not groups.
+    force_in : sequence of str
+        Names or patterns of the groups or layers that are always used, even if they look made from the deposits.
+    force_out : sequence of str
+        Likewise, those that are never used.
+    costs : mapping of str to float
+        Of every group, in any one currency. Otherwise each layer costs one.
+    max_fits : int, optional
+        A budget in networks trained. Fewer folds are then held out.
+    max_minutes : float, optional
+        A budget in minutes. One fold is held out, however long that takes.
+    journal : path, optional
+        The folder in which finished fits are kept until the run succeeds, so that it can resume.
+    cluster : Cluster, optional
+        A Dask scheduler, over whose workers the fits are spread.
+
+    Examples
+    --------
+    >>> from geoselect_qgis import workflows
+    >>> searching = workflows.Searching(workflows.Exhaustive(repeats=2), force_in=["mag*"], journal="journals")
+    """
+
+    strategy: Strategy = Adaptive()  # noqa: RUF009 - it is frozen
+    metric: str = "auc"
+    single_layers: bool = False
+    force_in: Sequence[str] = ()
+    force_out: Sequence[str] = ()
+    costs: Mapping[str, float] = field(default_factory=dict)
+    max_fits: int | None = None
+    max_minutes: float | None = None
+    journal: str | PathLike[str] | None = None
+    cluster: Cluster | None = None

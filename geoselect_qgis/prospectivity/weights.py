@@ -1,0 +1,134 @@
+"""Weights of evidence as Bonham-Carter (1994) gives them, with Agterberg and Cheng's (2002) test."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..core.arrays import Floats, Ints
+
+CUT_SHARES = (0.01, 0.02, *np.linspace(0.05, 0.95, 19), 0.98, 0.99)  # of the ground, under each cut that is tried
+BINS = len(CUT_SHARES) + 2  # the last is for missing values
+LEAST_STUDENTISED = 2.0
+
+
+def cuts_of(sample: Floats) -> Floats:
+    """Values at which to try cutting a layer in two. The lowest and the next to highest serve a rare class."""
+    known = sample[~np.isnan(sample)]
+    if len(distinct := np.unique(known)) <= len(CUT_SHARES):
+        return distinct[:-1] if len(distinct) > 1 else np.r_[distinct, 0][:1]
+    return np.unique(np.quantile(known, CUT_SHARES, method="lower"))
+
+
+def binned(values: Floats, cuts: Floats) -> Ints:
+    """Bin n is above n cuts."""
+    return np.where(np.isnan(values), BINS - 1, cuts.searchsorted(values))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Of one layer. Its pattern is the side of the cut that favours deposits."""
+
+    cut: float
+    above: bool  # whether the pattern is the ground above the cut, or that at and under it
+    cells: float  # in the pattern
+    deposits: float  # cells with one, in the pattern
+    share: float  # of the layer's ground that is in the pattern
+    plus: float
+    minus: float
+    plus_variance: float
+    minus_variance: float
+
+    @property
+    def contrast(self) -> float:
+        return self.plus - self.minus
+
+    @property
+    def contrast_deviation(self) -> float:
+        return math.sqrt(self.plus_variance + self.minus_variance)
+
+    @property
+    def studentised(self) -> float:
+        return self.contrast / self.contrast_deviation
+
+    def of(self, values: Floats) -> tuple[Floats, Floats]:
+        """Each cell's weight and its variance. Both are zero where the layer is missing."""
+        side = np.where(np.isnan(values), 2, (values > np.float32(self.cut)) == self.above)
+        return np.array([self.minus, self.plus, 0])[side], np.array([self.minus_variance, self.plus_variance, 0])[side]
+
+
+def best_weights(cuts: Floats, cells: Floats, deposits: Floats) -> Weights | None:
+    """From the counts in each bin, or None if no cut parts the layer.
+
+    The cut is where the share of the deposits most exceeds the share of the ground. The greatest contrast would lie
+    further out, on a few lucky deposits.
+    """
+    counts = np.array([deposits, cells - deposits])[:, : len(cuts) + 1].clip(min=0)  # with a deposit, and without
+    under = counts.cumsum(1)[:, :-1]
+    table = np.array([counts.sum(1, keepdims=True) - under, under])  # (side, kind of cell, cut)
+    parts = (table.sum(1) > 0).all(0)
+    if not (parts.any() and counts[0].any()):
+        return None
+    # Half a cell is added only to a table that has an empty corner, whose weights would be infinite.
+    safe = table + 0.5 * (table == 0).any((0, 1))
+    shares = safe / safe.sum(0)
+    weights = np.log(shares[:, 0] / shares[:, 1])
+    variances = (1 / safe).sum(1)
+    best = int(np.where(parts, np.abs(shares[0, 0] - shares[0, 1]), -1).argmax())
+    plus = int(weights[1, best] > weights[0, best])
+    inside = table[plus, :, best]
+    sides = [plus, 1 - plus]
+    size = (float(inside.sum()), float(inside[0]), float(inside.sum() / counts.sum()))
+    return Weights(float(cuts[best]), not plus, *size, *weights[sides, best].tolist(), *variances[sides, best].tolist())
+
+
+@dataclass(frozen=True)
+class WeightsModel:
+    cells: float
+    deposits: float
+    weights: dict[int, Weights]  # of the layers that count, by their index
+
+    def logits(self, values: Floats) -> Floats:
+        """From (layer, ...) to the posterior's log-odds."""
+        prior = np.full(values.shape[1:], special.logit(self.deposits / self.cells))
+        return sum((weights.of(values[index])[0] for index, weights in self.weights.items()), prior)
+
+    def deviations(self, values: Floats, logits: Floats) -> tuple[Floats, Floats]:
+        """The posterior's standard deviation from the weights alone, and with what missing layers could change."""
+        posterior = special.expit(logits)
+        variance = np.full(logits.shape, 1 / self.deposits)
+        from_gaps = np.zeros(logits.shape)
+        for index, weights in self.weights.items():
+            variance += weights.of(values[index])[1]
+            gap = np.isnan(values[index])
+            for weight, share in ((weights.plus, weights.share), (weights.minus, 1 - weights.share)):
+                from_gaps[gap] += share * np.square(special.expit(logits[gap] + weight) - posterior[gap])
+        from_weights = posterior * (1 - posterior) * np.sqrt(variance)
+        return from_weights, np.sqrt(np.square(from_weights) + from_gaps)
+
+
+class Independence(NamedTuple):
+    """If the layers are independent given a deposit, the posteriors add up to the number of deposits."""
+
+    observed: float
+    expected: float
+    deviation: float
+
+    @property
+    def chance(self) -> float:
+        """Of so great an excess, if they are independent."""
+        return float(special.ndtr((self.observed - self.expected) / max(self.deviation, 1e-12)))
+
+    @property
+    def holds(self) -> bool:
+        """By the test, and by the older rule that the excess is under 15 %."""
+        return self.chance >= 0.05 and self.observed / self.expected >= 0.85
+
+    @classmethod
+    def of(cls, observed: float, logits: Floats, cells: Floats, deviations: Floats) -> "Independence":
+        """From batches of cells that share a logit, with the sum of their deviations. Alike cells err together."""
+        conditions = np.unique(logits.round(9), return_inverse=True)[1]
+        spread = math.sqrt(np.square(np.bincount(conditions, deviations)).sum())
+        return cls(observed, float(special.expit(logits) @ cells), spread)

@@ -1,0 +1,30 @@
+"""Numbers as a reader would write them, and the record of how a run was asked for."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+def readable(value: float, unit: str = "", figures: int = 3) -> str:
+    """4,180 m and 0.0052, where Python gives 4.18e+03. Whole numbers keep all their figures.
+
+    A value whose unit is "log10 ppm" is given in ppm.
+    """
+    if unit.startswith("log10") and abs(value) < 30:
+        return readable(10**value, unit.removeprefix("log10").strip(), figures)
+    if value == 0 or not 1e-6 <= abs(value) < 1e12:
+        return f"{value + 0:.{figures}g} {unit}".strip()
+    decimals = max(0, figures - 1 - math.floor(math.log10(abs(value))))
+    text = f"{value:,.{decimals}f}"
+    return f"{text.rstrip('0').rstrip('.') if decimals else text} {unit}".strip()
+
+
+def rounded(value: float, figures: int = 4) -> float:
+    return float(f"{value:.{figures}g}")
+
+
+@dataclass(frozen=True)
+class Provenance:
+    settings: Mapping[str, str] = field(default_factory=dict)
+    command: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)

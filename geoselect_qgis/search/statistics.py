@@ -1,0 +1,124 @@
+"""Scores on hidden data: intervals, paired comparisons, bootstrap votes and the nested holdout."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ..core.arrays import Floats, Ints
+from ..core.progress import Progress
+
+BETTER = "better"
+WORSE = "worse"
+UNDECIDED = "not distinguishable"
+
+RESAMPLES = 200
+LEAST_SHARE = 0.04  # of a blend: less would cost time and change nothing
+
+Learnt = TypeVar("Learnt")
+Scored = TypeVar("Scored")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 95 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+def effective_count(weights: Floats, clusters: Ints) -> float:
+    """How many equal clusters these are worth. A few large ones carry less than their number suggests."""
+    sizes = np.bincount(clusters, weights)
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
+
+
+def clustered_error(values: Floats, weights: Floats, clusters: Ints) -> float:
+    """The standard error of a weighted mean, when the values of one camp or hole rise and fall together."""
+    count = len(np.unique(clusters))
+    if count < 2:
+        return math.inf
+    residuals = np.bincount(clusters, weights * (values - np.average(values, weights=weights)))
+    return math.sqrt(np.square(residuals).sum() * count / (count - 1)) / float(weights.sum())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A rival's score, and how far the delivered procedure leads it."""
+
+    score: Estimate  # an AUC, an R² or a balanced accuracy
+    lead: Estimate
+    verdict: str
+
+    def in_words(self, rival: str) -> str:
+        relation = f"{self.verdict} {'from' if self.verdict == UNDECIDED else 'than'}"
+        return f"That is {relation} {rival}, at {self.score.value:.3f}: a lead of {self.lead}."
+
+
+class Judge(ABC):
+    """Scores methods by their results: one for each hidden deposit or sample, always in the same order."""
+
+    chance: float  # what a guess scores
+    least_lead = 0.0  # a smaller one is no lead, however sure
+
+    @abstractmethod
+    def estimate(self, results: Floats) -> Estimate: ...
+
+    @abstractmethod
+    def lead(self, results: Floats, others: Floats) -> Estimate:
+        """Paired, so that the luck which both share cancels."""
+
+    def compare(self, delivered: Floats, rival: Floats) -> Comparison:
+        lead = self.lead(delivered, rival)
+        # What cannot be told from a guess is better than nothing else.
+        skilful = self.estimate(delivered).low > self.chance
+        verdict = BETTER if lead.low > 0 and skilful else WORSE if lead.high < 0 else UNDECIDED
+        return Comparison(self.estimate(rival), lead, verdict if abs(lead.value) >= self.least_lead else UNDECIDED)
+
+
+def resampled_winners(merits: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator) -> Ints:
+    """Which contender has the highest weighted mean merit, in each of many Bayesian bootstraps of the clusters."""
+    totals = [np.bincount(clusters, each * weights) for each in merits]
+    # einsum, because a matrix product would wake BLAS threads that then spin against torch's.
+    return np.einsum("rc,sc->rs", rng.exponential(size=(RESAMPLES, clusters.max() + 1)), totals).argmax(1)
+
+
+def voted_shares(
+    mixes: Floats, merits: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator
+) -> Floats:
+    """Each learner's share of a blend: the mean of the winning mixes, so that a close call gives a middling one.
+
+    `mixes` is (mix, learner). `merits` has, for each mix, how well it did on each hidden deposit or sample.
+    """
+    shares = mixes[resampled_winners(merits, weights, clusters, rng)].mean(0)
+    shares[shares < LEAST_SHARE] = 0
+    return shares / shares.sum()
+
+
+def nested_holdout(
+    folds: Sequence[int],
+    learn: Callable[[int | None, Progress], Learnt],
+    score: Callable[[int, Learnt, Progress], Scored],
+    relearn: bool,
+    learning_share: float,
+    progress: Progress,
+) -> tuple[Learnt, list[Scored]]:
+    """What to deliver, and each fold's scores.
+
+    `learn` is told the fold that it must not see. With `relearn`, it is last told None, and delivers what it learns
+    from all the data. Otherwise the first fold's is delivered. `learning_share` is its part of a fold's time.
+    """
+    stage = progress.stages(folds=len(folds), final=learning_share * relearn)
+    learnt = []
+    scored = []
+    for fold, part in stage["folds"].each(folds):
+        learnt.append(learn(fold, part.part(0, learning_share)))
+        scored.append(score(fold, learnt[-1], part.part(learning_share, 1)))
+    return learn(None, stage["final"]) if relearn else learnt[0], scored

@@ -1,0 +1,1 @@
+"""Values on a mesh in three dimensions, and the files that hold them."""

@@ -1,0 +1,264 @@
+"""Volumes: values on a mesh of boxes, and which of its cells are air.
+
+Volumes: values on a mesh of boxes, indexed (level, row, column) from the top north-west cell. Air is NaN.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.interpolate import LinearNDInterpolator
+from scipy.spatial import KDTree, QhullError
+
+from ..core.arrays import Floats, Ints, Mask
+from ..core.errors import InputError
+from ..files.numbers import DUMMY
+
+MOST_CELLS = 50_000_000
+SAME = 1e-3  # of a cell
+
+ALWAYS_AIR = (-9999, -99999, -999999)
+# Markers, each only if no other value is under the second number.
+BELOW_ROCK: dict[float, float] = {-999: -500, -100: -50, -99: -50, -1: 0}
+MANY_POINTS = 20_000  # of which only those around the places are triangulated
+MOST_POINTS = 200_000  # triangulated
+
+
+def directions(dips: Floats, azimuths: Floats) -> Floats:
+    """Unit rows of (east, north, up), from degrees below the horizontal and clockwise from north."""
+    dips, azimuths = np.radians(dips), np.radians(azimuths)
+    return np.column_stack([np.cos(dips) * np.sin(azimuths), np.cos(dips) * np.cos(azimuths), -np.sin(dips)])
+
+
+def require_room(cells: float, name: str) -> None:
+    if cells > MOST_CELLS:
+        raise InputError(f"'{name}' would have {cells:,.0f} cells, over the limit of {MOST_CELLS:,}.")
+
+
+def spans_decades(values: Floats) -> bool:
+    """Whether a property, such as resistivity, is better taken as its logarithm. `values` must hold no NaN."""
+    low, high = np.quantile(values, [0.02, 0.98])
+    return bool(values.min() > 0 and high > 30 * low)
+
+
+def middles(edges: Floats) -> Floats:
+    return (edges[1:] + edges[:-1]) / 2
+
+
+def containing(edges: Floats, places: Floats) -> Ints:
+    """The cell that holds each place, between rising or falling edges, or -1. Both ends are inside."""
+    sign = np.sign(edges[-1] - edges[0])
+    index = np.searchsorted(sign * edges, sign * places, "right") - 1
+    index[places == edges[-1]] = len(edges) - 2
+    return np.where(index < len(edges) - 1, index, -1)
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """The edges of its cells."""
+
+    z: Floats  # from the top down
+    y: Floats  # from north to south
+    x: Floats  # from west to east
+
+    @property
+    def edges(self) -> tuple[Floats, Floats, Floats]:
+        return self.z, self.y, self.x
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.z) - 1, len(self.y) - 1, len(self.x) - 1
+
+    @property
+    def cells(self) -> int:
+        return int(np.prod(self.shape, dtype=np.int64))
+
+    @property
+    def cell_size(self) -> tuple[float, float]:
+        """The least height and width of a cell on the map."""
+        return float(-np.diff(self.y).max()), float(np.diff(self.x).min())
+
+    def columns(self) -> Floats:
+        """Rows of (x, y), one for each cell of a level."""
+        return np.stack(np.meshgrid(middles(self.x), middles(self.y)), -1).reshape(-1, 2)
+
+    def centres(self, flat: Ints) -> Floats:
+        """Rows of (x, y, z), from indices into the flattened volume."""
+        indices = np.unravel_index(flat, self.shape)
+        return np.column_stack([middles(edges)[index] for edges, index in zip(self.edges, indices, strict=True)][::-1])
+
+    def cells_at(self, points: Floats) -> Ints:
+        """From rows of (x, y, z) to indices into the flattened volume, or -1 outside it."""
+        indices = np.array([containing(edges, along) for edges, along in zip(self.edges, points.T[::-1], strict=True)])
+        return np.where((indices >= 0).all(0), np.ravel_multi_index(tuple(indices), self.shape, mode="clip"), -1)
+
+    def matches(self, other: "Mesh") -> bool:
+        return self.shape == other.shape and all(
+            np.abs(mine - theirs).max() < 10 * SAME * np.abs(np.diff(mine)).min()
+            for mine, theirs in zip(self.edges, other.edges, strict=True)
+        )
+
+    def regular(self) -> "Mesh":
+        """The same levels over even columns, as a raster needs."""
+        return Mesh(self.z, _even_edges(self.y), _even_edges(self.x))
+
+    def to_discretize(self) -> Any:
+        import discretize
+
+        rising = self.x, self.y[::-1], self.z[::-1]
+        return discretize.TensorMesh([np.diff(edges) for edges in rising], [edges[0] for edges in rising])
+
+    @classmethod
+    def from_discretize(cls, tensor: Any) -> "Mesh":
+        # Sums of widths leave specks in the last digits.
+        return cls(tensor.nodes_z[::-1].round(7), tensor.nodes_y[::-1].round(7), tensor.nodes_x.round(7))
+
+    def describe(self) -> str:
+        levels, rows, columns = self.shape
+        height, width = self.cell_size
+        plan = f"{columns} × {rows} cells of {width:g} × {height:g}"
+        return f"{plan}, in {levels} levels from {self.z[0]:g} down to {self.z[-1]:g}"
+
+
+def to_cell_order(values: np.ndarray) -> np.ndarray:
+    """Flat, in discretize's order, whose cells run east, then north, then up."""
+    return values[::-1, ::-1].ravel()
+
+
+def from_cell_order(values: np.ndarray, mesh: Mesh) -> np.ndarray:
+    return values.reshape(mesh.shape)[::-1, ::-1]
+
+
+def _even_edges(edges: Floats) -> Floats:
+    """The core of equal cells inside any padding that widens outwards. Without one, fine cells over the whole span."""
+    widths = np.abs(np.diff(edges))
+    fine = np.flatnonzero(widths <= widths.min() * (1 + SAME))
+    first, last = fine[0], fine[-1] + 1
+    outwards = np.r_[-np.diff(widths[: first + 1]), np.diff(widths[last - 1 :])]
+    if len(fine) == last - first and len(fine) >= len(widths) / 4 and (outwards >= -SAME * widths.min()).all():
+        return np.linspace(edges[first], edges[last], len(fine) + 1)
+    return np.linspace(edges[0], edges[-1], min(round(widths.sum() / widths.min()), 4 * len(widths)) + 1)
+
+
+OHM_METRES = "ohm-m"
+SIEMENS = "S/m"
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    mesh: Mesh
+    values: Floats
+    crs: str = ""  # WKT, or empty for a local grid
+    classes: dict[int, str] = field(default_factory=dict)  # the name of each code, if the values are codes
+    unit: str = ""  # where it is known, and matters: OHM_METRES or SIEMENS
+    ground: Floats | None = None  # rows of (x, y, z), where empty cells may be unestimated rock as well as air
+
+    def onto(self, mesh: Mesh) -> "Volume":
+        """Interpolated onto finer cells and averaged onto coarser ones, with no air mixed in. Codes are copied."""
+        if self.mesh.matches(mesh):
+            return replace(self, mesh=mesh)
+        require_room(mesh.cells, self.name)
+        pairs = list(zip(self.mesh.edges, mesh.edges, strict=True))
+        homes = [containing(source, middles(target)) for source, target in pairs]
+        nearest = self.values[np.ix_(*homes)].astype(np.float32)
+        for axis, home in enumerate(homes):
+            nearest.swapaxes(0, axis)[home < 0] = np.nan
+        if self.classes:
+            return replace(self, mesh=mesh, values=nearest)
+        totals = np.nan_to_num(self.values)
+        weights = (~np.isnan(self.values)).astype(np.float32)
+        for axis, (source, target) in enumerate(pairs):
+            mixing = _mixing(source, target)
+            totals, weights = _along(mixing, totals, axis), _along(mixing, weights, axis)
+        np.divide(totals, weights, out=nearest, where=~np.isnan(nearest))
+        return replace(self, mesh=mesh, values=nearest)
+
+
+def _mixing(source: Floats, target: Floats) -> sparse.csr_array:
+    """(target cell, source cell) weights along one axis."""
+    sign = np.sign(source[-1] - source[0])
+    source, target = sign * source, sign * target
+    cells = np.arange(len(source) - 1)
+    overlaps = (np.minimum.outer(target[1:], source[1:]) - np.maximum.outer(target[:-1], source[:-1])).clip(min=0)
+    at = np.interp(middles(target), middles(source), cells).round(6)
+    linear = (1 - np.abs(at[:, None] - cells)).clip(min=0)
+    coarser = np.diff(target) > 1.4 * np.diff(source)[at.round().astype(int)]
+    return sparse.csr_array(np.where(coarser[:, None], overlaps, linear).astype(np.float32))
+
+
+def _along(mixing: sparse.csr_array, values: Floats, axis: int) -> Floats:
+    moved = np.moveaxis(values, axis, 0)
+    return np.moveaxis((mixing @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:]), 0, axis)
+
+
+def shared_mesh(volumes: list[Volume]) -> Mesh:
+    """The finest volume's cells, over the ground that they all cover."""
+    finest = min(volumes, key=lambda each: np.prod(each.mesh.cell_size) * np.median(-np.diff(each.mesh.z))).mesh
+    kept = []
+    for axis, edges in enumerate(finest.edges):
+        inside = np.ones(len(edges) - 1, bool)
+        for volume in volumes:
+            inside &= containing(volume.mesh.edges[axis], middles(edges)) >= 0
+            if not inside.any():
+                raise InputError(f"'{volume.name}' does not overlap the other volumes, so check where each lies.")
+        kept.append(edges[np.flatnonzero(inside)[0] : np.flatnonzero(inside)[-1] + 2])
+    return Mesh(*kept)
+
+
+def marked_air(values: Floats, zero_is_rock: bool = False) -> tuple[Mask, list[float]]:
+    """The cells, and the markers that were found. A value that rock can have is a marker only if none lies in rock."""
+    air = ~(np.abs(values) < DUMMY)
+    markers = []
+    for marker in (*ALWAYS_AIR, *BELOW_ROCK, 1e-8, 1e8, *[0] * (not zero_is_rock)):
+        marked = np.isclose(values, marker, rtol=1e-6, atol=0)
+        others = ~(air | marked)
+        if not (marked.any() and others.any()):
+            continue
+        buried = (marked & np.logical_or.accumulate(others, 0)).any()
+        empty_columns = (marked.any(0) & ~others.any(0)).any()
+        impossible = marker in ALWAYS_AIR or values[others].min() >= BELOW_ROCK.get(marker, np.inf)
+        # Zeros may be a background that reaches the mesh's floor, or rock beneath air of another marker.
+        unburied = not (buried or (marker == 0 and (empty_columns or air.any())))
+        if impossible or (unburied and marker != -1):
+            air |= marked
+            markers.append(float(marker))
+    return air, markers
+
+
+def ground_at(topography: Floats, places: Floats) -> Floats:
+    """The elevation at rows of (x, y), from rows of (x, y, z): linear between them, and level beyond."""
+    centre = topography[:, :2].mean(0)
+    apart, closest = KDTree(topography[:, :2]).query(places)
+    nearest = topography[closest, 2]
+    if len(topography) > MANY_POINTS and len(places):
+        reach = np.ptp(places, axis=0) * 0.75 + 10 * apart.max()
+        topography = topography[(np.abs(topography[:, :2] - (places.min(0) + places.max(0)) / 2) <= reach).all(1)]
+    points = topography[:: len(topography) // MOST_POINTS + 1]
+    try:
+        linear = LinearNDInterpolator(points[:, :2] - centre, points[:, 2])(places - centre)
+    except QhullError:  # a single line of points has no triangles
+        return nearest
+    return np.where(np.isnan(linear), nearest, linear)
+
+
+def above_ground(mesh: Mesh, topography: Floats) -> Mask:
+    """By each cell's centre."""
+    return middles(mesh.z)[:, None, None] > ground_at(topography, mesh.columns()).reshape(mesh.shape[1:])
+
+
+def ground_of(volume: Volume) -> Floats:
+    """Rows of (x, y, z): the ground that the volume records, or else the top of its rock."""
+    if volume.ground is not None:
+        return volume.ground
+    rock = ~np.isnan(volume.values)
+    return np.column_stack([volume.mesh.columns(), volume.mesh.z[rock.argmax(0)].ravel()])[rock.any(0).ravel()]
+
+
+def ground_through_holes(places: Floats, holes: Ints) -> Floats:
+    """Each hole's highest sample, unless another's stands over 45° above it, as it does where sampling began deep."""
+    order = np.lexsort((places[:, 2], holes))
+    tops = places[order[np.r_[np.diff(holes[order]) != 0, True]]]
+    apart, near = KDTree(tops[:, :2]).query(tops[:, :2], range(1, min(len(tops), 24) + 1))
+    return tops[(tops[near, 2] - tops[:, 2:] <= apart + 1e-6).all(1)]

@@ -1,0 +1,72 @@
+import math
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from geoselect_qgis.files.numbers import ALWAYS, DUMMY, UnreadableError, is_number, parse_readings
+
+seeded = settings(derandomize=True, deadline=None, max_examples=300)
+
+# The decimal mark, and what stands between thousands.
+SPELLINGS = [(".", ""), (".", ","), (".", " "), (".", "'"), (",", ""), (",", "."), (",", " "), (",", "\u00a0")]
+FLAGS = ["", "<", "< ", "<=", "≤", ">", "> ", ">=", "≥"]
+NUMBER_LIKE = "0123456789.,'’ +-−<>=≤≥eE_#nad٣²\t\n"
+
+measured = st.floats(-DUMMY, DUMMY, exclude_min=True, exclude_max=True) | st.integers(-(10**9), 10**9).map(
+    lambda thousandths: thousandths / 1000  # three decimals look like a group of thousands
+)
+
+
+@seeded
+@given(
+    measured.filter(lambda value: np.round(value, 2) not in ALWAYS),
+    st.sampled_from(SPELLINGS),
+    st.sampled_from([",f", "e", "E"]),
+    st.sampled_from(FLAGS),
+    st.sampled_from("-−"),
+)
+def test_a_value_comes_back_however_it_is_spelt(value, spelling, notation, flag, minus):
+    mark, thousands = spelling
+    text = flag + format(Decimal(repr(value)), notation).translate(
+        str.maketrans({".": mark, ",": thousands, "-": minus})
+    )
+    readings = parse_readings([text], mark)
+    assert is_number(text)
+    assert readings.values.tolist() == [value]
+    assert readings.below.tolist() == [flag.startswith(("<", "≤"))]
+    assert readings.above.tolist() == [flag.startswith((">", "≥"))]
+
+
+@pytest.mark.filterwarnings("error")
+@seeded
+@given(
+    st.lists(st.text(max_size=12) | st.text(NUMBER_LIKE, max_size=8) | st.floats().map(repr), max_size=4),
+    st.sampled_from(["", ".", ","]),
+)
+@example(["-1.7976931348623157e308"], "")
+def test_any_text_is_a_number_or_missing_or_unreadable(cells, mark):
+    try:
+        readings = parse_readings(cells, mark)
+    except UnreadableError as error:
+        culprit = cells[error.index]
+    else:
+        assert len(readings.values) == len(cells)
+        assert all(math.isnan(value) or abs(value) < DUMMY for value in readings.values)
+        return
+    assert any(map(str.isdecimal, culprit))
+
+
+@seeded
+@given(st.text("0123456789._e+-", min_size=1, max_size=6))
+@example("12_3")
+def test_a_column_of_plain_numbers_is_read_by_the_same_rules_as_any_other(text):
+    def first(cells):
+        try:
+            return repr(parse_readings(cells, ".").values[0])
+        except UnreadableError:
+            return "unreadable"
+
+    assert first([text]) == first([text, "<1"])
