@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Floats
 from ...files.documents import Archive, open_archive, write_archive
 from ...files.staging import FilePath
 from ...prospectivity.formats import write_json
@@ -66,7 +65,7 @@ def write_volume_model(path: FilePath, model: VolumeModel) -> None:
     parts = []
     for index, (part, share) in enumerate(zip(model.ensemble.parts, model.ensemble.shares.tolist(), strict=True)):
         parts.append({"kind": part.learner.name, "share": share, "columns": part.columns})
-        arrays |= {f"part{index}.{name}": array for name, array in part.learner.to_arrays().items()}
+        arrays |= {f"part{index}.{name}": array for name, array in part.learner.arrays.items()}
     document |= {"field": model.field, "classes": model.classes, "cell_size": model.cell_size, "seed": model.seed}
     write_archive(path, "volume-model", document | {"parts": parts, "versions": {"numpy": np.__version__}}, arrays)
 
@@ -112,11 +111,11 @@ def _part(archive: Archive, index: int, candidates: int, targets: int) -> Part:
     columns = tuple(map(int, entry["columns"]))
     if not 0 <= min(columns) <= max(columns) < candidates:
         raise ValueError("columns")
-
-    def read(name: str, *shape: int) -> Floats:
-        return archive.array(f"part{index}.{name}", *shape)
-
-    return Part(LEARNERS[entry["kind"]].from_arrays(read, len(columns), targets), columns)
+    prefix = f"part{index}."
+    arrays = {name.removeprefix(prefix): archive.array(name) for name in archive.names() if name.startswith(prefix)}
+    learner = LEARNERS[entry["kind"]](arrays)
+    learner.check(len(columns), targets)
+    return Part(learner, columns)
 
 
 def write_findings(path: FilePath, found: Findings) -> None:

@@ -1,170 +1,186 @@
-"""The learners that predict a volume, and their blend.
+"""The learners that predict a grade or a rock type from the features of a cell, and their blend.
 
-The kinds of model in a blend, one a file. To add one, write a `Learner` and list it here.
+There are two: an ensemble of small neural networks trained by Levenberg-Marquardt, and a random forest (Breiman,
+2001). To add another, subclass `VolumeLearner` and list it in `LEARNERS`.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass, field, fields
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar, Protocol, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ...core.arrays import Floats, Ints
 from ...core.gpu import Gpu
+from ...search.learner import Learner, check_shape
 from ...search.strategy import Choice
 from ...search.trees import Forest
 from .marquardt import Network, fit_network
 
-ReadArray = Callable[..., Floats]  # given a name and a shape, in which -1 is any length; raises unless they fit
-
-TREES = 100
-DRAFT_TREES = 40
-LEAST_LEAF = 3  # samples
-MOST_LEAVES = 1000  # roughly, so that a model's size does not grow with the drilling
+_TREES = 100
+_DRAFT_TREES = 40
+_MIN_SAMPLES_PER_LEAF = 3
+_MAX_LEAVES = 1000  # roughly, so that a model's size does not grow with the drilling
 
 
 @dataclass(frozen=True)
 class Training:
-    """How to fit. A learner heeds whatever has a meaning for it."""
+    """Options for fitting. A learner heeds those that have a meaning for it."""
 
-    decay: float = 1.5e-3  # the penalty on the squared weights, for each sample
-    steps: int = 20
-    members: Sequence[Ints | slice] = (slice(None),)  # the rows that each member learns from
+    decay: float = 1.5e-3  # the weight decay (L2 penalty), for each sample
+    steps: int = 20  # the most iterations of Levenberg-Marquardt
+    members: Sequence[Ints | slice] = (slice(None),)  # the rows that each member of an ensemble learns from
     gpu: Gpu = field(default_factory=Gpu)
-    draft: bool = False  # it will only be compared with others, so it may be rough
+    draft: bool = False  # the model will only be compared with others, so it may be rough
 
 
-class Learner(Protocol):
-    name: ClassVar[str]  # in the blend's shares and in the model file
+class TrainingSet(NamedTuple):
+    """The composites that a learner is fitted to, and the options for that fit."""
 
-    @classmethod
-    def fit(cls, inputs: Floats, targets: Floats, training: Training, rng: np.random.Generator) -> Self:
-        """From (sample, input) and (sample, target), each in its own units."""
-
-    def predict(self, inputs: Floats) -> Floats:
-        """From (cell, input) to each member's prediction, as (member, cell, target)."""
-
-    def to_arrays(self) -> dict[str, Floats]:
-        """All that it has learnt."""
-
-    @classmethod
-    def from_arrays(cls, read: ReadArray, inputs: int, targets: int) -> Self:
-        """Raises ValueError unless the arrays make a model with so many inputs and targets."""
+    inputs: Floats  # (composite, input), each in its own units
+    targets: Floats  # (composite, target): one grade, or the proportion of each rock type
+    options: Training
 
 
-@dataclass(frozen=True)
-class Standardiser:
-    """It also holds values to the range that was drilled, since a network's guesses beyond that are arbitrary."""
+class VolumeLearner(Learner[TrainingSet, Floats]):
+    """A learner whose `predict` takes (cell, input) and returns (member, cell, target), in the targets' own units."""
+
+    @abstractmethod
+    def check(self, inputs: int, targets: int) -> None:
+        """Raise KeyError or ValueError unless the arrays, as read from a file, make a model of this size."""
+
+
+class _Standardiser(NamedTuple):
+    """Scales each column to z-scores, after clipping it to the range that was drilled.
+
+    The clipping is needed because what a network predicts beyond its training range is arbitrary.
+    """
 
     lows: Floats
     highs: Floats
-    centres: Floats
-    spreads: Floats
+    means: Floats
+    deviations: Floats
 
     @classmethod
-    def learn(cls, table: Floats, together: bool = False) -> Self:
-        """From (sample, column). `together` gives all columns one spread, so that their errors stay comparable."""
-        spreads = np.full(table.shape[1], np.sqrt(table.var(0).sum())) if together else table.std(0)
+    def fit(cls, table: Floats, pooled: bool = False) -> Self:
+        """Fit to (sample, column). `pooled` gives all columns one scale, so that their errors stay comparable."""
+        deviations = np.full(table.shape[1], np.sqrt(table.var(0).sum())) if pooled else table.std(0)
         rounding = 1e-6 * np.abs(table).max(0) + 1e-30
-        return cls(table.min(0), table.max(0), table.mean(0), spreads.clip(min=rounding))
+        return cls(table.min(0), table.max(0), table.mean(0), deviations.clip(min=rounding))
 
-    def __call__(self, table: Floats) -> Floats:
-        return ((table.clip(self.lows, self.highs) - self.centres) / self.spreads).astype(np.float32)
+    def transform(self, table: Floats) -> Floats:
+        return ((table.clip(self.lows, self.highs) - self.means) / self.deviations).astype(np.float32)
 
-    def undone(self, table: Floats) -> Floats:
-        return (table * self.spreads + self.centres).clip(self.lows, self.highs)
+    def inverse_transform(self, table: Floats) -> Floats:
+        return (table * self.deviations + self.means).clip(self.lows, self.highs)
 
 
-@dataclass(frozen=True)
-class Networks:
-    name: ClassVar[str] = "networks"
-    inputs: Standardiser
-    outputs: Standardiser
-    members: tuple[Network, ...]
+class Networks(VolumeLearner):
+    """An ensemble of perceptrons with one hidden layer, on standardised inputs and targets.
+
+    The arrays `inputs` and `outputs` are the two standardisers, as (statistic, column). `hidden` and `output` are the
+    layers of each `Network`, stacked by member.
+    """
+
+    name = "networks"
 
     @classmethod
-    def fit(cls, inputs: Floats, targets: Floats, training: Training, rng: np.random.Generator) -> Self:
-        scaled_input = Standardiser.learn(inputs)
-        scaled_target = Standardiser.learn(targets, together=True)
-        samples = [(scaled_input(inputs)[rows], scaled_target(targets)[rows]) for rows in training.members]
-        fits = [partial(fit_network, x, y, training.decay * len(x), training.steps, rng) for x, y in samples]
-        members = [training.gpu.run(fit) for fit in fits]
-        return cls(scaled_input, scaled_target, tuple(members))
+    def fit(cls, examples: TrainingSet, rng: np.random.Generator) -> Self:
+        options = examples.options
+        input_scaling = _Standardiser.fit(examples.inputs)
+        target_scaling = _Standardiser.fit(examples.targets, pooled=True)
+        inputs = input_scaling.transform(examples.inputs)
+        targets = target_scaling.transform(examples.targets)
+        members = []
+        for rows in options.members:
+            decay = options.decay * len(inputs[rows])
+            members.append(
+                options.gpu.run(partial(fit_network, inputs[rows], targets[rows], decay, options.steps, rng))
+            )
+        # With several targets, a member's width depends on its number of samples, so the members may differ.
+        neurons = max(member.neurons for member in members)
+        hidden, output = zip(*(member.padded(neurons) for member in members), strict=True)
+        arrays = {"inputs": input_scaling, "outputs": target_scaling, "hidden": hidden, "output": output}
+        return cls({name: np.array(rows) for name, rows in arrays.items()})
 
     def predict(self, inputs: Floats) -> Floats:
-        scaled = self.inputs(inputs)
-        return np.array([self.outputs.undone(member(scaled)) for member in self.members])
+        scaled = _Standardiser(*self.arrays["inputs"]).transform(inputs)
+        target_scaling = _Standardiser(*self.arrays["outputs"])
+        members = map(Network, self.arrays["hidden"], self.arrays["output"])
+        return np.array([target_scaling.inverse_transform(member.predict(scaled)) for member in members])
 
-    def to_arrays(self) -> dict[str, Floats]:
-        scalings = {side: np.array(astuple(getattr(self, side))) for side in ("inputs", "outputs")}
-        layers = {layer: np.array([getattr(each, layer) for each in self.members]) for layer in ("hidden", "output")}
-        return scalings | layers
-
-    @classmethod
-    def from_arrays(cls, read: ReadArray, inputs: int, targets: int) -> Self:
-        scaled_input = Standardiser(*read("inputs", len(fields(Standardiser)), inputs))
-        scaled_target = Standardiser(*read("outputs", len(fields(Standardiser)), targets))
-        hidden = read("hidden", -1, inputs + 1, -1)
-        output = read("output", len(hidden), hidden.shape[2] + 1, targets)
-        return cls(scaled_input, scaled_target, tuple(map(Network, hidden, output)))
+    def check(self, inputs: int, targets: int) -> None:
+        check_shape(self.arrays, "inputs", 4, inputs)
+        check_shape(self.arrays, "outputs", 4, targets)
+        members, _, neurons = check_shape(self.arrays, "hidden", -1, inputs + 1, -1).shape
+        check_shape(self.arrays, "output", members, neurons + 1, targets)
 
 
-@dataclass(frozen=True)
-class RandomForest:
-    name: ClassVar[str] = "forest"
-    forest: Forest
+class RandomForest(VolumeLearner):
+    """A random forest of regression trees, kept as the arrays of a `Forest`. The whole forest counts as one member."""
+
+    name = "forest"
+    needs = ("sklearn",)
 
     @classmethod
-    def fit(cls, inputs: Floats, targets: Floats, training: Training, rng: np.random.Generator) -> Self:
+    def fit(cls, examples: TrainingSet, rng: np.random.Generator) -> Self:
         from sklearn.ensemble import RandomForestRegressor
 
-        trees = DRAFT_TREES if training.draft else TREES
-        leaf = max(LEAST_LEAF, len(inputs) // MOST_LEAVES)
-        seed = int(rng.integers(2**31))
-        forest = RandomForestRegressor(trees, min_samples_leaf=leaf, max_features=0.7, random_state=seed)
-        forest.fit(inputs, targets if targets.shape[1] > 1 else targets[:, 0])
-        return cls(Forest.of(forest.estimators_, lambda values: values[:, :, 0]))
+        inputs, targets, options = examples
+        regressor = RandomForestRegressor(
+            _DRAFT_TREES if options.draft else _TREES,
+            min_samples_leaf=max(_MIN_SAMPLES_PER_LEAF, len(inputs) // _MAX_LEAVES),
+            max_features=0.7,
+            random_state=int(rng.integers(2**31)),
+        )
+        regressor.fit(inputs, targets if targets.shape[1] > 1 else targets[:, 0])
+        forest = Forest.of(regressor.estimators_, lambda values: values[:, :, 0])
+        return cls({"nodes": forest.nodes, "sizes": forest.sizes})
 
     def predict(self, inputs: Floats) -> Floats:
-        """The whole forest is one member."""
-        return self.forest(inputs)[None]
+        return Forest(self.arrays["nodes"], self.arrays["sizes"], inputs.shape[1])(inputs)[None]
 
-    def to_arrays(self) -> dict[str, Floats]:
-        return {"nodes": self.forest.nodes, "sizes": self.forest.sizes}
-
-    @classmethod
-    def from_arrays(cls, read: ReadArray, inputs: int, targets: int) -> Self:
-        forest = Forest(read("nodes"), read("sizes", -1), inputs)
-        forest.check(targets)
-        return cls(forest)
+    def check(self, inputs: int, targets: int) -> None:
+        Forest(self.arrays["nodes"], check_shape(self.arrays, "sizes", -1), inputs).check(targets)
 
 
 # The networks come first, since the search has already tuned them.
-LEARNERS: dict[str, type[Learner]] = {each.name: each for each in (Networks, RandomForest)}
+LEARNERS: dict[str, type[VolumeLearner]] = {each.name: each for each in (Networks, RandomForest)}
 
 
 @dataclass(frozen=True)
 class Part:
-    learner: Learner
+    """One fitted learner of a blend, and the features that it reads."""
+
+    learner: VolumeLearner
     columns: Choice  # of the table of features
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """A blend: the weighted mean of several fitted learners."""
+
     parts: tuple[Part, ...]
-    shares: Floats
+    shares: Floats  # the weight of each part; they add up to one
 
     @property
     def columns(self) -> Ints:
-        """The features that any part uses, rising."""
+        """The features that any part reads, in ascending order."""
         return np.unique(np.concatenate([part.columns for part in self.parts]))
 
-    def __call__(self, chosen: Floats) -> tuple[Floats, Floats]:
-        """From (cell, `columns`) to the mean (cell, target), and the variance among all members."""
-        guesses = [part.learner.predict(chosen[:, np.searchsorted(self.columns, part.columns)]) for part in self.parts]
-        mean = np.sum([share * each.mean(0) for share, each in zip(self.shares, guesses, strict=True)], 0)
-        variances = [share * np.square(each - mean).mean(0) for share, each in zip(self.shares, guesses, strict=True)]
-        if mean.shape[1] > 1:  # the shares of rock types must add up to one
+    def __call__(self, features: Floats) -> tuple[Floats, Floats]:
+        """Return the weighted mean and variance of all members' predictions, each as (cell, target).
+
+        `features` is (cell, feature), and holds just the features in `columns`.
+        """
+        predictions = [
+            part.learner.predict(features[:, np.searchsorted(self.columns, part.columns)]) for part in self.parts
+        ]
+        weighted = list(zip(self.shares, predictions, strict=True))
+        mean = np.sum([share * members.mean(0) for share, members in weighted], 0)
+        variance = np.sum([share * np.square(members - mean).mean(0) for share, members in weighted], 0)
+        if mean.shape[1] > 1:  # the probabilities of the rock types must add up to one
             mean = (mean + 1e-6) / (mean + 1e-6).sum(1, keepdims=True)
-        return mean, np.sum(variances, 0)
+        return mean, variance

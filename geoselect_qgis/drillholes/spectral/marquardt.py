@@ -3,8 +3,7 @@
 The arithmetic is written once, for numpy on the CPU and torch on a GPU. torch's CPU products are unsafe inside QGIS.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, lapack
@@ -18,14 +17,25 @@ TRIES = 6  # of ever more damping, for a step that lowers the loss
 LEAST_GAIN = 1e-3  # of the loss, for training to go on
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(NamedTuple):
     """The last row of each layer is its bias."""
 
     hidden: Floats  # (input + 1, neuron)
     output: Floats  # (neuron + 1, target)
 
-    def __call__(self, inputs: Floats) -> Floats:
+    @property
+    def neurons(self) -> int:
+        """The width of the hidden layer."""
+        return int(self.hidden.shape[1])
+
+    def padded(self, neurons: int) -> "Network":
+        """Return the same function as a network with so many hidden neurons, of which the added ones are idle."""
+        extra = neurons - self.neurons
+        output = np.vstack([np.pad(self.output[:-1], ((0, extra), (0, 0))), self.output[-1:]])
+        return Network(np.pad(self.hidden, ((0, 0), (0, extra))), output)
+
+    def predict(self, inputs: Floats) -> Floats:
+        """Return (sample, target) for (sample, input), both standardised."""
         return np.tanh(inputs @ self.hidden[:-1] + self.hidden[-1]) @ self.output[:-1] + self.output[-1]
 
 

@@ -26,7 +26,7 @@ from ...search.strategies import Genetic
 from ...search.strategy import Choice, Space, Strategy, Trials, pareto_front, run_search
 from ..composites import Split, Splitter
 from .features import Feature
-from .learners import LEARNERS, Ensemble, Learner, Networks, Part, Training
+from .learners import LEARNERS, Ensemble, Networks, Part, Training, TrainingSet, VolumeLearner
 
 SEARCH_SAMPLES = 1200  # for one fit; more would only sharpen a score that the holes already limit
 
@@ -58,17 +58,22 @@ class Table:
         """Of whichever machine does the fitting."""
         return Gpu.proven()
 
-    def samples(self, rows: Ints, choice: Choice) -> tuple[Floats, Floats]:
+    def samples(self, rows: Ints, choice: Choice, training: Training) -> TrainingSet:
         """The inputs and targets to learn from."""
-        return self.features[rows][:, choice], self.targets[rows]
+        return TrainingSet(self.features[rows][:, choice], self.targets[rows], training)
 
     def cross_validated(
-        self, kind: type[Learner], choice: Choice, splits: Sequence[Split], training: Training, rng: np.random.Generator
+        self,
+        kind: type[VolumeLearner],
+        choice: Choice,
+        splits: Sequence[Split],
+        training: Training,
+        rng: np.random.Generator,
     ) -> Floats:
         """(composite, target) guesses for each split's test rows in turn, learnt from its training rows."""
         guesses = []
         for split in splits:
-            learner = kind.fit(*self.samples(split.train, choice), training, rng)
+            learner = kind.fit(self.samples(split.train, choice, training), rng)
             guesses.append(learner.predict(self.features[np.ix_(split.test, np.array(choice))]).mean(0))
         return np.concatenate(guesses)
 
@@ -263,12 +268,12 @@ class Procedure:
         rows = [np.flatnonzero(eighths != member) for member in range(members)]
         training = Training(decay, members=rows, gpu=self.table.gpu)
         self.scorer.fits += members
-        return Part(Networks.fit(*self.table.samples(self.rows, choice), training, rng), choice)
+        return Part(Networks.fit(self.table.samples(self.rows, choice, training), rng), choice)
 
-    def fitted(self, learner: type[Learner], choice: Choice) -> Part:
+    def fitted(self, learner: type[VolumeLearner], choice: Choice) -> Part:
         """For a learner that needs no tuning."""
         rng = self._random(learner.name, choice)
-        return Part(learner.fit(*self.table.samples(self.rows, choice), Training(), rng), choice)
+        return Part(learner.fit(self.table.samples(self.rows, choice, Training()), rng), choice)
 
     def _random(self, *purpose: object) -> np.random.Generator:
         return generator(self.table.seed, self.fold, *purpose)
@@ -277,7 +282,7 @@ class Procedure:
         self.scorer.fits += members * len(self.splits)
         return self.table.guesses(FitPlan(("check", self.fold), choice, decay, Training.steps), self.splits, members)
 
-    def _draft_guesses(self, learner: type[Learner], choice: Choice) -> Floats:
+    def _draft_guesses(self, learner: type[VolumeLearner], choice: Choice) -> Floats:
         rng = self._random(f"{learner.name} check", choice)
         return self.table.cross_validated(learner, choice, self.splits, Training(draft=True), rng)
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +8,11 @@ from geoselect_qgis.drillholes.composites import Splitter, composite
 from geoselect_qgis.drillholes.spectral.features import learn_features
 from geoselect_qgis.drillholes.spectral.formats import read_volume_model, write_volume_model
 from geoselect_qgis.drillholes.spectral.holdout import search_features
-from geoselect_qgis.drillholes.spectral.learners import LEARNERS
+from geoselect_qgis.drillholes.spectral.learners import LEARNERS, VolumeLearner
 from geoselect_qgis.drillholes.spectral.prediction import predict_cells
 from geoselect_qgis.drillholes.spectral.procedure import RECIPES, SpectralSettings
 from geoselect_qgis.drillholes.spectral.wavelets import Wavelets
+from geoselect_qgis.search.learner import check_shape
 from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
 
 SEED = 1
@@ -60,24 +61,18 @@ def test_a_fold_is_predicted_blind_to_its_own_grades(drilling, recipe, monkeypat
     assert not np.allclose(predicted_after[~in_fold], predicted_before[~in_fold])
 
 
-@dataclass(frozen=True)
-class Plane:
+class Plane(VolumeLearner):
     name = "plane"
-    slopes: np.ndarray
 
     @classmethod
-    def fit(cls, inputs, targets, training, rng):
-        return cls(np.linalg.lstsq(inputs, targets, rcond=None)[0])
+    def fit(cls, examples, rng):
+        return cls({"slopes": np.linalg.lstsq(examples.inputs, examples.targets, rcond=None)[0]})
 
     def predict(self, inputs):
-        return (inputs @ self.slopes)[None]
+        return (inputs @ self.arrays["slopes"])[None]
 
-    def to_arrays(self):
-        return {"slopes": self.slopes}
-
-    @classmethod
-    def from_arrays(cls, read, inputs, targets):
-        return cls(read("slopes", inputs, targets))
+    def check(self, inputs, targets):
+        check_shape(self.arrays, "slopes", inputs, targets)
 
 
 def test_a_new_learner_joins_the_blend_and_the_model_file_once_listed(drilling, monkeypatch, tmp_path):

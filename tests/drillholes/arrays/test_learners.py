@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from geoselect_qgis.drillholes.spectral.learners import LEARNERS, Training
-from geoselect_qgis.files.documents import Archive
+from geoselect_qgis.drillholes.spectral.learners import LEARNERS, Training, TrainingSet
+from geoselect_qgis.hosting.serialization import as_bytes, from_bytes
 
 pytestmark = [
     pytest.mark.parametrize("learner", LEARNERS.values(), ids=LEARNERS),
@@ -17,11 +17,15 @@ UNSEEN = slice(200, None)
 
 
 def fitted(learner, targets):
-    return learner.fit(INPUTS[KNOWN], TRUTH[KNOWN, :targets], Training(draft=True), np.random.default_rng(0))
+    return learner.fit(
+        TrainingSet(INPUTS[KNOWN], TRUTH[KNOWN, :targets], Training(draft=True)), np.random.default_rng(0)
+    )
 
 
 def restored(learner, arrays, inputs, targets):
-    return learner.from_arrays(Archive(arrays, {}).array, inputs, targets)
+    model = learner(arrays)
+    model.check(inputs, targets)
+    return model
 
 
 def test_it_learns_a_curve_in_the_targets_own_units(learner, targets):
@@ -42,11 +46,16 @@ def test_it_stays_within_the_range_that_was_drilled(learner, targets):
 
 def test_its_plain_arrays_give_it_back(learner, targets):
     model = fitted(learner, targets)
-    assert np.array_equal(restored(learner, model.to_arrays(), 3, targets).predict(INPUTS), model.predict(INPUTS))
+    assert np.array_equal(restored(learner, model.arrays, 3, targets).predict(INPUTS), model.predict(INPUTS))
+
+
+def test_it_can_be_sent_to_another_interpreter(learner, targets):
+    model = fitted(learner, targets)
+    assert np.array_equal(from_bytes(as_bytes(model)).predict(INPUTS), model.predict(INPUTS))
 
 
 def test_arrays_that_do_not_fit_are_refused(learner, targets):
-    arrays = fitted(learner, targets).to_arrays()
+    arrays = fitted(learner, targets).arrays
     cases = [(arrays, 1, targets), (arrays, 3, targets + 1)]
     cases += [(arrays | {name: array[..., :-1]}, 3, targets) for name, array in arrays.items()]
     for case in cases:

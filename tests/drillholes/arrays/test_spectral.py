@@ -46,7 +46,7 @@ def test_a_network_learns_a_curve(width, targets):
     inputs = random.normal(size=(900, width)).astype(np.float32) * np.r_[1, 1, [0.1] * (width - 2)].astype(np.float32)
     wanted = np.column_stack([np.sin(inputs[:, 0]) * inputs[:, 1], np.tanh(inputs[:, 1])])[:, :targets]
     network = fit_network(inputs[:500], wanted[:500], 0.1, 20, random)
-    assert np.square(network(inputs[500:]) - wanted[500:]).mean() < 0.1 * wanted.var()
+    assert np.square(network.predict(inputs[500:]) - wanted[500:]).mean() < 0.1 * wanted.var()
 
 
 @pytest.mark.parametrize("cell", [(10, 10), (20, 10)])
