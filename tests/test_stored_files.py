@@ -1,4 +1,7 @@
-"""Files that each release wrote, from synthetic data. Never regenerate these: add a folder instead."""
+"""Files that each release wrote, from synthetic data. Never regenerate these: add a folder instead.
+
+The region of 0.3.0 has a ring around each deposit, so the ring networks carry 18 % of its fast model.
+"""
 
 import shutil
 from pathlib import Path
