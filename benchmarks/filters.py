@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from geoselect_qgis import workflows
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.evidence.fourier_filters import FILTERS, Filtering, filtered
+from geoselect_qgis.evidence.fourier_filters import FILTERS, Filtering, apply_filters
 from geoselect_qgis.files.rasters import Raster
 
 FIELD = {"inclination": 35, "declination": 2}  # roughly, at 23.6° N, 44° E; the publisher gives none
@@ -52,5 +52,5 @@ figure.savefig(folder / "halaban.png", dpi=80)
 large = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(3000, 3000)), 4)
 large[:900, :900] = np.nan
 start = time.perf_counter()
-filtered(large, (50, 50), Filtering(list(FILTERS), 500, 60, 10), SILENT)
+apply_filters(large, (50, 50), Filtering(list(FILTERS), 500, 60, 10), SILENT)
 print(f"All seven filters of 3,000 × 3,000 cells: {time.perf_counter() - start:.1f} s")

@@ -1,1 +1,1 @@
-"""The methods that the trade has long used: a look at each layer, weights of evidence and fuzzy overlay."""
+"""The established methods of prospectivity mapping: exploratory analysis, weights of evidence and fuzzy overlay."""

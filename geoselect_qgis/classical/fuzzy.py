@@ -1,4 +1,9 @@
-"""Fuzzy overlay: a map from a geologist's own rules, with no deposits."""
+"""Fuzzy overlay: a knowledge-driven map from a geologist's own rules, which needs no deposits.
+
+Each layer becomes a fuzzy membership from 0 to 1. Memberships are joined by fuzzy OR within each component of the
+mineral system, and the components by the gamma operator (Zimmermann and Zysno, 1980). See An, Moon and Rencz (1991),
+and Bonham-Carter (1994, Geographic Information Systems for Geoscientists, chapter 9).
+"""
 
 import re
 from collections import defaultdict
@@ -20,26 +25,35 @@ from ..files.staging import FilePath, staged, workspace
 from ..prospectivity.companions import companion_metadata
 
 # Each shape, and how many numbers it takes.
-SHAPES = {"high": (0,), "low": (0,), "linear": (2,), "large": (1, 2), "small": (1, 2), "near": (2,), "times": (1,)}
-SPREAD = 5.0  # of "large" and "small"
-FORMS = "high, low, 'linear 10 50', 'large 30', 'small 2000', 'near 7 0.5', or a number from 0 to 1 for a class"
+_SHAPES = {"high": (0,), "low": (0,), "linear": (2,), "large": (1, 2), "small": (1, 2), "near": (2,), "times": (1,)}
+_DEFAULT_SPREAD = 5.0  # of "large" and "small"
+_FORMS = "high, low, 'linear 10 50', 'large 30', 'small 2000', 'near 7 0.5', or a number from 0 to 1 for a class"
+
+_Rule = tuple[int, "Membership", str]  # a layer's index, its membership function and its component
 
 
 @dataclass(frozen=True)
 class Membership:
+    """A fuzzy membership function: the name of its shape, and its parameters in the layer's unit.
+
+    "large" and "small" are sigmoids with a midpoint and a spread. "near" is a Gaussian with a centre and a half width
+    at half maximum. "high" and "low" are percentile ranks, "linear" is a ramp, and "times" scales an indicator.
+    """
+
     shape: str
     numbers: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, text: str) -> "Membership":
+        """Parse a text such as "high", "linear 5000 0" or "0.8"."""
         words = re.split(r"[\s;:()]+|,\s+", text.strip().casefold().removesuffix(")"))
-        shape = words.pop(0) if words[0] in SHAPES else "times"
+        shape = words.pop(0) if words[0] in _SHAPES else "times"
         try:
             numbers = tuple(parse_readings([word for word in words if word != "to"]).values.tolist())
         except UnreadableError as error:
             raise InputError(f"In the membership '{text}', {error}.") from None
-        if len(numbers) not in SHAPES[shape] or not cls(shape, numbers)._is_possible():
-            raise InputError(f"The membership '{text}' is not one of {FORMS}.")
+        if len(numbers) not in _SHAPES[shape] or not cls(shape, numbers)._is_possible():
+            raise InputError(f"The membership '{text}' is not one of {_FORMS}.")
         return cls(shape, numbers)
 
     def _is_possible(self) -> bool:
@@ -56,8 +70,8 @@ class Membership:
         return all(number > 0 for number in numbers)
 
     def __call__(self, values: Floats, ground: Floats) -> Floats:
-        """From 0 to 1, and NaN where the layer is. `ground` is a sample of its known values."""
-        first, second = (*self.numbers, SPREAD, SPREAD)[:2]
+        """Return each value's membership from 0 to 1, or NaN. `ground` is a sample of the layer's values."""
+        first, second = (*self.numbers, _DEFAULT_SPREAD, _DEFAULT_SPREAD)[:2]
         with np.errstate(divide="ignore", over="ignore"):
             match self.shape:
                 case "high" | "low":
@@ -74,18 +88,15 @@ class Membership:
 
 
 def fuzzy_or(memberships: Sequence[Floats]) -> Floats:
-    """The greatest. A layer that is missing has no say."""
+    """Return the fuzzy OR, which is the greatest membership in each cell. Missing ones are ignored."""
     return np.fmax.reduce(memberships)
 
 
 def fuzzy_gamma(components: Sequence[Floats], gamma: float) -> Floats:
-    """The product at 0, and the algebraic sum at 1. It is missing where any component is."""
+    """Return the fuzzy gamma: the algebraic product at 0, and the algebraic sum at 1. It is NaN where any is."""
     product = np.prod(components, 0)
     algebraic_sum = 1 - np.prod(1 - np.array(components), 0)
     return np.where(np.isnan(product), np.nan, algebraic_sum**gamma * product ** (1 - gamma))
-
-
-Rule = tuple[int, Membership, str]  # with a layer's index, and its component
 
 
 def fuzzy_overlay(
@@ -134,7 +145,7 @@ def fuzzy_overlay(
     parsed = [(pattern, Membership.of(text), component) for pattern, text, component in rules]
     with staged(prospectivity, inputs=[*inputs, *assembly.rasters()]) as (path,), ExitStack() as files:
         stack = files.enter_context(assembled(inputs, assembly, workspace(path), stage["assemble"]))
-        applied = _matched(parsed, stack, progress)
+        applied = _match_rules(parsed, stack, progress)
         bands = stack.bands([stack.layers[index] for index, _, _ in applied])
         grounds = [np.sort(each[~np.isnan(each)]) for each in even_sample(stack, bands, stage["sample"])]
         for (index, membership, _), ground in zip(applied, grounds, strict=True):
@@ -163,7 +174,8 @@ def fuzzy_overlay(
             progress.warn(f"{partial:,} cells lack a whole component, and are left empty.")
 
 
-def _matched(rules: Sequence[tuple[str, Membership, str]], stack: Stack, progress: Progress) -> list[Rule]:
+def _match_rules(rules: Sequence[tuple[str, Membership, str]], stack: Stack, progress: Progress) -> list[_Rule]:
+    """Apply each rule to the layers whose names match its pattern, or failing that, whose groups do."""
     applied = []
     members = defaultdict[str, list[str]](list)
     for pattern, membership, component in rules:

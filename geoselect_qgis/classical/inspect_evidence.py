@@ -1,4 +1,4 @@
-"""A look at each layer before any training."""
+"""Exploratory analysis of the evidence before any training, from rasters to a report and a table."""
 
 import math
 from collections.abc import Sequence
@@ -20,9 +20,9 @@ from ..prospectivity.labels import UNLABELLED, Labels
 from ..prospectivity.leaks import leaks
 from ..prospectivity.scoring import AucJudge
 from ..report.text import Provenance, rounded
-from .inspection import REPEATS, Inspected, families, rank_correlations, response_to
+from .inspection import REDUNDANT_CORRELATION, LayerSummary, rank_correlations, redundant_sets, response_to
 
-CORRELATED_CELLS = 20_000
+_CORRELATION_SAMPLE = 20_000  # cells
 
 
 def inspect_evidence(
@@ -67,7 +67,7 @@ def inspect_evidence(
         staged(report, inputs=[*inputs, *assembly.rasters(), occurrences]) as (path,),
         assembled(inputs, assembly, workspace(path), stage["assemble"]) as stack,
     ):
-        from .report import write_inspection
+        from .report import write_inspection  # it loads matplotlib, which is slow
 
         labels = None
         if occurrences is not None:
@@ -76,9 +76,9 @@ def inspect_evidence(
                 stack.source, deposits, Path(workspace(path), "labels.tif"), progress=stage["label"].quiet
             )
         values, ground, cells = _read(stack, labels, stage["read"])
-        made = leaks(values, labels, stage["leaks"]) if labels else {}
-        some = generator(0, "inspect").permutation(np.flatnonzero(ground))[:CORRELATED_CELLS]
-        correlations = rank_correlations(values.reshape(len(values), -1)[:, some])
+        leaking = leaks(values, labels, stage["leaks"]) if labels else {}
+        sampled = generator(0, "inspect").permutation(np.flatnonzero(ground))[:_CORRELATION_SAMPLE]
+        correlations = rank_correlations(values.reshape(len(values), -1)[:, sampled])
         names = [layer.name for layer in stack.layers]
         layers = []
         for (index, band), _ in stage["layers"].each(list(enumerate(stack.bands(stack.layers)))):
@@ -86,21 +86,27 @@ def inspect_evidence(
             quantiles = np.quantile(known, [0.02, 0.5, 0.98]).tolist() if len(known) else [math.nan] * 3
             response = response_to(values[index], ground, labels.sites) if labels else None
             repeats = [
-                names[other] for other in np.flatnonzero(np.abs(correlations[index]) >= REPEATS) if other != index
+                names[other]
+                for other in np.flatnonzero(np.abs(correlations[index]) >= REDUNDANT_CORRELATION)
+                if other != index
             ]
-            about = (stack.band(band).GetUnitType(), len(known) / max(1, ground.sum()), quantiles)
-            layers.append(Inspected(stack.layers[index], values[index], *about, response, repeats, made.get(index, "")))
+            unit = stack.band(band).GetUnitType()
+            coverage = len(known) / max(1, ground.sum())
+            leak = leaking.get(index, "")
+            layers.append(
+                LayerSummary(stack.layers[index], values[index], unit, coverage, quantiles, response, repeats, leak)
+            )
         lines = _in_words(layers, labels)
         for line in lines:
             progress.info(line)
-        repeating = [[names[index] for index in family] for family in families(correlations)]
+        repeating = [[names[index] for index in family] for family in redundant_sets(correlations)]
         write_inspection(path, layers, repeating, cells, lines, provenance)
     rows = [_row(each) for each in layers]
     return Features("Layers", [b""] * len(rows), columns={name: [row[name] for row in rows] for name in rows[0]})
 
 
 def _read(stack: Stack, labels: Labels | None, progress: Progress) -> tuple[Floats, Mask, Ints]:
-    """The layers on the cells that training would use, the ground that it would use, and the deposits' cells."""
+    """Return the (layer, row, column) values, the mask of ground and the deposits' cells that training would use."""
     if labels is None:
         values = even_sample(stack, stack.bands(stack.layers), progress)
         return values, np.asarray(~np.isnan(values).all(0)), np.empty((0, 2), int)
@@ -108,7 +114,7 @@ def _read(stack: Stack, labels: Labels | None, progress: Progress) -> tuple[Floa
     return values, labels.folds != UNLABELLED, np.column_stack(labels.sites.cells)
 
 
-def _in_words(layers: Sequence[Inspected], labels: Labels | None) -> list[str]:
+def _in_words(layers: Sequence[LayerSummary], labels: Labels | None) -> list[str]:
     lines = [
         f"'{each.layer.name}' looks like {each.leak}, and would be left out of a map." for each in layers if each.leak
     ]
@@ -127,7 +133,7 @@ def _in_words(layers: Sequence[Inspected], labels: Labels | None) -> list[str]:
     ]
 
 
-def _row(each: Inspected) -> dict[str, object]:
+def _row(each: LayerSummary) -> dict[str, object]:
     response = each.response
     auc: list[float | None] = (
         [round(value, 3) for value in (response.auc.value, response.auc.low, response.auc.high)] if response else []

@@ -12,14 +12,14 @@ from ..prospectivity.scoring import Standing
 from ..report.maps import Picture, maps
 from ..report.page import Bars, Interval, Page, Thumbnail
 from ..report.text import Provenance, readable
-from .inspection import REPEATS, Inspected
+from .inspection import REDUNDANT_CORRELATION, LayerSummary
 
-SHOWN = {
+_WEIGHTS_HEADINGS = {
     "layer": "Layer", "pattern": "Pattern", "deposits": "Deposits in it", "w_plus": "W+", "w_minus": "W−",
     "contrast": "Contrast", "contrast_sd": "Its deviation", "studentised": "Studentised", "used": "Used",
 }  # fmt: skip
 
-THUMBNAIL = 130  # pixels
+_THUMBNAIL_PIXELS = 130  # along the longer side
 
 
 def write_weights_report(
@@ -31,6 +31,11 @@ def write_weights_report(
     hidden: Standing | None,
     provenance: Provenance,
 ) -> None:
+    """Write the HTML report of a weights-of-evidence map.
+
+    `verdict` is a tone and its sentences, `table` has the weights, and `deposits` are (n, 2) map coordinates. `hidden`
+    is how the deposits ranked in cross-validation, if there were folds.
+    """
     page = Page("Weights of evidence")
     page.verdict(*verdict)
     page.figure(maps(pictures, deposits), "The posterior, coloured by its ranking of the ground, and its deviation.")
@@ -39,28 +44,33 @@ def write_weights_report(
         add_curves(page, {"Weights of evidence": hidden}, hidden)
     page.heading("Weights")
     page.text("Each layer is cut where that best parts deposits from ground, so its contrast is optimistic.")
-    rows = zip(*(table.columns[name] for name in SHOWN), strict=True)
+    rows = zip(*(table.columns[name] for name in _WEIGHTS_HEADINGS), strict=True)
     page.table(
-        list(SHOWN.values()), ([readable(each) if isinstance(each, float) else each for each in row] for row in rows)
+        list(_WEIGHTS_HEADINGS.values()),
+        ([readable(each) if isinstance(each, float) else each for each in row] for row in rows),
     )
     page.write(path, provenance, {})
 
 
 def write_inspection(
     path: Path,
-    layers: Sequence[Inspected],
-    families: Sequence[Sequence[str]],
+    layers: Sequence[LayerSummary],
+    redundant_sets: Sequence[Sequence[str]],
     deposits: Ints,
     lines: Sequence[str],
     provenance: Provenance,
 ) -> None:
-    """`deposits` are rows of (row, column) on the layers' cells."""
+    """Write the HTML report of each layer, under the summary `lines`.
+
+    `redundant_sets` hold layers' names, and `deposits` are (n, 2) rows and columns on the layers' cells.
+    """
     page = Page("A first look at the evidence")
     page.verdict("bad" if any(each.leak for each in layers) else "doubtful", lines)
-    if families:
+    if redundant_sets:
         page.heading("Layers that repeat each other")
         page.table(
-            [f"Each has a rank correlation of {REPEATS} or more with another"], ([", ".join(each)] for each in families)
+            [f"Each has a rank correlation of {REDUNDANT_CORRELATION} or more with another"],
+            ([", ".join(each)] for each in redundant_sets),
         )
     page.heading("Layers")
     judged = any(each.response for each in layers)
@@ -79,7 +89,7 @@ def write_inspection(
             auc = response.auc
             figures = f"AUC {auc.value:.2f} ({auc.low:.2f} to {auc.high:.2f})"
             row += [[each.finding(), figures, f"From {response.deposits:.0f} deposits"], Interval(auc, 0, 1, 0.5)]
-            row.append(Bars(response.by_part))
+            row.append(Bars(response.by_quintile))
         elif judged:
             row += ["No deposit lies on it", "", ""]
         rows.append(row)
@@ -88,8 +98,8 @@ def write_inspection(
 
 
 def _thumbnail(values: Floats, deposits: Ints) -> Thumbnail:
-    """Coloured by rank, so that a few high values do not wash out the rest."""
-    scale = max(values.shape) / THUMBNAIL
+    """Shrink a layer, and colour it by rank (histogram equalisation), so that outliers do not wash out the rest."""
+    scale = max(values.shape) / _THUMBNAIL_PIXELS
     small = values[np.ix_(*(np.arange(0, size - 0.01, scale).astype(int) for size in values.shape))]
     known = ~np.isnan(small)
     ranks = np.full(small.shape, np.nan)

@@ -1,4 +1,8 @@
-"""The weights-of-evidence map, scored on hidden folds."""
+"""The weights-of-evidence map, from rasters to a posterior probability that is scored by spatial cross-validation.
+
+The method is that of Bonham-Carter, Agterberg and Wright (1989), and `prospectivity.weights` has its arithmetic. This
+module counts cells and deposits over a stack of any size, and writes the maps and the table of weights.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -8,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Floats, Ints, Window, percentiles
+from ..core.arrays import Floats, Ints, Window, in_window, percentiles
 from ..core.errors import InputError
 from ..core.layers import Layer, group_members
 from ..core.progress import SILENT, Progress
@@ -37,47 +41,48 @@ from ..prospectivity.weights import (
 from ..report.text import Provenance, readable
 from ..search.statistics import Estimate
 
-OUTSIDE = -1
-
-MOST_CELLS = 100_000_000
-FIELDS = (
+_OUTSIDE = -1  # the zone of a cell that is not counted
+_MAX_CELLS = 100_000_000
+_FIELDS = (
     *("layer", "group", "pattern", "cut", "cells", "deposits", "w_plus", "var_plus", "w_minus", "var_minus"),
     *("contrast", "contrast_sd", "studentised", "used"),
 )
 
 
-class Counts:
-    """Ground is counted by zone: its fold, and the folds whose gaps it lies in. Any fold's counts are then a sum."""
+class _Counts:
+    """Histograms of each layer's cells and deposits by zone, from one pass over the stack.
+
+    A zone is the ground that shares a fold, and lies in the buffers of the same folds. The counts of any fold's
+    training ground are then a sum over zones. `sites` are on the stack's cells, one to a cell.
+    """
 
     def __init__(self, stack: Stack, labels: Labels | None, sites: Sites, progress: Progress) -> None:
-        """`sites` are on the stack's cells, one to a cell."""
         stage = progress.stages(sample=1, count=2)
         self.stack = stack
         self.bands = stack.bands(stack.layers)
         self._labels = labels
         self.folds = labels.fold_numbers if labels else ()
         self._zones: np.ndarray = np.zeros((1, 1), int)
-        # For each zone: its fold, and above the lowest byte a bit for each gap.
+        # For each zone: its fold, and above the lowest byte a bit for each fold whose buffer it lies in.
         self._kinds: np.ndarray = np.zeros(1, int)
         if labels:
             kinds = labels.folds + sum((labels.near[fold].astype(int) << (8 + fold) for fold in self.folds), 0)
             self._kinds, numbers = np.unique(kinds, return_inverse=True)
-            self._zones = np.where(labels.folds == UNLABELLED, OUTSIDE, numbers.reshape(kinds.shape))
+            self._zones = np.where(labels.folds == UNLABELLED, _OUTSIDE, numbers.reshape(kinds.shape))
         self._cuts = [cuts_of(layer) for layer in even_sample(stack, self.bands, stage["sample"])]
         self._cells, self._deposits = np.zeros((2, len(self.bands), len(self._kinds), BINS))
         self.values = np.full((len(self.bands), len(sites.shares)), np.nan, np.float32)  # at the sites
-        self.site_zones = np.full(len(sites.shares), OUTSIDE)
+        self.site_zones = np.full(len(sites.shares), _OUTSIDE)
         rows, columns = sites.cells
         for window, _ in stage["count"].each(stack.windows(len(self.bands))):
             values = stack.read(self.bands, window)
             zones = self.zones_in(window, values)
-            here = (rows >= window[0].start) & (rows < window[0].stop)
-            here &= (columns >= window[1].start) & (columns < window[1].stop)
+            here = in_window(rows, columns, window)
             at = rows[here] - window[0].start, columns[here] - window[1].start
             self.values[:, here] = values[:, at[0], at[1]]
             self.site_zones[here] = zones[at]
-            self._add(self._cells, values[:, zones != OUTSIDE], zones[zones != OUTSIDE], None)
-        inside = self.site_zones != OUTSIDE
+            self._add(self._cells, values[:, zones != _OUTSIDE], zones[zones != _OUTSIDE], None)
+        inside = self.site_zones != _OUTSIDE
         self._add(self._deposits, self.values[:, inside], self.site_zones[inside], sites.shares[inside])
 
     def _add(self, counts: np.ndarray, values: np.ndarray, zones: Ints, shares: np.ndarray | None) -> None:
@@ -85,20 +90,22 @@ class Counts:
             own += np.bincount(zones * BINS + binned(layer, cuts), shares, own.size).reshape(own.shape)
 
     def zones_in(self, window: Window, values: np.ndarray) -> Ints:
-        zones = on_stack_cells(self._zones, OUTSIDE, self._labels, self.stack, window) if self._labels else 0
-        return np.where(np.isnan(values).all(0), OUTSIDE, zones)
+        """Return the (row, column) zones of a window, given its (layer, row, column) values."""
+        zones = on_stack_cells(self._zones, _OUTSIDE, self._labels, self.stack, window) if self._labels else 0
+        return np.where(np.isnan(values).all(0), _OUTSIDE, zones)
 
     def fold_of(self, zones: Ints) -> Ints:
-        return np.where(zones == OUTSIDE, 0, self._kinds[zones] & 255)
+        """Return the fold of each zone, or 0 outside them all."""
+        return np.where(zones == _OUTSIDE, 0, self._kinds[zones] & 255)
 
     def weights(self, hidden: int | None = None) -> list[Weights | None]:
-        """Of each layer, without a fold and the gap around it."""
+        """Return each layer's weights from all the ground, or without the fold `hidden` and its buffer."""
         zones = self._training_zones(hidden)
         tables = zip(self._cuts, self._cells, self._deposits, strict=True)
         return [best_weights(cuts, cells[zones].sum(0), deposits[zones].sum(0)) for cuts, cells, deposits in tables]
 
     def model(self, left_out: set[int], least: float, hidden: int | None = None) -> WeightsModel:
-        """From the layers whose studentised contrast is at least `least`."""
+        """Return the model of the layers, other than those `left_out`, with a studentised contrast of `least`."""
         zones = self._training_zones(hidden)
         found = enumerate(self.weights(hidden))
         used = {index: each for index, each in found if each and each.studentised >= least and index not in left_out}
@@ -110,6 +117,8 @@ class Counts:
 
 @dataclass(frozen=True)
 class Weighed:
+    """The result of `weights_of_evidence`: the weights, their score, and the test of conditional independence."""
+
     table: Features  # a row for each layer
     auc: Estimate | None  # on hidden folds, if there are any
     independence: Independence
@@ -179,19 +188,19 @@ def weights_of_evidence(
     with staged_where_given(*maps.values(), held_out, report, inputs=read) as paths, ExitStack() as files:
         scratch = workspace(paths[prospectivity])
         stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
-        if stack.grid.cells > MOST_CELLS:
-            raise InputError(f"The evidence has over {MOST_CELLS:,} cells, so choose a larger cell size.")
+        if stack.grid.cells > _MAX_CELLS:
+            raise InputError(f"The evidence has over {_MAX_CELLS:,} cells, so choose a larger cell size.")
         labels = _labels(stack, deposits, scratch, seed, stage["label"])
         left_out = _leaks(stack, labels, stage["leaks"])
         sites = sites_on(deposits, stack.grid, SILENT)[0].merged()
-        counts = Counts(stack, labels, sites, stage["count"])
-        if not (counts.site_zones != OUTSIDE).any():
+        counts = _Counts(stack, labels, sites, stage["count"])
+        if not (counts.site_zones != _OUTSIDE).any():
             raise InputError(f"'{deposits.name}' has no occurrences on the evidence, so check the CRS of both.")
         model = counts.model(set(left_out), least_studentised)
-        of_folds = {fold: counts.model(set(left_out), least_studentised, fold) for fold in counts.folds}
-        ranks = _hidden_ranks(counts, of_folds, stage["map"].part(0, 0.4))
+        fold_models = {fold: counts.model(set(left_out), least_studentised, fold) for fold in counts.folds}
+        ranks = _out_of_fold_ranks(counts, fold_models, stage["map"].part(0, 0.4))
         standing, auc = _scored(ranks, counts, sites, labels)
-        metadata = TrainedOn.of(stack.grid, sites.positions[counts.site_zones != OUTSIDE]).metadata()
+        metadata = TrainedOn.of(stack.grid, sites.positions[counts.site_zones != _OUTSIDE]).metadata()
         metadata |= companion_metadata(
             prospectivity, {"uncertainty": uncertainty, "attribution": attribution}, inputs, assembly
         )
@@ -218,7 +227,7 @@ def weights_of_evidence(
 
 
 def _labels(stack: Stack, deposits: Features, scratch: Path, seed: int, progress: Progress) -> Labels | None:
-    """Weights need no folds, so ground that is too small or crowded for any is still mapped."""
+    """Make the folds, or return None for ground that is too small or crowded for any, which is still mapped."""
     try:
         return label_occurrences(stack.source, deposits, scratch / "labels.tif", seed=seed, progress=progress.quiet)
     except InputError as error:
@@ -227,6 +236,7 @@ def _labels(stack: Stack, deposits: Features, scratch: Path, seed: int, progress
 
 
 def _leaks(stack: Stack, labels: Labels | None, progress: Progress) -> dict[int, str]:
+    """Warn of the layers that look made from the deposits, and return what each resembles, by its index."""
     if labels is None:
         return {}
     values = stack.read_working(stack.layers, labels.window, scale_of(labels.rule.patch, stack), progress.still)
@@ -236,24 +246,25 @@ def _leaks(stack: Stack, labels: Labels | None, progress: Progress) -> dict[int,
     return found
 
 
-def _hidden_ranks(counts: Counts, of_folds: Mapping[int, WeightsModel], progress: Progress) -> Floats:
-    """(row, column): the share of its own fold that each cell outranks, by the weights that never saw that fold."""
+def _out_of_fold_ranks(counts: _Counts, fold_models: Mapping[int, WeightsModel], progress: Progress) -> Floats:
+    """Return each cell's percentile rank within its fold, by the weights that never saw that fold."""
     stack = counts.stack
     scores = np.full(stack.grid.shape, np.nan, np.float32)
     folds = np.zeros(stack.grid.shape, np.uint8)
-    for window, _ in progress.each(stack.windows(len(counts.bands)) if of_folds else []):
+    for window, _ in progress.each(stack.windows(len(counts.bands)) if fold_models else []):
         values = stack.read(counts.bands, window)
         folds[window] = counts.fold_of(counts.zones_in(window, values))
-        for fold, model in of_folds.items():
+        for fold, model in fold_models.items():
             scores[window][folds[window] == fold] = model.logits(values[:, folds[window] == fold])
-    for fold in of_folds:
+    for fold in fold_models:
         scores[folds == fold] = percentiles(scores[folds == fold], scores[folds == fold])
     return scores
 
 
 def _scored(
-    ranks: Floats, counts: Counts, sites: Sites, labels: Labels | None
+    ranks: Floats, counts: _Counts, sites: Sites, labels: Labels | None
 ) -> tuple[Standing | None, Estimate | None]:
+    """Return how the deposits stand in the out-of-fold ranks, and the AUC. Both are None without folds."""
     folds = counts.fold_of(counts.site_zones)
     if labels is None or not counts.folds or not folds.any():
         return None, None
@@ -266,8 +277,9 @@ def _scored(
 
 
 def _write_maps(
-    counts: Counts, model: WeightsModel, paths: Mapping[str, Path], metadata: Mapping[str, str], progress: Progress
+    counts: _Counts, model: WeightsModel, paths: Mapping[str, Path], metadata: Mapping[str, str], progress: Progress
 ) -> Independence:
+    """Write the maps that `paths` names by kind, and return the test of conditional independence."""
     stack = counts.stack
     groups = {
         group: [n for n in members if n in model.weights] for group, members in group_members(stack.layers).items()
@@ -290,20 +302,21 @@ def _write_maps(
                 writers["attribution"].write(
                     band, window, sum((model.weights[n].of(values[n])[0] for n in members), blank)
                 )
-            ground = counts.zones_in(window, values) != OUTSIDE
+            ground = counts.zones_in(window, values) != _OUTSIDE
             distinct, condition = np.unique(logits[ground], return_inverse=True)
             batches.append([distinct, np.bincount(condition), np.bincount(condition, from_weights[ground])])
     return Independence.of(model.deposits, *np.concatenate(batches, 1))
 
 
 def _unsaturated(logits: Floats) -> Floats:
-    """In single precision, the best ground would all be 1. This keeps its order, and moves no posterior by 0.0004."""
+    """Compress logits above 8, which keeps their order in float32, and moves no posterior by 0.0004."""
     return np.minimum(logits, 8) + np.log1p((logits - 8).clip(min=0))
 
 
 def _table(
     stack: Stack, weights: Sequence[Weights | None], model: WeightsModel, left_out: Mapping[int, str]
 ) -> Features:
+    """Return a row for each layer, with the strongest studentised contrast first."""
     rows = []
     for index, each in sorted(enumerate(weights), key=lambda pair: -pair[1].studentised if pair[1] else 0):
         layer = stack.layers[index]
@@ -319,10 +332,11 @@ def _table(
             row |= {name: round(value, 6) for name, value in figures.items()}
         row["used"] = "yes" if index in model.weights else "no, a leak" if index in left_out else "no"
         rows.append(row)
-    return Features("Weights", [b""] * len(rows), columns={name: [row.get(name) for row in rows] for name in FIELDS})
+    return Features("Weights", [b""] * len(rows), columns={name: [row.get(name) for row in rows] for name in _FIELDS})
 
 
 def _verdict(found: Weighed, model: WeightsModel, layers: int) -> tuple[str, list[str]]:
+    """Return the report's tone, which is "good", "doubtful" or "bad", and the sentences that explain it."""
     auc, test = found.auc, found.independence
     lines = ["This map is untested, since no fold could be hidden."]
     if auc:
@@ -341,4 +355,6 @@ def _verdict(found: Weighed, model: WeightsModel, layers: int) -> tuple[str, lis
             f"about {readable(test.expected / test.observed, figures=2)} times too high. Use it to rank ground, and "
             "not as a probability."
         )
-    return "bad" if not auc or auc.low <= 0.5 else "good" if test.holds and auc.low >= 0.7 else "doubtful", lines
+    if not auc or auc.low <= 0.5:
+        return "bad", lines
+    return "good" if test.holds and auc.low >= 0.7 else "doubtful", lines

@@ -1,7 +1,10 @@
-"""The errors that a user is meant to read."""
+"""The errors that are shown to the user, and the translation of libraries' failures into them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# PyTorch raises a plain RuntimeError when the CPU's memory runs out, so only its message tells the cause.
+_OUT_OF_MEMORY = ("out of memory", "not enough memory", "can't allocate memory", "bad_alloc", "bad allocation")
 
 
 class InputError(Exception):
@@ -14,25 +17,22 @@ class CancelledError(Exception):
 
 @contextmanager
 def reported_as(problem: str, *also: type[Exception]) -> Iterator[None]:
-    """Report a failure of the file system, or one of `also`, as `problem` followed by its cause."""
+    """Turn an OSError, or an exception of the types in `also`, into the InputError "`problem`: its cause"."""
     failures: tuple[type[Exception], ...] = (OSError, *also)
     try:
         yield
     except failures as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        raise InputError(f"{problem}: {cause.partition(chr(10))[0].rstrip('.')}.") from error
-
-
-# torch raises RuntimeError, and for the CPU only its words tell the cause.
-LACK_OF_MEMORY = ("out of memory", "not enough memory", "can't allocate memory", "bad_alloc", "bad allocation")
+        first_line = cause.partition("\n")[0].rstrip(".")
+        raise InputError(f"{problem}: {first_line}.") from error
 
 
 @contextmanager
 def lack_of_memory_recognised() -> Iterator[None]:
-    """Raise MemoryError, however a library reports it."""
+    """Turn a library's RuntimeError about running out of memory into a MemoryError."""
     try:
         yield
     except RuntimeError as error:
-        if any(words in str(error).lower() for words in LACK_OF_MEMORY):
+        if any(words in str(error).lower() for words in _OUT_OF_MEMORY):
             raise MemoryError from error
         raise

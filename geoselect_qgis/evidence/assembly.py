@@ -1,4 +1,4 @@
-"""Rasters of any grid, as one stack of named layers in groups."""
+"""Assembling a stack: rasters of any CRS, extent and cell size, resampled onto one grid as named layers in groups."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -13,7 +13,7 @@ from ..core.arrays import Window, windows
 from ..core.errors import InputError
 from ..core.layers import POOLED, Layer, common_classes, group_members, indicators
 from ..core.progress import SILENT, Progress
-from ..files.alignment import Aligned, StudyGrid, common_grid, footprints, overlap
+from ..files.alignment import AlignedRaster, common_grid, footprints, overlap
 from ..files.grid import Geodesy, Grid, same_crs
 from ..files.rasters import (
     BLOCK,
@@ -30,9 +30,10 @@ from ..files.rasters import (
 )
 from ..files.staging import FilePath, staged, workspace
 from .stack import Stack, band_layers, group_name, made_unique, matches
+from .study_area import StudyGrid
 
-MOST_CODES = 2000
-MOST_UNCOMPRESSED = 250_000_000  # values, which is a gigabyte
+_MAX_CODES = 2000  # a raster with more distinct values is not categorical
+_MAX_UNCOMPRESSED_VALUES = 250_000_000  # a gigabyte of float32
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Assembly:
     continuous: Sequence[RasterLike] = ()
 
     def rasters(self) -> list[RasterLike | None]:
+        """Return the rasters that these settings name, with None if there is no grid."""
         return [*self.categorical, *self.continuous, self.grid]
 
 
@@ -83,8 +85,8 @@ class _Band:
     index: int
     layer: Layer
     categorical: bool
-    codes: tuple[float, ...] = ()
-    pooled: bool = False
+    codes: tuple[float, ...] = ()  # of the classes that get a layer each
+    pooled: bool = False  # whether there is a further layer for the rare classes
 
     def layers(self) -> list[Layer]:
         if not self.categorical:
@@ -131,20 +133,20 @@ def assemble_stack(
     ['gravity', 'magnetics', 'magnetics']
     """
     require_geotiff(output)
-    sources = _distinct([*inputs, *settings.categorical, *settings.continuous])
+    sources = _distinct_sources([*inputs, *settings.categorical, *settings.continuous])
     if not sources:
         raise InputError("No evidence rasters were given.")
     if settings.cell_size is not None and not settings.cell_size > 0:
         raise InputError(f"The cell size must be above zero, not {settings.cell_size:g}.")
     reference = None
     if settings.grid is not None:
-        is_evidence = _identity(RasterSource.of(settings.grid)) in map(_identity, sources)
+        is_evidence = _resolved_path(RasterSource.of(settings.grid)) in map(_resolved_path, sources)
         reference = StudyGrid(settings.grid, settings.crs, is_evidence)
     rasters = [Raster(source, settings.crs or (reference.grid.crs if reference else "")) for source in sources]
     target = _target_grid(rasters, reference, settings.crs, settings.cell_size)
     height, width = target.cell_size
     progress.info(f"The grid has {target.shape[1]} × {target.shape[0]} cells of {width:g} × {height:g} map units.")
-    coded = [raster for raster in rasters if _holds_classes(raster, settings, progress)]
+    coded = [raster for raster in rasters if _is_categorical(raster, settings, progress)]
     bands = _name_bands(rasters, settings.groups, coded, progress)
     with staged(output, inputs=[*sources, settings.grid]) as (path,), ExitStack() as files:
         layers = _write(bands, target, reference, path, files, temporary, progress)
@@ -158,7 +160,7 @@ def assemble_stack(
 
 @contextmanager
 def assembled(inputs: Sequence[RasterLike], settings: Assembly, scratch: Path, progress: Progress) -> Iterator[Stack]:
-    """The inputs as one open stack: the only input if that is one, and otherwise a new file in `scratch`."""
+    """Yield the inputs as one open stack: the only input if it is one already, or else a new file in `scratch`."""
     if is_stack(inputs, settings):
         source = RasterSource.of(inputs[0])
     else:
@@ -169,10 +171,11 @@ def assembled(inputs: Sequence[RasterLike], settings: Assembly, scratch: Path, p
 
 
 def is_stack(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
-    """Whether assembling would only copy the one input."""
-    if len(_distinct(inputs)) != 1 or any(vars(settings).values()):
+    """Return whether there is one input, which assembling would only copy."""
+    sources = _distinct_sources(inputs)
+    if len(sources) != 1 or any(vars(settings).values()):
         return False
-    raster = Raster(_distinct(inputs)[0])
+    raster = Raster(sources[0])
     if holds_classes(raster, 0):
         return False
     names = [layer.name for layer in band_layers(raster, raster.name).values()]
@@ -180,27 +183,29 @@ def is_stack(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
 
 
 def keeps_its_grid(inputs: Sequence[RasterLike], settings: Assembly) -> bool:
-    """Whether there is one input, and nothing but a cell size stands between it and the output's grid."""
-    sources = _distinct([*inputs, *settings.categorical, *settings.continuous])
+    """Return whether there is one input, whose grid the settings would change in nothing but its cell size."""
+    sources = _distinct_sources([*inputs, *settings.categorical, *settings.continuous])
     if len(sources) != 1 or settings.grid is not None:
         return False
     return not settings.crs or same_crs(Raster(sources[0], settings.crs).grid.crs, settings.crs)
 
 
-def _identity(source: RasterSource) -> Path:
+def _resolved_path(source: RasterSource) -> Path:
     return Path(source.path).resolve()
 
 
-def _distinct(rasters: Sequence[RasterLike]) -> list[RasterSource]:
+def _distinct_sources(rasters: Sequence[RasterLike]) -> list[RasterSource]:
+    """Return each raster once, with a file of several variables as a source for each."""
     sources: dict[Path, RasterSource] = {}
     for source in chain.from_iterable(variables_of(RasterSource.of(raster)) for raster in rasters):
-        sources.setdefault(_identity(source), source)
+        sources.setdefault(_resolved_path(source), source)
     return list(sources.values())
 
 
-def _holds_classes(raster: Raster, settings: Assembly, progress: Progress) -> bool:
+def _is_categorical(raster: Raster, settings: Assembly, progress: Progress) -> bool:
+    """Return whether a raster holds class codes, as the settings say or else as its own tables do."""
     for named, answer in ((settings.categorical, True), (settings.continuous, False)):
-        if _identity(raster.source) in map(_identity, _distinct(named)):
+        if _resolved_path(raster.source) in map(_resolved_path, _distinct_sources(named)):
             return answer
     if found := holds_classes(raster, 0):
         progress.info(
@@ -210,6 +215,7 @@ def _holds_classes(raster: Raster, settings: Assembly, progress: Progress) -> bo
 
 
 def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, cell_size: float | None) -> Grid:
+    """Return the reference's grid, or else one that covers the rasters, and check that they all overlap."""
     for raster in rasters:
         Geodesy(raster.grid, raster.name)  # refuses coordinates that cannot be in the raster's CRS
     if reference:
@@ -233,6 +239,7 @@ def _target_grid(rasters: Sequence[Raster], reference: Raster | None, crs: str, 
 def _name_bands(
     rasters: Sequence[Raster], groups: Sequence[tuple[str, str]], categorical: Collection[Raster], progress: Progress
 ) -> list[_Band]:
+    """Give each band of each raster a layer's name and a group, by the first pattern in `groups` that fits."""
     bands = []
     owners = []
     in_its_own_group = []
@@ -266,6 +273,7 @@ def _write(
     temporary: bool,
     progress: Progress,
 ) -> tuple[Layer, ...]:
+    """Align the bands to `grid`, write them tile by tile, and return the layers. `files` closes the warped copies."""
     stage = progress.stages(align=4, write=6)
     by_raster = [list(group) for _, group in groupby(bands, lambda band: band.raster)]
     # As wide as memory allows, because a file in strips is decoded from side to side for every tile.
@@ -278,13 +286,16 @@ def _write(
         first = own[0]
         indices = [band.index for band in own]
         scratch = workspace(path) / str(number)
-        reader = Aligned(first.raster, indices, grid, first.categorical, scratch, step["resample"])
+        reader = AlignedRaster(first.raster, indices, grid, first.categorical, scratch, step["resample"])
         readers.append(files.enter_context(closing(reader)))
         planned += _with_codes(own, readers[-1], tiles, step["count_classes"]) if first.categorical else own
     layers = [layer for band in planned for layer in band.layers()]
-    layers = [Layer(name, x.group) for name, x in zip(made_unique(x.name for x in layers), layers, strict=True)]
+    layers = [
+        Layer(name, layer.group)
+        for name, layer in zip(made_unique(layer.name for layer in layers), layers, strict=True)
+    ]
     filled = set()
-    compressed = not temporary or len(layers) * grid.shape[0] * grid.shape[1] > MOST_UNCOMPRESSED
+    compressed = not temporary or len(layers) * grid.shape[0] * grid.shape[1] > _MAX_UNCOMPRESSED_VALUES
     units = [
         "" if band.categorical else band.raster.band(band.index).GetUnitType()
         for band in planned
@@ -308,16 +319,19 @@ def _write(
     return tuple(layers)
 
 
-def _with_codes(bands: Sequence[_Band], reader: Aligned, tiles: Sequence[Window], progress: Progress) -> list[_Band]:
+def _with_codes(
+    bands: Sequence[_Band], reader: AlignedRaster, tiles: Sequence[Window], progress: Progress
+) -> list[_Band]:
+    """Count the cells of each class in one categorical raster's bands, and decide which classes are pooled."""
     name = bands[0].raster.name
     tallies = [Counter[float]() for _ in bands]
     planned = []
     for tile, _ in progress.each(tiles):
         for counts, values in zip(tallies, reader.read(tile), strict=True):
             codes, cells = np.unique(values[~np.isnan(values)], return_counts=True)
-            counts.update(dict(zip(codes[: MOST_CODES + 1].tolist(), cells.tolist(), strict=False)))
-            if len(counts) > MOST_CODES:
-                raise InputError(f"'{name}' has over {MOST_CODES:,} different values, so they are not classes.")
+            counts.update(dict(zip(codes[: _MAX_CODES + 1].tolist(), cells.tolist(), strict=False)))
+            if len(counts) > _MAX_CODES:
+                raise InputError(f"'{name}' has over {_MAX_CODES:,} different values, so they are not classes.")
     for band, counts in zip(bands, tallies, strict=True):
         if not counts:
             raise InputError(f"'{name}' has no values that overlap the grid.")

@@ -1,4 +1,4 @@
-"""A geology map's fields as layers."""
+"""Rasterizing a geology map: an indicator layer for each class of a text field, and one layer for a numeric field."""
 
 import json
 import re
@@ -13,28 +13,31 @@ from ..core.arrays import Floats, Ints, Window
 from ..core.errors import InputError
 from ..core.layers import POOLED, Layer, common_classes, indicators
 from ..core.progress import SILENT, Progress
-from ..files.alignment import StudyGrid
 from ..files.columns import Columns
 from ..files.features import Features
-from ..files.geometries import burn, parts_on
+from ..files.geometries import burn, parts_on, polygons_among
 from ..files.numbers import is_number
 from ..files.rasters import RasterLike, RasterWriter, require_geotiff
-from ..files.staging import FilePath, require_writable, staged_where_given
-from ..files.vectors import FeaturesLike, as_features
-from .stack import matches, no_overlap, write_evidence
+from ..files.staging import FilePath, staged_where_given
+from ..files.vectors import FeaturesLike
+from .stack import matches
+from .study_area import StudyGrid, no_overlap, open_inputs, write_evidence
 
-UNKNOWN = re.compile(r"[\W_]*|unknown|null|none|nan|n/a|-9999")
-NUMERIC_SHARE = 0.9
+_UNKNOWN = re.compile(r"[\W_]*|unknown|null|none|nan|n/a|-9999")
+_MIN_NUMERIC_SHARE = 0.9  # of a field's filled cells, for it to be one layer of values
 
 
 @dataclass(frozen=True)
 class _Field:
+    """How one field of the map becomes layers."""
+
     layers: list[Layer]
     lookup: Floats  # for each feature number, counted from 1: a value, or the code of its class
-    codes: list[float] | None = None
+    codes: list[float] | None = None  # of the classes that get a layer each, and None for a numeric field
     names: Sequence[str] = ()  # of every code
 
     def rasterized(self, features: Ints) -> Iterable[Floats]:
+        """Return each layer's values, from a (row, column) array of feature numbers that is 0 for none."""
         values = self.lookup[features]
         if self.codes is None:
             return [values]
@@ -87,14 +90,13 @@ def rasterize_geology(
     >>> workflows.rasterize_geology("geology.gpkg", ["rock", "age"], "gravity.tif", "geology.tif")
     """
     stage = progress.stages(read=20, burn=20, count=5, write=55)
-    require_geotiff(output, *filter(None, [class_map]))
-    require_writable(output, [polygons, grid])
-    layer = as_features(polygons, progress=progress.still)
-    target = StudyGrid(grid)
+    if class_map:
+        require_geotiff(class_map)
+    layer, target = open_inputs(polygons, grid, output, progress)
     names = list({name.casefold(): name for name in (*fields, *class_fields)}.values())
     if not names:
         raise InputError(f"No fields of '{layer.name}' were chosen.")
-    parts = [part for part in parts_on(layer, target.grid, stage["read"]) if part.dimension == 2]
+    parts = polygons_among(parts_on(layer, target.grid, stage["read"]))
     if not parts:
         raise InputError(f"'{layer.name}' has no polygons.")
     parts.sort(key=lambda part: -part.area)
@@ -104,7 +106,7 @@ def rasterize_geology(
         cells += np.bincount(np.where(target.outside_study_area(window), 0, features[window]).ravel(), None, len(cells))
     if not cells[1:].any():
         raise no_overlap(layer.name, target)
-    planned = [_plan(layer, name, name in class_fields, cells[1:], keep, progress) for name in names]
+    planned = [_encode_field(layer, name, name in class_fields, cells[1:], keep, progress) for name in names]
     for pattern in keep:
         if not any(matches(pattern, name) for field in planned for name in field.names):
             raise InputError(f"No class on the grid matches '{pattern}', which is to be kept.")
@@ -118,11 +120,11 @@ def rasterize_geology(
         write_evidence(paths[output], target, layer.name, layers, values, stage["write"])
         if class_map:
             shown = next((field for field in planned if field.names), planned[0])
-            _write_map(paths[class_map], shown, features, target, progress.still)
+            _write_class_map(paths[class_map], shown, features, target, progress.still)
 
 
-def _write_map(path: Path, field: _Field, features: Ints, target: StudyGrid, progress: Progress) -> None:
-    """Its codes count from 1. With no field of classes, it holds the first field's values."""
+def _write_class_map(path: Path, field: _Field, features: Ints, target: StudyGrid, progress: Progress) -> None:
+    """Write a field as one band of named codes from 1, or of its values if it is numeric."""
     title = field.layers[0].group
     metadata = {"CLASSES": json.dumps(dict(enumerate(field.names, 1)))} if field.names else {}
     with RasterWriter(path, target.grid, [Layer(title, title)], metadata=metadata) as writer:
@@ -131,8 +133,14 @@ def _write_map(path: Path, field: _Field, features: Ints, target: StudyGrid, pro
             writer.write(0, window, np.where(target.outside_study_area(window), np.nan, codes))
 
 
-def _plan(layer: Features, name: str, as_classes: bool, cells: Ints, keep: Sequence[str], progress: Progress) -> _Field:
-    texts = ["" if UNKNOWN.fullmatch(text.casefold()) else text for text in layer.texts(name)]
+def _encode_field(
+    layer: Features, name: str, as_classes: bool, cells: Ints, keep: Sequence[str], progress: Progress
+) -> _Field:
+    """Decide whether a field holds values or classes, and which classes are pooled.
+
+    `cells` is the number of the study area's cells that each feature covers.
+    """
+    texts = ["" if _UNKNOWN.fullmatch(text.casefold()) else text for text in layer.texts(name)]
     areas = Counter[str]()
     spellings = dict[str, str]()
     for text, count in sorted(zip(texts, cells.tolist(), strict=True)):
@@ -142,7 +150,7 @@ def _plan(layer: Features, name: str, as_classes: bool, cells: Ints, keep: Seque
         raise InputError(f"The field '{name}' of '{layer.name}' is empty all over the grid.")
     filled = list(filter(None, texts))
     as_classes = as_classes or Columns(layer).named_as_classes(name)
-    if not as_classes and sum(map(is_number, filled)) >= NUMERIC_SHARE * len(filled):
+    if not as_classes and sum(map(is_number, filled)) >= _MIN_NUMERIC_SHARE * len(filled):
         values = layer.numbers(name).values
         progress.info(f"'{name}' is one layer of values, and is unknown for {np.isnan(values).sum()} polygons.")
         return _Field([Layer(name, name)], np.r_[np.nan, values])

@@ -1,4 +1,4 @@
-"""A magnetic or gravity grid as the filtered layers that interpreters start from."""
+"""From a magnetic or gravity raster to its filtered grids. `fourier_filters` holds the filters themselves."""
 
 import math
 from collections.abc import Sequence
@@ -11,13 +11,13 @@ from ..core.progress import SILENT, Progress
 from ..files.grid import Geodesy, Grid, reproject, spatial_reference
 from ..files.rasters import Raster, RasterLike, RasterWriter, require_geotiff, single_band
 from ..files.staging import FilePath, staged
-from .fourier_filters import FILTERS, LEAST_INCLINATION, Filtering, filtered
+from .fourier_filters import FILTERS, MIN_INCLINATION, Filtering, apply_filters
 from .stack import band_layers
 
-MOST_CELLS = 50_000_000
-LEAST_SIDE = 8  # cells
-HEIGHT_IN_CELLS = 10
-EVEN_SCALE = 0.03  # a greater change of the cells' width across a grid is worth a warning
+_MAX_CELLS = 50_000_000
+_MIN_SIDE = 8  # cells
+_DEFAULT_HEIGHT_CELLS = 10
+_MAX_SCALE_CHANGE = 0.03  # a greater change of the cells' width across a grid is worth a warning
 
 
 def filter_potential_field(
@@ -75,28 +75,28 @@ def filter_potential_field(
         raise InputError(f"The height of the continuation must be above zero, not {height:g}.")
     raster = single_band(field, "or give it a raster of the field alone", needs_crs=False)
     grid = raster.grid
-    if grid.cells > MOST_CELLS or min(grid.shape) < LEAST_SIDE:
-        raise InputError(f"'{raster.name}' must be {LEAST_SIDE} cells across, and have no more than {MOST_CELLS:,}.")
+    if grid.cells > _MAX_CELLS or min(grid.shape) < _MIN_SIDE:
+        raise InputError(f"'{raster.name}' must be {_MIN_SIDE} cells across, and have no more than {_MAX_CELLS:,}.")
     with staged(output, inputs=[field]) as (path,):
         cell = _cell_metres(raster, progress)
         _, east, row_east, _, column_north, north = grid.transform
         order = -1 if east * north - row_east * column_north > 0 else 1  # some grids start in the south
-        top = math.degrees(math.atan2(-order * row_east, -order * north))
-        height = height or float(f"{HEIGHT_IN_CELLS * max(cell):.1g}")
-        settings = Filtering(names, height, inclination or 0, (declination or 0) - top, at_pole)
+        top_bearing = math.degrees(math.atan2(-order * row_east, -order * north))
+        height = height or float(f"{_DEFAULT_HEIGHT_CELLS * max(cell):.1g}")
+        settings = Filtering(names, height, inclination or 0, (declination or 0) - top_bearing, at_pole)
         if {"UC", "residual"} & set(names):
             progress.info(f"The field is continued {height:,.0f} m upwards.")
-        if reducing and abs(settings.inclination) < LEAST_INCLINATION:
+        if reducing and abs(settings.inclination) < MIN_INCLINATION:
             progress.warn(
-                f"So near the magnetic equator, reduction is held to the amplitudes of {LEAST_INCLINATION}°. Bodies "
+                f"So near the magnetic equator, reduction is held to the amplitudes of {MIN_INCLINATION}°. Bodies "
                 "that strike north are then too faint, and the analytic signal is the better guide."
             )
-        if reducing and grid.crs and abs(turn := _true_north(grid)) > 2:
+        if reducing and grid.crs and abs(turn := _true_north_bearing(grid)) > 2:
             progress.info(f"DECLINATION is from grid north. To one from true north, add {turn:.0f}° here.")
         values = raster.read([0], grid.whole, np.float64)[0, ::order]
-        if np.count_nonzero(~np.isnan(values)) < LEAST_SIDE**2:
+        if np.count_nonzero(~np.isnan(values)) < _MIN_SIDE**2:
             raise InputError(f"'{raster.name}' has next to no values.")
-        results = filtered(values, cell, settings, stage["filter"])[:, ::order]
+        results = apply_filters(values, cell, settings, stage["filter"])[:, ::order]
         (own,) = band_layers(raster, raster.name).values()
         layers = [Layer(own.name + "_RTP" * (at_pole and name != "RTP") + f"_{name}", own.group) for name in names]
         unit = raster.band(0).GetUnitType()
@@ -107,8 +107,8 @@ def filter_potential_field(
     return layers
 
 
-def _true_north(grid: Grid) -> float:
-    """Degrees east of grid north, at the grid's centre."""
+def _true_north_bearing(grid: Grid) -> float:
+    """Return the grid bearing of true north at the centre, in degrees: the meridian convergence, negated."""
     if not spatial_reference(grid.crs).IsProjected():
         return 0
     place = reproject(grid.centre[None], grid.crs, "EPSG:4326", "The grid")
@@ -117,6 +117,7 @@ def _true_north(grid: Grid) -> float:
 
 
 def _cell_metres(raster: Raster, progress: Progress) -> tuple[float, float]:
+    """Return the height and width of a cell in ground metres, and warn if they vary across the grid."""
     if not raster.grid.crs:
         if max(raster.grid.cell_size) < 0.1:
             raise InputError(f"'{raster.name}' has no CRS, and its cells may be in degrees, so set one on the layer.")
@@ -126,6 +127,6 @@ def _cell_metres(raster: Raster, progress: Progress) -> tuple[float, float]:
     rows, columns = raster.grid.shape
     ends = geodesy.of_cells(np.array([0.0, rows]), np.array([columns / 2, columns / 2 + 1]))
     widths = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
-    if (change := np.ptp(widths) / widths.mean() / 2) > EVEN_SCALE:
+    if (change := np.ptp(widths) / widths.mean() / 2) > _MAX_SCALE_CHANGE:
         progress.warn(f"The cells of '{raster.name}' vary in width, so derivatives are out by up to {change:.0%}.")
     return geodesy.cell_metres()

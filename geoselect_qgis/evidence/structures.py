@@ -1,6 +1,8 @@
-"""Fault lines as layers: their density, strikes, junctions and bends.
+"""Structural evidence from fault traces: line density, intersections, bends and strike sets.
 
-What a network of faults is made of: its strikes, its junctions and its bends. Everything is in metres on a plane.
+The traces are noded into a planar graph, in metres on a plane about the grid's centre. Its nodes of degree three or
+more are intersections, and its edges are joined back into whole traces, whose strikes and bends are then measured.
+Densities are Gaussian kernel density estimates.
 """
 
 import math
@@ -15,104 +17,22 @@ from ..core.arrays import Floats, Ints, Window
 from ..core.errors import InputError
 from ..core.layers import Layer
 from ..core.progress import SILENT, Progress
-from ..files.alignment import StudyGrid
 from ..files.geometries import cut_at_crossings, parts_on
-from ..files.grid import Geodesy, GroundDistance
-from ..files.rasters import RasterLike, require_geotiff
-from ..files.staging import FilePath, require_writable
-from ..files.vectors import FeaturesLike, as_features
-from .stack import no_overlap, write_evidence
+from ..files.grid import Geodesy
+from ..files.rasters import RasterLike
+from ..files.staging import FilePath
+from ..files.vectors import FeaturesLike
+from .distance import GroundDistance, segments_of
+from .study_area import no_overlap, open_inputs, write_evidence
 
-STRIKES = ("N", "NE", "E", "NW")  # sets of 45°, about each of these
-LEAST_BEND = np.radians(20)
-BEND_ARM = 3  # steps on each side, over which a change of strike is measured
+_STRIKE_SETS = ("N", "NE", "E", "NW")  # sets of 45°, about each of these
+_MIN_BEND = np.radians(20)
+_BEND_ARM = 3  # steps on each side, over which a change of strike is measured
 
-RADIUS_IN_CELLS = 10
-MOST_RADIUS = 500  # cells
-MOST_CELLS = 100_000_000
-SNAP = 0.5  # cells: lines that come so close meet
-
-
-def resampled(path: Floats, step: float) -> Floats:
-    """Even points along rows of (x, y), no further apart than `step`."""
-    along = np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum()]
-    wanted = np.linspace(0, along[-1], int(np.ceil(along[-1] / step)) + 1)
-    return np.column_stack([np.interp(wanted, along, axis) for axis in path.T])
-
-
-def pieces_of(paths: Sequence[Floats]) -> Floats:
-    """(piece, end, 2)."""
-    return np.concatenate([np.empty((0, 2, 2)), *(np.stack([path[:-1], path[1:]], 1) for path in paths)])
-
-
-def strike_sets(path: Floats) -> Ints:
-    """For each piece of an even path, its index in STRIKES, over a piece more on each side."""
-    steps = ndimage.uniform_filter1d(np.diff(path, axis=0), 3, axis=0, mode="nearest")
-    return np.round(np.arctan2(*steps.T) / (np.pi / 4)).astype(int) % 4
-
-
-def junctions_and_traces(edges: Sequence[Floats], tolerance: float) -> tuple[Floats, list[Floats]]:
-    """Where three or more arms meet, and the edges joined end to end. `edges` must be cut wherever they cross.
-
-    A fault that was drawn in pieces has no junction at the joins. One that stops within `tolerance` of another has.
-    """
-    ends = np.array([edge[[0, -1]] for edge in edges]).reshape(-1, 2)
-    first, second = KDTree(ends).query_pairs(tolerance, output_type="ndarray").T
-    links = sparse.coo_matrix((np.ones(len(first)), (first, second)), (len(ends),) * 2)
-    nodes = sparse.csgraph.connected_components(links, directed=False)[1]
-    # An edge that starts and ends at one node, and is short, is only a line that overshot.
-    lengths = np.array([np.linalg.norm(np.diff(edge, axis=0), axis=1).sum() for edge in edges])
-    is_arm = ((nodes[::2] != nodes[1::2]) | (lengths > 4 * tolerance)).repeat(2)
-    arms = np.bincount(nodes, is_arm)
-    places = np.column_stack([np.bincount(nodes, axis) for axis in ends.T]) / np.bincount(nodes)[:, None]
-    points = [resampled(edge, tolerance / 2) for edge in edges]
-    owners = np.repeat(np.arange(len(edges)), list(map(len, points)))
-    loose = np.flatnonzero(is_arm & (arms[nodes] == 1))
-    near = KDTree(np.concatenate(points)).query_ball_point(ends[loose], tolerance)
-    is_whole = is_arm[::2]
-    abutting = [
-        end for end, found in zip(loose, near, strict=True) if any(is_whole[n] for n in set(owners[found]) - {end // 2})
-    ]
-    pairs = defaultdict(list)
-    for end in np.flatnonzero(is_arm & (arms[nodes] == 2)).tolist():
-        pairs[nodes[end]].append(end)
-    onward = {end: other for pair in pairs.values() for end, other in (pair, pair[::-1])}
-    return np.concatenate([places[arms >= 3], ends[abutting]]), _joined(edges, onward)
-
-
-def _joined(edges: Sequence[Floats], onward: dict[int, int]) -> list[Floats]:
-    """Edge n has the ends 2n and 2n + 1, and `onward` leads from an end to the one that it meets."""
-    traces = []
-    used = set[int]()
-    for start in sorted(range(2 * len(edges)), key=lambda end: end in onward):  # free ends first, then rings
-        parts = []
-        end: int | None = start
-        while end is not None and end // 2 not in used:
-            used.add(end // 2)
-            parts.append(edges[end // 2][:: -1 if end % 2 else 1])
-            end = onward.get(end ^ 1)
-        if parts:
-            traces.append(np.concatenate(parts))
-    return traces
-
-
-def bends(path: Floats) -> Floats:
-    """The points of an even path at which its strike turns most, if by enough."""
-    if len(path) <= 2 * BEND_ARM:
-        return np.empty((0, 2))
-    chords = (path[BEND_ARM:] - path[:-BEND_ARM]) @ [1, 1j]
-    turns = np.abs(np.angle(chords[BEND_ARM:] * chords[:-BEND_ARM].conj()))
-    is_peak = turns == ndimage.maximum_filter1d(turns, 2 * BEND_ARM + 1)
-    return path[BEND_ARM:-BEND_ARM][is_peak & (turns >= LEAST_BEND)]
-
-
-def density(cells: Floats, weights: Floats, shape: tuple[int, int], spread: tuple[float, float]) -> Floats:
-    """(row, column): the weight in each cell, after a Gaussian blur of `spread` cells. Places beyond the grid count."""
-    margins = np.ceil(3 * np.array(spread)).astype(int)
-    edges = [np.arange(-margin, size + margin + 1) for margin, size in zip(margins, shape, strict=True)]
-    counts = np.histogramdd(cells, edges, weights=weights)[0].astype(np.float32)
-    blurred = ndimage.gaussian_filter(counts, spread, mode="constant", truncate=3)
-    return blurred[margins[0] : -margins[0], margins[1] : -margins[1]]
+_DEFAULT_RADIUS_CELLS = 10
+_MAX_RADIUS_CELLS = 500
+_MAX_CELLS = 100_000_000
+_SNAP_TOLERANCE = 0.5  # in cells: lines that come this close to each other meet
 
 
 def structure_layers(
@@ -155,17 +75,16 @@ def structure_layers(
     'faults density'
     """
     stage = progress.stages(read=1, network=2, write=7)
-    require_geotiff(output)
-    require_writable(output, [lines, grid])
-    layer = as_features(lines, progress=progress.still)
-    target = StudyGrid(grid)
+    layer, target = open_inputs(lines, grid, output, progress)
     cells = target.grid
     geodesy = Geodesy(cells, target.name)
     cell = geodesy.cell_metres()
     step = max(cell)
-    radius = radius or float(f"{RADIUS_IN_CELLS * step:.2g}")
-    if not 0 < radius <= MOST_RADIUS * step or cells.cells > MOST_CELLS:
-        raise InputError(f"The radius must be up to {MOST_RADIUS} cells, on a grid of up to {MOST_CELLS:,}.")
+    radius = radius or float(f"{_DEFAULT_RADIUS_CELLS * step:.2g}")
+    if not 0 < radius <= _MAX_RADIUS_CELLS * step or cells.cells > _MAX_CELLS:
+        raise InputError(f"The radius must be up to {_MAX_RADIUS_CELLS} cells, on a grid of up to {_MAX_CELLS:,}.")
+
+    # Build the network, in metres from the grid's centre.
     to_metres = np.divide(cell, cells.cell_size)[::-1]
     paths = [part.paths[0] for part in parts_on(layer, cells, stage["read"]) if part.dimension == 1]
     if not paths:
@@ -174,13 +93,13 @@ def structure_layers(
     paths = [(path - cells.centre) * to_metres for path in paths if len(path) > 1 and np.isfinite(path).all()]
     if not (edges := cut_at_crossings(paths, reach)):
         raise no_overlap(layer.name, target)
-    junctions, traces = junctions_and_traces(edges, SNAP * step)
-    even = [resampled(trace, step) for trace, _ in stage["network"].each(traces)]
+    intersections, traces = _intersections_and_traces(edges, _SNAP_TOLERANCE * step)
+    even = [_resampled(trace, step) for trace, _ in stage["network"].each(traces)]
     even = [path for path in even if len(path) > 1]
-    pieces = pieces_of(even)
-    sets = np.concatenate([strike_sets(path) for path in even])
-    corners = np.concatenate([bends(path) for path in even])
-    fine = pieces_of([resampled(trace, step / 4) for trace in traces])
+    pieces = segments_of(even)
+    sets = np.concatenate([_strike_sets(path) for path in even])
+    corners = np.concatenate([_bends(path) for path in even])
+    fine = segments_of([_resampled(trace, step / 4) for trace in traces])
     kilometres = np.linalg.norm(fine[:, 1] - fine[:, 0], axis=1) / 1000
 
     def in_cells(places: Floats) -> Floats:
@@ -188,18 +107,18 @@ def structure_layers(
 
     def per_square_kilometre(places: Floats, weights: Floats) -> Floats:
         spread = (radius / 2 / cell[0], radius / 2 / cell[1])
-        return density(in_cells(places), weights, cells.shape, spread) / (cell[0] * cell[1] / 1e6)
+        return _kernel_density(in_cells(places), weights, cells.shape, spread) / (cell[0] * cell[1] / 1e6)
 
     densities = {"density": per_square_kilometre(fine.mean(1), kilometres)}
     if not densities["density"].any():
         raise no_overlap(layer.name, target)
-    if len(junctions):
-        densities["intersection density"] = per_square_kilometre(junctions, np.ones(len(junctions)))
-    targets = {"intersections": junctions[:, None].repeat(2, 1), "bends": corners[:, None].repeat(2, 1)}
-    targets |= {f"{strike} strikes": pieces[sets == index] for index, strike in enumerate(STRIKES)}
+    if len(intersections):
+        densities["intersection density"] = per_square_kilometre(intersections, np.ones(len(intersections)))
+    targets = {"intersections": intersections[:, None].repeat(2, 1), "bends": corners[:, None].repeat(2, 1)}
+    targets |= {f"{strike} strikes": pieces[sets == index] for index, strike in enumerate(_STRIKE_SETS)}
     distances = {kind: GroundDistance(in_cells(own), cells, geodesy) for kind, own in targets.items() if len(own)}
     progress.info(
-        f"{kilometres.sum():,.0f} km of lines have {len(junctions):,} intersections and {len(corners):,} bends. "
+        f"{kilometres.sum():,.0f} km of lines have {len(intersections):,} intersections and {len(corners):,} bends. "
         f"Densities are over {radius:,.0f} m."
     )
     if absent := [kind for kind in targets if kind not in distances]:
@@ -215,3 +134,89 @@ def structure_layers(
     units = [*["km/km²", "/km²"][: len(densities)], *["m"] * len(distances)]
     write_evidence(output, target, layer.name, layers, values, stage["write"], units=units)
     return layers
+
+
+def _resampled(path: Floats, step: float) -> Floats:
+    """Return evenly spaced points along an (n, 2) path, no further apart than `step`."""
+    along = np.r_[0, np.linalg.norm(np.diff(path, axis=0), axis=1).cumsum()]
+    wanted = np.linspace(0, along[-1], int(np.ceil(along[-1] / step)) + 1)
+    return np.column_stack([np.interp(wanted, along, axis) for axis in path.T])
+
+
+def _strike_sets(path: Floats) -> Ints:
+    """Return the index in _STRIKE_SETS of each segment of an evenly spaced path, smoothed over three segments."""
+    steps = ndimage.uniform_filter1d(np.diff(path, axis=0), 3, axis=0, mode="nearest")
+    return np.round(np.arctan2(*steps.T) / (np.pi / 4)).astype(int) % 4
+
+
+def _intersections_and_traces(edges: Sequence[Floats], tolerance: float) -> tuple[Floats, list[Floats]]:
+    """Return the (n, 2) intersections of noded edges, and the edges joined into whole traces.
+
+    An intersection is a node of degree three or more (an X or Y node), or a dangling end that stops within `tolerance`
+    of another line. A fault that was digitised in pieces has none at the joins.
+    """
+    # Snap ends that lie close together into nodes.
+    ends = np.array([edge[[0, -1]] for edge in edges]).reshape(-1, 2)
+    first, second = KDTree(ends).query_pairs(tolerance, output_type="ndarray").T
+    links = sparse.coo_matrix((np.ones(len(first)), (first, second)), (len(ends),) * 2)
+    nodes = sparse.csgraph.connected_components(links, directed=False)[1]
+    # An edge that starts and ends at one node, and is short, is only an overshoot.
+    lengths = np.array([np.linalg.norm(np.diff(edge, axis=0), axis=1).sum() for edge in edges])
+    is_arm = ((nodes[::2] != nodes[1::2]) | (lengths > 4 * tolerance)).repeat(2)
+    degrees = np.bincount(nodes, is_arm)
+    places = np.column_stack([np.bincount(nodes, axis) for axis in ends.T]) / np.bincount(nodes)[:, None]
+    # An undershoot is a dangling end close to another edge.
+    points = [_resampled(edge, tolerance / 2) for edge in edges]
+    owners = np.repeat(np.arange(len(edges)), list(map(len, points)))
+    dangles = np.flatnonzero(is_arm & (degrees[nodes] == 1))
+    near = KDTree(np.concatenate(points)).query_ball_point(ends[dangles], tolerance)
+    is_whole = is_arm[::2]
+    abutting = [
+        end
+        for end, found in zip(dangles, near, strict=True)
+        if any(is_whole[n] for n in set(owners[found]) - {end // 2})
+    ]
+    # A trace carries on through each node of degree two.
+    pairs = defaultdict(list)
+    for end in np.flatnonzero(is_arm & (degrees[nodes] == 2)).tolist():
+        pairs[nodes[end]].append(end)
+    onward = {end: other for pair in pairs.values() for end, other in (pair, pair[::-1])}
+    return np.concatenate([places[degrees >= 3], ends[abutting]]), _joined(edges, onward)
+
+
+def _joined(edges: Sequence[Floats], onward: dict[int, int]) -> list[Floats]:
+    """Join edges end to end. Edge n has the ends 2n and 2n + 1, and `onward` maps an end to the one that it meets."""
+    traces = []
+    used = set[int]()
+    for start in sorted(range(2 * len(edges)), key=lambda end: end in onward):  # free ends first, then rings
+        parts = []
+        end: int | None = start
+        while end is not None and end // 2 not in used:
+            used.add(end // 2)
+            parts.append(edges[end // 2][:: -1 if end % 2 else 1])
+            end = onward.get(end ^ 1)
+        if parts:
+            traces.append(np.concatenate(parts))
+    return traces
+
+
+def _bends(path: Floats) -> Floats:
+    """Return the points of an evenly spaced path at which the change of strike peaks above _MIN_BEND."""
+    if len(path) <= 2 * _BEND_ARM:
+        return np.empty((0, 2))
+    chords = (path[_BEND_ARM:] - path[:-_BEND_ARM]) @ [1, 1j]
+    turns = np.abs(np.angle(chords[_BEND_ARM:] * chords[:-_BEND_ARM].conj()))
+    is_peak = turns == ndimage.maximum_filter1d(turns, 2 * _BEND_ARM + 1)
+    return path[_BEND_ARM:-_BEND_ARM][is_peak & (turns >= _MIN_BEND)]
+
+
+def _kernel_density(cells: Floats, weights: Floats, shape: tuple[int, int], spread: tuple[float, float]) -> Floats:
+    """Return the (row, column) weight per cell of points at (n, 2) cell coordinates, smoothed by a Gaussian.
+
+    `spread` is its standard deviation in cells, along rows and columns. Points beyond the grid's edge count.
+    """
+    margins = np.ceil(3 * np.array(spread)).astype(int)
+    edges = [np.arange(-margin, size + margin + 1) for margin, size in zip(margins, shape, strict=True)]
+    counts = np.histogramdd(cells, edges, weights=weights)[0].astype(np.float32)
+    blurred = ndimage.gaussian_filter(counts, spread, mode="constant", truncate=3)
+    return blurred[margins[0] : -margins[0], margins[1] : -margins[1]]

@@ -1,1 +1,1 @@
-"""Reading and writing, through GDAL and numpy."""
+"""Reading and writing rasters, vector layers and tables, through GDAL and numpy."""

@@ -1,9 +1,8 @@
-"""Bringing rasters of any grid and CRS onto one grid."""
+"""Choosing a common grid for rasters of any CRS, extent and cell size, and resampling them onto it."""
 
 import math
 from collections.abc import Sequence
 from contextlib import closing
-from functools import cached_property
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,60 +10,67 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from osgeo import gdal
 
-from ..core.arrays import Floats, Mask, Window, window_shape
+from ..core.arrays import Floats, Window, window_shape
 from ..core.errors import InputError
 from ..core.layers import Layer
 from ..core.progress import Progress
 from .gdal_errors import failing_as
 from .grid import CELL_TOLERANCE, Grid, near_longitude, reproject, same_crs, spatial_reference
-from .rasters import Raster, RasterLike, RasterSource, RasterWriter
+from .rasters import Raster, RasterSource, RasterWriter
 
-MOST_CELLS = 400_000_000
-MOST_DEFAULT_CELLS = 25_000_000
-REPROJECTION_HANDICAP = 1.05  # on a cell's size, so that of two nearly as fine, the one in the right CRS is kept
-NO_PLACE = "'{}' has no place in the output CRS, so check which CRS it is really in."
+MAX_GRID_CELLS = 400_000_000
+_MAX_DEFAULT_CELLS = 25_000_000
+_REPROJECTION_PENALTY = 1.05  # on a cell's size, so that of two similar grids the one in the right CRS is kept
+_FOOTPRINT_POINTS = 41  # along each side of a grid, since its edges may curve in another CRS
+_AGGREGATION_RATIO = 1.4  # cells that are this many times wider than the source's are averaged, and not interpolated
+_NO_PLACE = "'{}' has no place in the output CRS, so check which CRS it is really in."
 
 
 def footprints(rasters: Sequence[Raster], crs: str) -> list[Floats]:
-    """For each, places all over it, as rows of (x, y) in `crs`. Longitudes run on past 180°, to keep them together."""
+    """Return (n, 2) points in `crs` that cover each raster.
+
+    Longitudes may run past 180°, so that rasters on both sides of the antimeridian stay together.
+    """
     found = []
     for raster in rasters:
-        points = reproject(raster.grid.to_map(raster.grid.lattice(41)), raster.grid.crs, crs, raster.name)
+        points = reproject(
+            raster.grid.to_map(raster.grid.lattice(_FOOTPRINT_POINTS)), raster.grid.crs, crs, raster.name
+        )
         points = points[np.isfinite(points).all(1)]
         if not len(points):
-            raise InputError(NO_PLACE.format(raster.name))
+            raise InputError(_NO_PLACE.format(raster.name))
         is_own = same_crs(raster.grid.crs, crs)
         found.append((not is_own, points if is_own else near_longitude(points, crs, points[len(points) // 2, 0])))
-    # The one that the others join is in that CRS already, if any is, and otherwise never simply the first.
+    # All are wrapped towards one raster: one that is in the CRS already if possible, whatever the inputs' order.
     _, centre = min((is_moved, points[:, 0].mean()) for is_moved, points in found)
     middles = [points.mean(0, keepdims=True) for _, points in found]
     turns = [near_longitude(middle, crs, centre) - middle for middle in middles]
     return [points + turn.round() for (_, points), turn in zip(found, turns, strict=True)]
 
 
-def cell_size_in(grid: Grid, crs: str, name: str) -> float:
-    """The side of a square with the area of the grid's central cell, in the units of `crs`."""
+def _cell_size_in(grid: Grid, crs: str, name: str) -> float:
+    """Return the side of a square with the area of the grid's central cell, in the units of `crs`."""
     corners = np.array([[0, 0], [1, 0], [0, 1]]) + np.divide(grid.shape, 2)
     points = reproject(grid.to_map(corners), grid.crs, crs, name)
     points = near_longitude(points, crs, points[0, 0])
     with np.errstate(invalid="ignore"):
         size = math.sqrt(abs(np.linalg.det(points[1:] - points[0])))
     if not 0 < size < math.inf:
-        raise InputError(NO_PLACE.format(name))
+        raise InputError(_NO_PLACE.format(name))
     return size
 
 
 def covering_grid(points: Floats, cell: tuple[float, float], crs: str, anchor: Sequence[float] = (0, 0)) -> Grid:
-    """The smallest north-up grid around `points` that has a cell corner at `anchor`.
+    """Return the smallest north-up grid around `points` that has a cell corner at `anchor`.
 
-    `points` are rows of (x, y), and `cell` is a height and a width, all in the units of `crs`.
+    `points` are (n, 2) map coordinates, and `cell` is a height and a width, all in the units of `crs`.
     """
     steps = (points - anchor) / (cell[1], -cell[0])
     low = np.floor(steps.min(0) + CELL_TOLERANCE)
     width, height = np.maximum(1, np.ceil(steps.max(0) - CELL_TOLERANCE) - low)
-    if width * height > MOST_CELLS:
+    if width * height > MAX_GRID_CELLS:
         raise InputError(
-            f"A cell size of {cell[0]:g} gives {width * height:,.0f} cells, over the limit of {MOST_CELLS:,}, "
+            f"A cell size of {cell[0]:g} gives {width * height:,.0f} cells, over the limit of {MAX_GRID_CELLS:,}, "
             "so choose a larger one."
         )
     west = anchor[0] + low[0] * cell[1]
@@ -74,15 +80,18 @@ def covering_grid(points: Floats, cell: tuple[float, float], crs: str, anchor: S
 
 
 def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) -> Grid:
-    """A grid over all the rasters, on the cells of the finest unless that would make it huge."""
-    sizes = [cell_size_in(raster.grid, crs, raster.name) for raster in rasters]
-    handicaps = [1 if same_crs(raster.grid.crs, crs) else REPROJECTION_HANDICAP for raster in rasters]
-    fineness = np.multiply(sizes, handicaps)
+    """Return a grid in `crs` that covers all the rasters, with cells of `cell_size` map units.
+
+    By default it has the cells of the finest raster, or a whole multiple of them if the grid would be huge.
+    """
+    sizes = [_cell_size_in(raster.grid, crs, raster.name) for raster in rasters]
+    penalties = [1 if same_crs(raster.grid.crs, crs) else _REPROJECTION_PENALTY for raster in rasters]
+    fineness = np.multiply(sizes, penalties)
     finest = rasters[int(fineness.argmin())].grid
     native = same_crs(finest.crs, crs) and (cell_size is None or np.allclose(finest.cell_size, cell_size, 1e-9, 0))
     if native and all(finest.matches(raster.grid) for raster in rasters):
         return finest
-    # Of equals, the largest lends its corner, and never simply the first.
+    # Among equally fine grids the largest gives the origin, so that the inputs' order does not matter.
     equals = [
         raster.grid for raster, size in zip(rasters, fineness, strict=True) if size <= fineness.min() * (1 + 1e-6)
     ]
@@ -91,7 +100,7 @@ def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) ->
     side = cell_size or float(f"{min(sizes):.2g}")
     cell = finest.cell_size if native else (side, side)
     if cell_size is None:
-        most = max(MOST_DEFAULT_CELLS, 1.5 * max(raster.grid.cells for raster in rasters))
+        most = max(_MAX_DEFAULT_CELLS, 1.5 * max(raster.grid.cells for raster in rasters))
         coarsening = math.ceil(math.sqrt(np.ptp(points, axis=0).prod() / (cell[0] * cell[1]) / most))
         cell = (cell[0] * coarsening, cell[1] * coarsening)
     anchor = (finest.transform[0], finest.transform[3]) if same_crs(finest.crs, crs) else (0, 0)
@@ -99,8 +108,8 @@ def common_grid(rasters: Sequence[Raster], crs: str, cell_size: float | None) ->
 
 
 def overlap(raster: Raster, grid: Grid) -> Window | None:
-    """The window of the raster that reaches the grid, with a margin for interpolation."""
-    points = reproject(grid.to_map(grid.lattice(41)), grid.crs, raster.grid.crs, raster.name)
+    """Return the raster's window that covers `grid`, with a margin for interpolation, or None if they are apart."""
+    points = reproject(grid.to_map(grid.lattice(_FOOTPRINT_POINTS)), grid.crs, raster.grid.crs, raster.name)
     cells = raster.grid.to_cells(
         near_longitude(points[np.isfinite(points).all(1)], raster.grid.crs, raster.grid.centre[0])
     )
@@ -111,12 +120,12 @@ def overlap(raster: Raster, grid: Grid) -> Window | None:
     return slice(int(low[0]), math.ceil(high[0])), slice(int(low[1]), math.ceil(high[1]))
 
 
-def _meet(first: slice, second: slice) -> bool:
+def _intersect(first: slice, second: slice) -> bool:
     return first.start < second.stop and second.start < first.stop
 
 
-def _turns(raster: Raster, grid: Grid) -> list[list[float]]:
-    """The raster's transform. Where both are in degrees, one for each turn of the globe that brings it to the grid."""
+def _wrapped_transforms(raster: Raster, grid: Grid) -> list[list[float]]:
+    """Return the raster's geotransform, or in degrees one for each shift of 360° that meets the grid."""
     west, *rest = raster.grid.transform
     if not all(spatial_reference(each.crs).IsGeographic() for each in (raster.grid, grid)):
         return [[west, *rest]]
@@ -126,18 +135,21 @@ def _turns(raster: Raster, grid: Grid) -> list[list[float]]:
 
 
 def first_band_on(raster: Raster, grid: Grid, progress: Progress) -> Floats:
-    """The whole of it, on a grid that fits in memory."""
+    """Return a raster's first band as a (row, column) array on `grid`, which must fit in memory."""
     with (
         TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
-        closing(Aligned(raster, [0], grid, False, Path(scratch, "band"), progress)) as aligned,
+        closing(AlignedRaster(raster, [0], grid, False, Path(scratch, "band"), progress)) as aligned,
     ):
         return aligned.read(grid.whole)[0]
 
 
-class Aligned:
-    """Values are copied where the cells coincide, and warped otherwise.
+class AlignedRaster:
+    """Some bands of a raster, as read on another grid.
 
-    Bands are read together, since most files interleave them and would be decoded afresh for each.
+    Where the cells coincide, values are copied. Otherwise the bands are first warped into a file that is named after
+    `scratch`: bilinearly, or by averaging onto coarser cells. Class codes and indicator layers take the nearest
+    neighbour, or the mode. Bands are read together, since most files interleave them and would be decoded afresh for
+    each.
     """
 
     def __init__(
@@ -155,12 +167,12 @@ class Aligned:
         self._offset = offset
 
     def close(self) -> None:
-        """Of the warped copy, if there is one."""
+        """Close the warped copy, if there is one. The original raster stays open."""
         if self._is_warped:
             self._raster.close()
 
     def read(self, window: Window) -> Floats:
-        """(band, row, column) for a window of the new grid, and NaN beyond the raster."""
+        """Return the (band, row, column) values in a window of the new grid, with NaN beyond the raster."""
         values = np.full((len(self._bands), *window_shape(window)), np.nan, self._dtype)
         sources, targets = [], []
         for part, offset, size in zip(window, self._offset, self._raster.grid.shape, strict=True):
@@ -175,7 +187,7 @@ class Aligned:
     def _warp(
         self, raster: Raster, bands: Sequence[int], grid: Grid, categorical: bool, scratch: Path, progress: Progress
     ) -> Raster:
-        """Blank the missing values first, since GDAL would blend all but the declared one into its neighbours."""
+        """Warp a cleaned copy of the bands, since GDAL would blend undeclared nodata into its neighbours."""
         stage = progress.stages(clean=4, warp=6)
         data_type = gdal.GDT_Float64 if categorical else gdal.GDT_Float32
         unnamed = [Layer("", "")] * len(bands)
@@ -183,17 +195,21 @@ class Aligned:
         warped = scratch.with_suffix(".tif")
         needed = overlap(raster, grid) or (slice(0, 0), slice(0, 0))
         indicator = np.ones(len(bands), bool)
-        reaching = [window for window in raster.windows(len(bands)) if all(map(_meet, window, needed))]
+        reaching = [window for window in raster.windows(len(bands)) if all(map(_intersect, window, needed))]
         with RasterWriter(cleaned, raster.grid, unnamed, data_type, compressed=False) as writer:
             for window, _ in stage["clean"].each(reaching):
                 for index, values in enumerate(raster.read(bands, window, self._dtype)):
                     indicator[index] &= ((values == 0) | (values == 1) | np.isnan(values)).all()
                     writer.write(index, window, values)
-        coarser = math.sqrt(math.prod(grid.cell_size)) > 1.4 * cell_size_in(raster.grid, grid.crs, raster.name)
+        coarser = math.sqrt(math.prod(grid.cell_size)) > _AGGREGATION_RATIO * _cell_size_in(
+            raster.grid, grid.crs, raster.name
+        )
         for_values, for_classes = ("average", "mode") if coarser else ("bilinear", "near")
         with RasterWriter(warped, grid, unnamed, data_type, compressed=False) as writer:
             # One band at a time, or GDAL would give each the gaps of the others.
-            for (index, transform), part in stage["warp"].each(list(product(range(len(bands)), _turns(raster, grid)))):
+            for (index, transform), part in stage["warp"].each(
+                list(product(range(len(bands)), _wrapped_transforms(raster, grid)))
+            ):
                 try:
                     with (
                         failing_as(f"'{raster.name}' cannot be brought onto the grid"),
@@ -214,29 +230,3 @@ class Aligned:
                     part.update(1)  # GDAL reports a cancel as a failure, and this raises it as what it is
         cleaned.unlink()
         return Raster(RasterSource(str(warped), raster.name))
-
-
-class StudyGrid(Raster):
-    def __init__(self, raster: RasterLike, fallback_crs: str = "", is_evidence: bool = False) -> None:
-        """If it `is_evidence` too, its zeros are readings."""
-        super().__init__(raster, fallback_crs)
-        self._may_be_a_mask = len(self.descriptions) == 1 and not is_evidence and not self.groups[0]
-        if self.grid.cells > MOST_CELLS:
-            raise InputError(
-                f"The grid '{self.name}' has {self.grid.cells:,} cells, over the limit of {MOST_CELLS:,}, so use a "
-                "coarser or smaller one."
-            )
-
-    @cached_property
-    def _inside(self) -> float | None:
-        """A study area holds one value, or is a mask of that and zeros. Any other raster's gaps are a survey's."""
-        found = set[float]()
-        for window in self.windows(1):
-            values = self.read([0], window)
-            found.update(np.unique(values[~np.isnan(values)])[:3].tolist())
-            if len(found) > 1 and not (self._may_be_a_mask and found in ({0, 1}, {0, 255})):
-                return None
-        return max(found, default=None)
-
-    def outside_study_area(self, window: Window) -> Mask | bool:
-        return self._inside is not None and self.read([0], window)[0] != self._inside

@@ -1,22 +1,29 @@
-"""The one reading of a table's columns: what each is, its unit, and what each of its cells means."""
+"""Interpreting a table's columns: the role of each, its unit, and the meaning of its cells.
 
+`Columns` is the way in. A role comes from the user's COLUMNS parameter, or else from the heading, or else from the
+values. docs/tables.md gives the rules as a user sees them.
+"""
+
+import re
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from ..core.progress import Progress
 from .assays import Assay, Negatives, resolve_limits
-from .features import Features
+from .features import WKB_POINT, WKB_POINT_SIZE, Features
 from .headings import (
     CLASS,
-    FLAGS,
+    COMPANION,
     MEASURED,
     NAME,
     Role,
@@ -24,14 +31,32 @@ from .headings import (
     has_word,
     names_a_coordinate,
     names_a_substance,
-    role_of,
+    role_by_heading,
     stem_of,
     unit_in,
 )
-from .numbers import METRE, PPM, Readings, Unit, length_name, length_ratio, unit_named, without_unit
+from .numbers import (
+    METRE,
+    NO_RESULT,
+    PPM,
+    Readings,
+    Unit,
+    UnreadableError,
+    is_number,
+    length_name,
+    length_ratio,
+    parse_readings,
+    unit_named,
+    without_unit,
+)
 
-MOST_PPM = 1.02e6  # analyses of a pure mineral can add up to a little over the whole
-AXES = ("x", "y", "z")
+_MAX_PPM = 1.02e6  # analyses of a pure mineral can add up to a little over the whole
+_AXES = ("x", "y", "z")
+_MAX_CLASS_CODES = 30  # distinct whole numbers among words that may still be class codes
+_MIN_VALUES_FOR_PATTERN = 10  # in fewer values, a pattern may be chance
+_MAX_SAMPLED_CELLS = 5000  # the cells of a column from which its role is inferred
+_COORDINATE_WORDS = re.compile(r"east(ing)?|north(ing)?|lon|long|longitude|lat|latitude")
+_CENSORING_FLAGS = {"<": -1, "<=": -1, "≤": -1, ">": 1, ">=": 1, "≥": 1, "=": 0}
 
 
 class Meaning(NamedTuple):
@@ -40,14 +65,15 @@ class Meaning(NamedTuple):
     role: Role | None = None
     unit: Unit | None = None
     axis: str = ""
-    owner: str = ""  # of a flag or a unit
+    owner: str = ""  # the column that a flag or a unit qualifies
 
     @classmethod
     def of(cls, title: str, text: str) -> "Meaning":
+        """Parse the `text` that COLUMNS gives for the column `title`."""
         own, _, owner = text.partition(" of ")
         meaning = cls(owner=owner.strip())
         for word in own.casefold().replace(",", " ").split():
-            if word in AXES:
+            if word in _AXES:
                 meaning = meaning._replace(role=Role.COORDINATE, axis=word)
             elif word in list(Role):
                 meaning = meaning._replace(role=Role(word))
@@ -62,7 +88,7 @@ class Meaning(NamedTuple):
 
 
 def require_known(meanings: Iterable[str], tables: Sequence[Features]) -> None:
-    """Each heading that COLUMNS names must be in one of the tables."""
+    """Raise InputError unless every heading that COLUMNS names is in one of the tables."""
     titles = {title.strip().casefold() for table in tables for title in table.columns}
     for name in meanings:
         if name.strip().casefold() not in titles:
@@ -70,61 +96,70 @@ def require_known(meanings: Iterable[str], tables: Sequence[Features]) -> None:
 
 
 class Columns:
-    """It remembers what it was asked for, and `log` tells that. `negatives` is as `resolve_limits` takes it."""
+    """Reads a table's columns as measurements or lengths, and records how for the log.
+
+    Methods take a column's name in any letter case. `negatives` says what negative values are, as in `resolve_limits`.
+    """
 
     def __init__(self, table: Features, negatives: Negatives = None) -> None:
         self.table = table
         self._negatives = negatives
-        said = {title.strip().casefold(): Meaning.of(title, text) for title, text in table.meanings.items()}
-        self._meanings = {title: said.get(title.strip().casefold(), Meaning()) for title in table.columns}
+        given = {title.strip().casefold(): Meaning.of(title, text) for title, text in table.meanings.items()}
+        self._meanings = {title: given.get(title.strip().casefold(), Meaning()) for title in table.columns}
         self._roles: dict[str, Role] = {}
         self._notes: dict[str, str] = {}
         self.units: dict[str, str] = {}  # of the measurements that were read, by the name that was asked for
 
     def role(self, name: str) -> Role:
+        """Return a column's role, as the user gave it or as it is inferred."""
         title = self.table.title(name)
         if title not in self._roles:
-            self._roles[title] = self._meanings[title].role or self._judged(title)
+            self._roles[title] = self._meanings[title].role or self._inferred_role(title)
         return self._roles[title]
 
-    def _judged(self, title: str) -> Role:
+    def _inferred_role(self, title: str) -> Role:
         table = self.table
         unit = self.stated_unit(title)
         others = () if table.coordinates else table.columns
         if title in table.coordinates or (names_a_coordinate(title, others) and (not unit or unit.is_length)):
             return Role.COORDINATE
-        return role_of(title, table.columns[title], unit, self._places, table.decimal_mark)
+        return _role_by_cells(title, table.columns[title], unit, self._places, table.decimal_mark)
 
     @cached_property
     def _places(self) -> Floats | None:
-        """The (x, y) of points that stand apart in plan, as those down a hole do not."""
-        if not all(len(shape) in (0, 21) for shape in self.table.shapes) or not any(self.table.shapes):
+        """The (row, 2) coordinates of a layer of 2D points. It is None for others, such as those down a hole."""
+        if not all(len(shape) in (0, WKB_POINT_SIZE) for shape in self.table.shapes) or not any(self.table.shapes):
             return None
         nowhere = struct.pack("<dd", np.nan, np.nan)
-        return np.frombuffer(b"".join(shape[5:] or nowhere for shape in self.table.shapes), "<f8").reshape(-1, 2)
+        coordinates = b"".join(shape[len(WKB_POINT) :] or nowhere for shape in self.table.shapes)
+        return np.frombuffer(coordinates, "<f8").reshape(-1, 2)
 
     def with_role(self, *roles: Role) -> list[str]:
+        """Return the headings of the columns that have any of `roles`, in the table's order."""
         return [title for title in self.table.columns if self.role(title) in roles]
 
     def of_names(self) -> str:
-        """The column that names each row, if any: one that is headed so, or else any identifier but a row's number."""
+        """Return the heading of the column that names each row, or "" if there is none.
+
+        One that is headed as a name is preferred to an identifier. Either must differ between most rows.
+        """
         counts = {title: len(set(self.table.texts(title))) for title in self.with_role(Role.CLASS, Role.IDENTIFIER)}
-        telling = [title for title, count in counts.items() if count >= len(self.table.shapes) / 2 and title != "fid"]
-        named = [title for title in telling if has_word(title, NAME) and self.role(title) is Role.CLASS]
-        numbered = [title for title in telling if self.role(title) is Role.IDENTIFIER]
-        return next(iter([*named, *numbered, *telling]), "")
+        varied = [title for title, count in counts.items() if count >= len(self.table.shapes) / 2 and title != "fid"]
+        named = [title for title in varied if has_word(title, NAME) and self.role(title) is Role.CLASS]
+        numbered = [title for title in varied if self.role(title) is Role.IDENTIFIER]
+        return next(iter([*named, *numbered, *varied]), "")
 
     def named_as_classes(self, name: str) -> bool:
-        """By the user, or by a heading such as GEO_CODE over whole numbers."""
+        """Return whether the user, or a heading such as GEO_CODE, says that a column holds classes."""
         title = self.table.title(name)
         return self.role(title) is Role.CLASS and bool(self._meanings[title].role or ends_in(title, CLASS))
 
     def axis(self, axis: str) -> str:
-        """The column that the user calls x, y or z, if any."""
+        """Return the heading of the column that the user calls "x", "y" or "z", or ""."""
         return next((title for title, meaning in self._meanings.items() if meaning.axis == axis), "")
 
     def stated_unit(self, name: str) -> Unit | None:
-        """For the whole column: by the user, by its heading, or by a row of units."""
+        """Return the unit of a whole column from the user, its heading or a row of units, or None."""
         title = self.table.title(name)
         of_heading, of_row = unit_in(title), unit_named(self.table.units.get(title, ""))
         if of_heading and of_row and of_heading != of_row and not self._meanings[title].unit:
@@ -134,15 +169,18 @@ class Columns:
         return self._meanings[title].unit or of_heading or of_row
 
     def readings(self, name: str) -> Floats:
-        """Of a column that must be a signed reading, whatever its heading."""
+        """Return a column's values as signed readings, whatever its heading, with NaN where missing."""
         self._roles[self.table.title(name)] = Role.READING
         return self.measurements(name).values
 
     def measurements(self, name: str, rows: Ints | None = None) -> Assay:
-        """Of those rows, in one unit, with limits and codes resolved."""
+        """Return a column, or its `rows`, in one unit and with censored values and null codes resolved.
+
+        The unit's name is then in `units`.
+        """
         title = self.table.title(name)
         readings, unit = self._in_one_unit(title, lengths=False)
-        readings = self._flagged(title, readings)
+        readings = self._with_flags(title, readings)
         role = self.role(title)
         if unit and role is Role.NUMBER:
             role = Role.CONCENTRATION
@@ -153,27 +191,30 @@ class Columns:
         assay = resolve_limits(name, readings if rows is None else readings.of(rows), concentration, negatives)
         self.units[name] = unit.name if unit else ""
         kind = Role.CONCENTRATION if assay.concentration else Role.READING
-        self._notes[title] = f"{kind}{f' in {unit.name}' if unit else ''}; {_shares(assay, readings)}"
+        self._notes[title] = f"{kind}{f' in {unit.name}' if unit else ''}; {_summary(assay, readings)}"
         return assay
 
     def lengths(self, name: str, otherwise: float, per: float) -> Floats:
-        """In units of `per` metres. A column that states no unit has one of `otherwise` metres."""
+        """Return a column of lengths in units of `per` metres, with NaN where missing.
+
+        A column that states no unit is taken to be in units of `otherwise` metres.
+        """
         title = self.table.title(name)
         readings, unit = self._in_one_unit(title, lengths=True)
         self._notes[title] = f"length in {unit.name}" if unit else f"length, taken to be in {length_name(otherwise)}"
         return readings.values * length_ratio(unit.size if unit else otherwise, per)
 
     def length_unit(self, name: str) -> Unit | None:
-        """However it is stated."""
+        """Return the unit that a column of lengths states anywhere, even in its cells, or None."""
         return self._in_one_unit(self.table.title(name), lengths=True)[1]
 
     def note(self, name: str, words: str) -> None:
-        """Adds to a column's line of the log."""
+        """Add `words` to a column's line of the log."""
         title = self.table.title(name)
         self._notes[title] = "; ".join(filter(None, [self._notes.get(title), words]))
 
     def log(self, progress: Progress) -> None:
-        """A line for each column that was read, and one for each kind of the others."""
+        """Log how each column was read, and list the unread ones by role."""
         others = defaultdict[Role, list[str]](list)
         for title in self.table.columns:
             if title not in self._notes:
@@ -183,7 +224,10 @@ class Columns:
         progress.info("\n  ".join([f"The columns of '{self.table.name}', as COLUMNS can overrule:", *lines]))
 
     def _in_one_unit(self, title: str, lengths: bool) -> tuple[Readings, Unit | None]:
-        """A unit in the cell outranks one beside it, and that the column's own."""
+        """Parse a column of lengths or of concentrations, and convert all its cells to one unit.
+
+        A unit in the cell outranks one in a column of units, which outranks that of the whole column.
+        """
         table = self.table
         stated = self.stated_unit(title)
         stated = stated if stated and stated.is_length == lengths else None
@@ -197,16 +241,15 @@ class Columns:
             cells, own = zip(*map(without_unit, table.column(title)), strict=True)
             readings = replace(table, columns={title: cells}).numbers(title)
             units = [first or second for first, second in zip(own, units or own, strict=True)]
-        used = {unit for unit, value in zip(units, readings.values.tolist(), strict=False) if value == value}
+        has_value = (~np.isnan(readings.values)).tolist()
+        used = set(compress(units, has_value))
         if not used - {None}:
             return readings, stated
         if len({unit.is_length for unit in (*used, stated) if unit}) > 1:
             raise InputError(f"'{table.name}', field '{title}': it mixes lengths and concentrations.")
         named = [unit for unit in used if unit]
         if None in used and not stated and len(named) > 1:
-            row = next(
-                row for row, unit in enumerate(units) if not unit and readings.values[row] == readings.values[row]
-            )
+            row = next(row for row, unit in enumerate(units) if not unit and has_value[row])
             raise InputError(
                 f"'{table.name}', {table.row(row)}, field '{title}': it has no unit, and other rows have several, so "
                 "give the unit of such rows in COLUMNS."
@@ -217,14 +260,15 @@ class Columns:
         is_code = np.isin(readings.values, (-99, -999))
         return replace(readings, values=np.where(is_code, readings.values, readings.values * factors)), common
 
-    def _flagged(self, title: str, readings: Readings) -> Readings:
+    def _with_flags(self, title: str, readings: Readings) -> Readings:
+        """Mark as censored the cells that have "<" or ">" in the column of flags that goes with this one."""
         if not (beside := self._companion(title, Role.FLAG, False)):
             return readings
-        signs = np.array([FLAGS.get(text, 0) for text in self.table.texts(beside)])
+        signs = np.array([_CENSORING_FLAGS.get(text, 0) for text in self.table.texts(beside)])
         return replace(readings, below=readings.below | (signs < 0), above=readings.above | (signs > 0))
 
     def _companion(self, title: str, role: Role, lengths: bool) -> str:
-        """The column of flags or of units that goes with this one, if any."""
+        """Return the heading of the column of flags or of units that qualifies this one, or ""."""
         for other in self._companions[role]:
             units = set(filter(None, map(unit_named, set(self.table.columns[other])))) if role is Role.UNIT else set()
             if any(unit.is_length != lengths for unit in units):
@@ -247,7 +291,10 @@ class Columns:
         return {role: self.with_role(role) for role in (Role.FLAG, Role.UNIT)}
 
     def _owners(self, companion: str, lengths: bool) -> list[str]:
-        """The columns that it may belong to: the one that is named, or shares its name, or else any that lacks one."""
+        """Return the columns that a column of flags or of units may qualify.
+
+        That is the one which the user names, or else those that share its stem, or else any that has no such column.
+        """
         if owner := self._meanings[companion].owner:
             return [self.table.title(owner)]
         if lengths:
@@ -260,14 +307,15 @@ class Columns:
         return [title for title in free if self.role(title) is Role.CONCENTRATION] or free
 
     def _require_possible(self, title: str, values: Floats, unit: Unit) -> None:
-        if len(wrong := np.flatnonzero(values * unit.size > MOST_PPM)):
+        if len(wrong := np.flatnonzero(values * unit.size > _MAX_PPM)):
             raise InputError(
                 f"'{self.table.name}', {self.table.row(wrong[0])}, field '{title}': {values[wrong[0]]:g} {unit.name} "
                 "is more than the whole sample. Mend it, or give the column's true unit in COLUMNS."
             )
 
 
-def _shares(assay: Assay, readings: Readings) -> str:
+def _summary(assay: Assay, readings: Readings) -> str:
+    """Describe the shares of a column that are censored, missing and negative, for the log."""
     missing = np.isnan(assay.values)
     taken = ", ".join([*readings.words[:6], *(f"{code:g}" for code in assay.codes[:6])])
     kinds = {
@@ -278,3 +326,80 @@ def _shares(assay: Assay, readings: Readings) -> str:
     }
     shares = [f"{cells.mean():.1%} {kind}" for kind, cells in kinds.items() if cells.any()]
     return ", ".join([*shares, f"{np.sum(~missing):,} values"])
+
+
+def _role_by_cells(title: str, cells: Sequence[object], unit: Unit | None, places: Floats | None, mark: str) -> Role:
+    """Infer a column's role from its heading and an even sample of its cells.
+
+    `unit` is any that was stated outside the cells, `places` are the rows' (x, y), and `mark` is the decimal mark.
+    """
+    filled = [row for row, cell in enumerate(cells) if cell is not None and cell != "" and cell == cell]
+    rows = filled[:: len(filled) // _MAX_SAMPLED_CELLS + 1]
+    texts = {str(cells[row]).strip() for row in rows} - {""}
+    if not texts:
+        return Role.EMPTY
+    if any(_CENSORING_FLAGS.get(text) for text in texts) and all(
+        text in _CENSORING_FLAGS or NO_RESULT.fullmatch(text) for text in texts
+    ):
+        return Role.FLAG
+    if all(map(unit_named, texts)) and (ends_in(title, COMPANION) or min(map(len, texts)) > 2):
+        return Role.UNIT
+    split = {text: without_unit(text) for text in texts if not NO_RESULT.fullmatch(text)}
+    # 1m and 2m may be codes, so it takes a unit of concentration to make cells measurements.
+    unit = unit or next((own for _, own in split.values() if own and not own.is_length), None)
+    numbers = {text for text, (number, _) in split.items() if is_number(number)}
+    words = set(split) - numbers
+    named = role_by_heading(title, unit)
+    if named in MEASURED and len(numbers) >= len(words) / 2:
+        return named if numbers else Role.EMPTY
+    if named is Role.IDENTIFIER or any(re.fullmatch(r"0\d+", text) for text in numbers):
+        return Role.IDENTIFIER
+    is_whole = all(re.fullmatch(r"-?\d+(\.0)?", text) for text in numbers)
+    if len(numbers) <= len(words) or (
+        is_whole and (named is Role.CLASS or (words and len(numbers) <= _MAX_CLASS_CODES))
+    ):
+        return Role.CLASS
+    try:
+        values = parse_readings([without_unit(cells[row])[0] for row in rows], mark).values
+    except UnreadableError:
+        return Role.NUMBER  # reading it will name the cell
+    known = ~np.isnan(values)
+    return _role_by_values(title, values[known], None if places is None else places[rows][known], len(filled))
+
+
+def _role_by_values(title: str, values: Floats, places: Floats | None, count: int) -> Role:
+    """Infer the role of a numeric column. `values` are an even sample, in order, of its `count` cells."""
+    named_as_coordinate = has_word(title, _COORDINATE_WORDS)
+    by_heading = Role.COORDINATE if named_as_coordinate else Role.NUMBER
+    if len(values) < _MIN_VALUES_FOR_PATTERN:
+        return by_heading
+    if not (values % 1).any() and _are_serial_numbers(values, count):
+        return Role.IDENTIFIER
+    if places is None or (placed := np.isfinite(places).all(1)).sum() < _MIN_VALUES_FOR_PATTERN or not np.ptp(values):
+        return by_heading
+    values, places = values[placed], places[placed]
+    # A coordinate in another unit or projection is nearly a linear function of these. A rounded one is less so.
+    terms = np.column_stack([places - places.mean(0), np.ones(len(places))])
+    residuals = values - terms @ np.linalg.lstsq(terms, values, rcond=None)[0]
+    if residuals.std() <= (0.7 if named_as_coordinate else 0.01) * values.std():
+        return Role.COORDINATE
+    if not (values % 1).any() and len(np.unique(values)) <= len(values) / 5:
+        # Map sheets and zones: a sample's neighbour nearly always has the same, and not because most do.
+        sites, first = np.unique(places, axis=0, return_index=True)
+        nearest = KDTree(sites).query(sites, [2])[1][:, 0].clip(max=len(sites) - 1)
+        by_chance = np.square(np.unique(values[first], return_counts=True)[1] / len(first)).sum()
+        if by_chance < 0.6 and np.mean(values[first] == values[first][nearest]) > 0.85:
+            return Role.CLASS
+    return Role.NUMBER
+
+
+def _are_serial_numbers(values: Floats, count: int) -> bool:
+    """Return whether whole numbers are dates, or nearly all differ and are rising or consecutive."""
+    if ((values // 10_000 >= 1900) & (values // 10_000 <= 2100) & (values // 100 % 100 <= 12)).all():
+        return True
+    distinct = np.unique(values)
+    if len(distinct) < 0.9 * len(values):
+        return False
+    step = np.ceil(count / len(values))
+    is_rising = (np.diff(values) >= 0).all() and np.ptp(np.diff(values)) < np.ptp(values) / 2 < values[0]
+    return bool(is_rising or np.mean(np.diff(distinct) <= step) >= 0.6)

@@ -1,6 +1,6 @@
-"""What GeoSelect's own formats share: a versioned header, and archives of plain arrays.
+"""What GeoSelect's own file formats share: a versioned JSON header, and archives of arrays.
 
-NumPy archives of plain arrays and one JSON text. Loading one can run no code.
+An archive is a NumPy .npz file of plain arrays and one JSON text. Nothing is pickled, so loading one runs no code.
 """
 
 import json
@@ -20,20 +20,21 @@ from ..core.errors import InputError, reported_as
 from .staging import FilePath
 
 FORMAT_VERSIONS = {"labels": 1, "selection": 2, "model": 2, "features": 1, "volume-model": 2, "volume-selection": 1}
-MADE_BY = {"model": "Train model", "volume-model": "Search spectral features", "selection": "Map prospectivity"}
-SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_MADE_BY = {"model": "Train model", "volume-model": "Search spectral features", "selection": "Map prospectivity"}
+_SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def header(kind: str) -> dict[str, Any]:
+    """Return the keys that start every document of a kind: its format, that format's version, and the plugin's."""
     return {"format": f"geoselect-{kind}", "format_version": FORMAT_VERSIONS[kind], "geoselect": __version__}
 
 
 def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
-    """The JSON document of the file `name`, if it is of this kind and not too new. Call it within `reading`."""
+    """Parse the JSON document of the file `name`, and check its kind and version. Call this within `reading`."""
     document: dict[str, Any] = json.loads(text)
     if document["format"] != f"geoselect-{kind}":
-        if kind in MADE_BY and document["format"].removeprefix("geoselect-").split("-")[-1] == kind.split("-")[-1]:
-            raise InputError(f"'{name}' is of the wrong kind: this step takes one from '{MADE_BY[kind]}'.")
+        if kind in _MADE_BY and document["format"].removeprefix("geoselect-").split("-")[-1] == kind.split("-")[-1]:
+            raise InputError(f"'{name}' is of the wrong kind: this step takes one from '{_MADE_BY[kind]}'.")
         raise ValueError(document["format"])
     if document["format_version"] > FORMAT_VERSIONS[kind]:
         raise InputError(f"'{name}' was written by a newer GeoSelect ({document['geoselect']}), so update the plugin.")
@@ -42,16 +43,17 @@ def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
 
 @contextmanager
 def reading(kind: str, name: str) -> Iterator[None]:
-    """Whatever is wrong inside a file, the user needs to hear the same thing."""
+    """Report any failure to open or decode the file `name` within the block as an InputError."""
     try:
         yield
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"The {kind} '{name}' cannot be opened: {error.strerror}.") from error
-    except SIGNS_OF_DAMAGE as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise InputError(f"'{name}' is damaged, or is not a GeoSelect {kind} file.") from error
 
 
 def write_archive(path: FilePath, kind: str, document: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write named arrays to `path`, with the JSON `document` under the header of its kind."""
     # Volumes of floats barely shrink, and trying is slow.
     save = np.savez if kind == "features" else np.savez_compressed
     with reported_as(f"'{Path(path).name}' cannot be written"), Path(path).open("wb") as file:
@@ -60,14 +62,20 @@ def write_archive(path: FilePath, kind: str, document: Mapping[str, Any], arrays
 
 @dataclass(frozen=True)
 class Archive:
+    """An open archive: its arrays by name, and its parsed JSON document."""
+
     entries: Mapping[str, np.ndarray]
     document: dict[str, Any]
 
     def names(self) -> list[str]:
+        """Return the names of the stored arrays."""
         return [name for name in self.entries if name != "document"]
 
     def array(self, key: str, *shape: int, gaps: bool = False) -> Floats:
-        """Of the given shape, if there is one, in which -1 is any length."""
+        """Return the floating-point array `key`, or raise ValueError if it is not as expected.
+
+        It must have `shape`, if that is given, in which -1 is any length. Unless `gaps` is true, it must be finite.
+        """
         values = self.entries[key]
         fits = not shape or all(wanted in (-1, size) for wanted, size in zip(shape, values.shape, strict=True))
         if not (fits and values.dtype.kind == "f" and (gaps or np.isfinite(values).all())):
@@ -77,7 +85,7 @@ class Archive:
 
 @contextmanager
 def open_archive(path: FilePath, kind: str) -> Iterator[Archive]:
-    """Whatever the block finds wrong is reported as damage to the file."""
+    """Open an archive of a kind. An error of decoding within the block is reported as damage to the file."""
     name = Path(path).name
     with reading(kind, name), Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as entries:
         yield Archive(entries, parse(str(entries["document"]), kind, name))

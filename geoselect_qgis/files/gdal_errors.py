@@ -1,4 +1,4 @@
-"""GDAL's failures as exceptions, on this thread alone, since the process's error mode belongs to QGIS."""
+"""GDAL's failures as exceptions, on the calling thread alone, since the process's error mode belongs to QGIS."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ from ..core.errors import reported_as
 
 @contextmanager
 def gdal_exceptions() -> Iterator[None]:
+    """Within the block, GDAL, OGR and OSR raise RuntimeError on this thread, and print nothing."""
     with gdal.quiet_errors(), gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
         yield
 

@@ -1,7 +1,4 @@
-"""Geometries in a grid's CRS: drawing them on its cells, and finding polygons' contacts.
-
-Which parts of polygons' outlines are contacts. The edge of a map sheet is none, nor is a seam within one unit.
-"""
+"""Vector geometries as arrays in a grid's CRS, and the conversions between polygons and cells."""
 
 import math
 import struct
@@ -11,37 +8,32 @@ from itertools import accumulate
 
 import numpy as np
 from osgeo import gdal, ogr
-from scipy import ndimage
 
-from ..core.arrays import Floats, Ints, Mask
+from ..core.arrays import Floats, Mask
 from ..core.errors import InputError
 from ..core.progress import Progress
-from .features import Features, brought_into
+from .features import WKB_POINT, Features, brought_into
 from .gdal_errors import failing_as
 from .grid import Grid, same_crs, spatial_reference
-
-PLAIN_POINT = b"\x01\x01\x00\x00\x00"  # how its WKB starts
-
-MOST_PIXELS = 3000  # along a side of the picture in which neighbours are looked up
-LEAST_SHEET = 0.25  # of the grid, that polygons which touch must cover to be a map and not a body
 
 
 @dataclass(frozen=True)
 class Part:
-    """One point, line or polygon of a feature, in a grid's CRS. A polygon's first path is its outline."""
+    """One point, line or polygon of a feature that may have several."""
 
-    feature: int
-    dimension: int
-    paths: list[Floats]
+    feature: int  # its index in the layer
+    dimension: int  # 0 for a point, 1 for a line and 2 for a polygon
+    paths: list[Floats]  # each is (n, 2) map coordinates. A polygon has its exterior ring, and then any holes
 
     @property
     def area(self) -> float:
-        """Within the outline."""
+        """The area within a polygon's exterior ring in square map units, by the shoelace formula."""
         x, y = (self.paths[0] - self.paths[0][0]).T
         return abs(float((x[:-1] * y[1:] - x[1:] * y[:-1]).sum())) / 2
 
 
 def parts_on(features: Features, grid: Grid, progress: Progress) -> list[Part]:
+    """Like `parts_in`, in a grid's CRS, and with longitudes wrapped to the grid's side of the antimeridian."""
     parts = parts_in(features, grid.crs, progress)
     if grid.crs and spatial_reference(grid.crs).IsGeographic():
         _wrap_longitudes(parts, grid)
@@ -49,34 +41,45 @@ def parts_on(features: Features, grid: Grid, progress: Progress) -> list[Part]:
 
 
 def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
-    """Every part of every geometry, without Z or M. A layer that has no CRS is taken to be in `crs`."""
+    """Return every part of every geometry in `crs`, without Z or M, and warn of features that have none.
+
+    A layer that has no CRS is taken to be in `crs`.
+    """
     if not features.crs:
         progress.warn(f"'{features.name}' has no CRS, and is taken to be in the grid's.")
-    moved = bool(features.crs) and not same_crs(features.crs, crs)
-    kilometre = 0.01 if moved and spatial_reference(features.crs).IsGeographic() else 1000
+    needs_reprojection = bool(features.crs) and not same_crs(features.crs, crs)
+    densify = 0.0
+    if needs_reprojection:
+        densify = 0.01 if spatial_reference(features.crs).IsGeographic() else 1000  # about a kilometre
     parts = []
     empty = 0
     with failing_as(f"'{features.name}' has a geometry that cannot be read"):
         for index, shape in enumerate(features.shapes):
             if index % 200 == 0:
                 progress.update(index / len(features.shapes))
-            if shape.startswith(PLAIN_POINT):  # by far the commonest, and ten times quicker without OGR
-                point = np.frombuffer(shape, "<f8", 2, len(PLAIN_POINT))[None].copy()
+            found = []
+            if shape.startswith(WKB_POINT):  # by far the commonest, and ten times quicker without OGR
+                point = np.frombuffer(shape, "<f8", 2, len(WKB_POINT))[None].copy()
                 found = [] if math.isnan(point[0, 0]) else [Part(index, 0, [point])]
-            else:
-                found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, kilometre * moved)) if shape else []
+            elif shape:
+                found = list(_simple_parts(ogr.CreateGeometryFromWkb(shape), index, densify))
             parts += found
             empty += not found
     if empty:
         first = next((index for index, shape in enumerate(features.shapes) if not shape), None)
         example = "" if first is None else f", such as {features.row(first)},"
         progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features{example} have no location.")
-    if parts and (moved or features.xy_unit or features.datum):
+    if parts and (needs_reprojection or features.xy_unit or features.datum):
         paths = [path for part in parts for path in part.paths]
         points = brought_into(crs, np.concatenate(paths), features)
         for path, end in zip(paths, accumulate(map(len, paths)), strict=True):
             path[:] = points[end - len(path) : end]
     return parts
+
+
+def polygons_among(parts: Sequence[Part]) -> list[Part]:
+    """Return the parts that are polygons."""
+    return [part for part in parts if part.dimension == 2]
 
 
 def _wrap_longitudes(parts: Sequence[Part], grid: Grid) -> None:
@@ -91,6 +94,7 @@ def _wrap_longitudes(parts: Sequence[Part], grid: Grid) -> None:
 
 
 def _simple_parts(geometry: ogr.Geometry, feature: int, densify: float) -> Iterator[Part]:
+    """Split a geometry into parts. If `densify` is a length, long edges gain vertices at least that far apart."""
     if geometry.IsEmpty():
         return
     geometry = geometry.GetLinearGeometry() if geometry.HasCurveGeometry() else geometry
@@ -115,9 +119,10 @@ def burn(
     data_type: int = gdal.GDT_Int32,
     touched: bool = False,
 ) -> np.ndarray:
-    """(row, column): the value of the last polygon over each cell's centre, and zero where there is none.
+    """Rasterize polygons, as a (row, column) array of the value of the last one over each cell's centre.
 
-    If `touched`, any part of a cell counts.
+    It is zero where there is none. If `touched`, any part of a cell counts (GDAL's ALL_TOUCHED). Invalid polygons are
+    repaired first.
     """
     with failing_as("The polygons cannot be drawn on the grid"):
         canvas = grid.in_memory(data_type)
@@ -142,14 +147,14 @@ def burn(
 
 
 def _polygon(part: Part) -> ogr.Geometry:
-    """Through WKB, which takes a ring's points all at once. Rings are closed, since not every file's are."""
+    """Make an OGR polygon through WKB, which takes a ring at once. Rings are closed, as not every file's are."""
     rings = [np.vstack([path, path[:1]]).astype("<f8") for path in part.paths if len(path) > 2]
     body = b"".join(struct.pack("<I", len(ring)) + ring.tobytes() for ring in rings)
     return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, ogr.wkbPolygon, len(rings)) + body)
 
 
 def cut_at_crossings(paths: Sequence[Floats], reach: float) -> list[Floats]:
-    """Lines as edges that meet only at their ends, with any that were drawn twice only once.
+    """Node (n, 2) lines: return them as edges that meet only at their ends, without duplicates.
 
     Only what lies within `reach` of the origin is kept.
     """
@@ -162,14 +167,15 @@ def cut_at_crossings(paths: Sequence[Floats], reach: float) -> list[Floats]:
 
 
 def area_mask(features: Features, grid: Grid, progress: Progress, touched: bool = False) -> Mask:
-    parts = [part for part in parts_on(features, grid, progress) if part.dimension == 2]
+    """Return a (row, column) mask of the cells inside a layer's polygons. `touched` is as in `burn`."""
+    parts = polygons_among(parts_on(features, grid, progress))
     if not parts:
         raise InputError(f"'{features.name}' has no polygons, and an area needs at least one.")
     return burn(parts, [1] * len(parts), grid, progress, gdal.GDT_Byte, touched) > 0
 
 
 def outlines(cells: Mask, grid: Grid) -> bytes:
-    """As the WKB of one multipolygon."""
+    """Polygonize the true cells of a (row, column) mask, as the WKB of one multipolygon in map coordinates."""
     with failing_as("The targets cannot be outlined"):
         canvas = grid.in_memory(gdal.GDT_Byte)
         canvas.WriteArray(cells.astype(np.uint8))
@@ -180,35 +186,3 @@ def outlines(cells: Mask, grid: Grid) -> bytes:
         for feature in layer:
             joined.AddGeometry(feature.GetGeometryRef())
         return bytes(joined.ExportToIsoWkb())
-
-
-def are_contacts(
-    middles: Floats, units: Ints, polygons: Sequence[Part], polygon_units: Sequence[int], grid: Grid, progress: Progress
-) -> Mask:
-    """For short pieces of outline, given their middles as rows of (row, column), and their units, counted from 1."""
-    shape = np.array(grid.shape)
-    low, high = np.maximum(middles.min(0), -shape), np.minimum(middles.max(0), 2 * shape)
-    pixel = max(0.25, float((high - low).max()) / MOST_PIXELS)  # in cells
-    corner = np.floor(low - 4 * pixel).astype(int)
-    size = np.ceil((high - corner) / pixel).astype(int).clip(min=0) + 5
-    picture = grid.cropped((slice(corner[0], corner[0] + 1), slice(corner[1], corner[1] + 1)))
-    order = np.argsort([-part.area for part in polygons])  # the smaller shows
-    drawn = [polygons[index] for index in order], [polygon_units[index] for index in order]
-    seen = burn(*drawn, picture.scaled((pixel, pixel), (int(size[0]), int(size[1]))), progress)
-    mapped = ndimage.binary_closing(seen > 0, np.ones((3, 3)))  # slivers between polygons are no gaps
-    rows, columns = ((middles - corner) / pixel).astype(int).clip(1, size - 2).T
-    around = [(rows + down, columns + across) for down in (-1, 0, 1) for across in (-1, 0, 1)]
-    beside_a_gap = np.any([~mapped[each] for each in around], 0)
-    beside_another = np.any([(seen[each] > 0) & (seen[each] != units) for each in around], 0)
-    bodies, count = ndimage.label(mapped)
-    body = np.max([bodies[each] for each in around], 0)
-    on_grid = bodies[
-        tuple(
-            slice(max(0, int(-at / pixel)), max(0, math.ceil((end - at) / pixel)))
-            for at, end in zip(corner, shape, strict=True)
-        )
-    ]
-    is_large = np.bincount(on_grid.ravel(), minlength=count + 1) * pixel**2 >= LEAST_SHEET * grid.cells
-    is_sheet = is_large & (np.bincount(body, beside_another, count + 1) > 0)
-    is_sheet[0] = False
-    return np.where(beside_a_gap, ~is_sheet[body], beside_another)

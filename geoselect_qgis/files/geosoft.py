@@ -1,4 +1,7 @@
-"""A Geosoft grid's values, through Harmonica. This module loads without GDAL."""
+"""Reading Geosoft (Oasis montaj) binary grids, through Harmonica.
+
+This is apart from `rasters` because it may run in the other interpreter, which has no GDAL.
+"""
 
 import zlib
 from pathlib import Path
@@ -12,7 +15,10 @@ from ..core.portable import portable
 
 @portable("harmonica")
 def read_geosoft(path: Path, name: str) -> tuple[Floats, list[float]]:
-    """From the north-west, with GDAL's six numbers for where they lie."""
+    """Return a .grd file's (row, column) values, starting in the north-west, and their GDAL geotransform.
+
+    `name` is what messages call the file.
+    """
     from harmonica import load_oasis_montaj_grid
 
     try:

@@ -1,4 +1,9 @@
-"""Numbers, null codes and units, as people and laboratories write them."""
+"""Numbers, null codes and units, as people and laboratories write them.
+
+A null code, or dummy, is a number such as -9999 that stands for no value. A censored value is one that is only known to
+lie below or above a detection limit, such as `<2`. `parse_readings` reads a column of cells, and `assays` then resolves
+its censored values.
+"""
 
 import math
 import re
@@ -12,19 +17,19 @@ import numpy as np
 from ..core.arrays import Floats, Ints, Mask
 
 DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
-ALWAYS = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -999.25)
-# These are also possible values, so the others must show that they are not.
-SOMETIMES = (
+NULL_CODES = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -999.25)
+# These may also be real values, so they are null codes only where the rest of the data rule that out.
+POSSIBLE_NULL_CODES = (
     *(-99, -99.9, -999, -999.9, -999.99, -8888, 9999, 99999, 999999),
     *(-32768, -32767, 32767, 65535, -(2**31), 2**31 - 1, 2**32 - 1),  # the ends of integer types
 )
-NEAREST = 20  # distinct values, with whose frequency a code's is compared
-SPIKE = 20  # times as frequent as any of those
+_NEIGHBOURING_VALUES = 20  # distinct values, with whose frequency a code's is compared
+_SPIKE_RATIO = 20  # a negative code that is this many times as frequent as any of those is a null code
 
-NUMBER = re.compile(r"([<>≤≥]?)=?([-+]?)(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?")
+_NUMBER = re.compile(r"([<>≤≥]?)=?([-+]?)(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?")
 # With one mark and three digits after it, only the rest of the table says whether the mark is decimal.
-EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-GROUPED = {
+_AMBIGUOUS_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_DIGITS_BY_DECIMAL_MARK = {
     ".": re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?"),
     ",": re.compile(r"(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?"),
 }
@@ -34,26 +39,26 @@ NO_RESULT = re.compile(
     r"|not? \w+|missing|pending|lost|insufficient.*",
     re.IGNORECASE,
 )
-NOT_DETECTED = re.compile(r"<[a-z.]*|n\.?d\.?|b\.?d\.?l?\.?|lod|<?dl|tr|trace")
+_NOT_DETECTED = re.compile(r"<[a-z.]*|n\.?d\.?|b\.?d\.?l?\.?|lod|<?dl|tr|trace")
 
-FOOT = 0.3048  # metres
-SAME_LENGTH = 1e-5  # the US survey foot differs by less, and nobody writes which foot they mean
+_FOOT = 0.3048  # metres
+_LENGTH_TOLERANCE = 1e-5  # the US survey foot differs by less, and nobody writes which foot they mean
 
 
 def is_code(values: Floats, code: float) -> np.ndarray:
-    """In single precision, as most files hold it."""
+    """Return where `values` equal `code` in single precision, which is how most files store it."""
     with np.errstate(over="ignore"):
         return values.astype(np.float32, copy=False) == np.float32(code)
 
 
-def dummies_among(sample: Floats, codes: tuple[float, ...] = SOMETIMES) -> list[float]:
-    """Those of the codes that cannot be real beside these values, whether or not the sample holds them.
+def null_codes_among(sample: Floats, codes: tuple[float, ...] = POSSIBLE_NULL_CODES) -> list[float]:
+    """Return the `codes` that cannot be real values beside `sample`, whether or not it holds them.
 
-    Such a code lies far beyond all else. A negative one may instead be far commoner than the values around it;
-    a positive one that is, is more likely a reading's upper limit.
+    A null code lies far outside the range of the data. A negative one may instead be a spike in the histogram, far
+    commoner than the values around it. A positive spike is more likely an upper detection limit.
     """
     known = sample[np.abs(sample) < DUMMY]
-    counts = {code: np.count_nonzero(is_code(known, code)) for code in (*ALWAYS, *codes)}
+    counts = {code: np.count_nonzero(is_code(known, code)) for code in (*NULL_CODES, *codes)}
     for code in (code for code, count in counts.items() if count):
         known = known[~is_code(known, code)]
     values, frequencies = np.unique(known, return_counts=True)
@@ -61,18 +66,20 @@ def dummies_among(sample: Floats, codes: tuple[float, ...] = SOMETIMES) -> list[
         return []
     low, high = float(values[0]), float(values[-1])
 
-    def is_dummy(code: float) -> bool:
+    def is_null_code(code: float) -> bool:
         gap = max(low - code, code - high)
         if code > 0:
             # Beside a single value, 255 is the other half of a mask. Beside a long tail, 9999 is part of it.
             return code > high and gap > 0.5 * (high - low) and (len(values) > 1 or code > 255)
-        nearest = frequencies[np.argsort(np.abs(values - code))[:NEAREST]]
-        return low > code / 10 or (low > code and gap > 2 * (high - low)) or counts[code] > SPIKE * nearest.max()
+        nearest = frequencies[np.argsort(np.abs(values - code))[:_NEIGHBOURING_VALUES]]
+        return low > code / 10 or (low > code and gap > 2 * (high - low)) or counts[code] > _SPIKE_RATIO * nearest.max()
 
-    return [code for code in codes if is_dummy(code)]
+    return [code for code in codes if is_null_code(code)]
 
 
 class UnreadableError(ValueError):
+    """A cell that holds digits but no number. `index` is its position in the column."""
+
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(problem)
         self.index = index
@@ -80,43 +87,48 @@ class UnreadableError(ValueError):
 
 @dataclass(frozen=True)
 class Readings:
-    values: Floats  # NaN where missing, and the limit where flagged, if it was stated
+    """A parsed column: each cell's value, and whether it is censored below or above a detection limit."""
+
+    values: Floats  # NaN where missing. A censored cell holds its detection limit, or NaN if none was stated
     below: Mask
     above: Mask
     words: tuple[str, ...] = ()  # the texts that were taken for missing
 
     def of(self, rows: Ints) -> "Readings":
+        """Return the readings at the indices `rows`."""
         return Readings(self.values[rows], self.below[rows], self.above[rows], self.words)
 
 
 def _compact(cell: object) -> str:
-    """In lower case, without a spreadsheet's leading quote, or spaces after a sign or between thousands."""
+    """Return a cell's text in lower case, without a leading quote, or spaces after a sign or in thousands."""
     text = "" if cell is None else str(cell).strip().lower().replace("−", "-")
     return re.sub(r"^'|(?<=[<>≤≥=+-])\s+|(?<=\d)[\s'’](?=\d{3}(?!\d))", "", text)
 
 
 def _digits(cell: object) -> str:
-    match = NUMBER.fullmatch(_compact(cell))
-    return match[3] if match and any(form.fullmatch(match[3]) for form in GROUPED.values()) else ""
+    match = _NUMBER.fullmatch(_compact(cell))
+    return match[3] if match and any(form.fullmatch(match[3]) for form in _DIGITS_BY_DECIMAL_MARK.values()) else ""
 
 
 def is_number(cell: object) -> bool:
+    """Return whether a cell is a number, with any sign of censoring, decimal mark or thousands separator."""
     return bool(_digits(cell))
 
 
 def decimal_mark(cells: Iterable[object]) -> str:
-    """The mark that these texts show to be decimal, or none if they show neither or both."""
+    """Return the decimal mark that the cells show, "." or ",", or "" if they show neither or both."""
     marks = set[str]()
     for digits in map(_digits, {cell for cell in cells if isinstance(cell, str)}):
-        fitting = [mark for mark, form in GROUPED.items() if form.fullmatch(digits)]
+        fitting = [mark for mark, form in _DIGITS_BY_DECIMAL_MARK.items() if form.fullmatch(digits)]
         marks.update(fitting if len(fitting) == 1 else ())
     return marks.pop() if len(marks) == 1 else ""
 
 
 def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
-    """One column of a table. `table_mark` is the decimal mark to assume where the column itself does not show one.
+    """Parse one column of a table. `table_mark` is the decimal mark to assume if the column shows none.
 
-    Text without a digit is missing, as are -9999 and its kind. Any other that is no number raises UnreadableError.
+    Text without a digit is missing, as are the `NULL_CODES`. Any other cell that is not a number raises
+    UnreadableError.
     """
     plain = _plain_numbers(cells) if table_mark != "," else None
     if plain is not None:
@@ -133,12 +145,12 @@ def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
 
 def _readings(values: Floats, flags: Floats, words: list[str]) -> Readings:
     values[~(np.abs(values) < DUMMY)] = np.nan  # first, since rounding the largest would overflow
-    values[np.isin(values.round(2), ALWAYS)] = np.nan
+    values[np.isin(values.round(2), NULL_CODES)] = np.nan
     return Readings(values, flags < 0, flags > 0, tuple(sorted(set(words) - {""})))
 
 
 def _plain_numbers(cells: Sequence[object]) -> Floats | None:
-    """The quick way, for a column of nothing but blanks and numbers that numpy reads rightly."""
+    """Convert a column at once if it holds only blanks and plain numbers, and otherwise return None."""
     if any(isinstance(cell, str) and "_" in cell for cell in cells):  # Python takes 12_3 for 123
         return None
     try:
@@ -148,18 +160,18 @@ def _plain_numbers(cells: Sequence[object]) -> Floats | None:
 
 
 def _parse(cell: object, mark: str, index: int) -> tuple[float, int]:
-    """The value, and -1 or 1 if it is flagged as below or above a limit."""
+    """Return a cell's value, and -1 or 1 if it is censored below or above a detection limit, or else 0."""
     if isinstance(cell, Real):
         return float(cell), 0
     text = _compact(cell)
     if not re.search(r"\d", text) or text.startswith("#"):  # a spreadsheet's #DIV/0!
-        return math.nan, -1 if NOT_DETECTED.fullmatch(text) else 0
-    match = NUMBER.fullmatch(text)
+        return math.nan, -1 if _NOT_DETECTED.fullmatch(text) else 0
+    match = _NUMBER.fullmatch(text)
     if not match or not is_number(text):
         raise UnreadableError(index, f"'{str(cell).strip()}' is not a number")
     flag, sign, digits, exponent = match.groups("")
-    if not EITHER.fullmatch(digits):
-        mark = next(mark for mark, form in GROUPED.items() if form.fullmatch(digits))
+    if not _AMBIGUOUS_MARK.fullmatch(digits):
+        mark = next(mark for mark, form in _DIGITS_BY_DECIMAL_MARK.items() if form.fullmatch(digits))
     elif not mark and "," in digits:
         thousands, decimal = digits.replace(",", ""), digits.replace(",", ".")
         raise UnreadableError(index, f"'{str(cell).strip()}' could be {thousands} or {decimal}, so write it that way")
@@ -168,6 +180,8 @@ def _parse(cell: object, mark: str, index: int) -> tuple[float, int]:
 
 
 class Unit(NamedTuple):
+    """A unit of concentration or of length."""
+
     name: str
     size: float  # in ppm, or in metres
     is_length: bool = False
@@ -175,7 +189,7 @@ class Unit(NamedTuple):
 
 PPM = Unit("ppm", 1)
 METRE = Unit("m", 1, True)
-SPELLINGS = {
+_SPELLINGS = {
     PPM: "ppm g/t gpt gt mg/kg mgkg ug/g",
     Unit("ppb", 1e-3): "ppb ug/kg ng/g mg/t",
     Unit("ppt", 1e-6): "ppt ng/kg",
@@ -183,28 +197,30 @@ SPELLINGS = {
     Unit("oz/t", 34.2857): "oz/t opt oz/ton ozt",  # troy ounces to a short ton
     METRE: "m metre metres meter meters masl",
     Unit("km", 1000, True): "km",
-    Unit("ft", FOOT, True): "ft feet foot ftus usft",
+    Unit("ft", _FOOT, True): "ft feet foot ftus usft",
 }
-_UNITS = {spelling: unit for unit, spellings in SPELLINGS.items() for spelling in spellings.split()}
+_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _WITH_A_UNIT = re.compile(r"(.*\d)\s*([^\d\s][^\d]{0,9})")
 
 
 def unit_named(text: object) -> Unit | None:
+    """Return the unit that a text such as "g/t" or "(ft)" spells, or None."""
     return _UNITS.get(re.sub(r"[\s()\[\]]", "", str(text).casefold()).replace("μ", "u"))
 
 
 def without_unit(cell: object) -> tuple[object, Unit | None]:
-    """From '12 ppm' to '12' and its unit. Any other cell stays as it is."""
+    """Split a cell such as "12 ppm" into "12" and its unit. Any other cell comes back as it is, with None."""
     match = _WITH_A_UNIT.fullmatch(cell.strip()) if isinstance(cell, str) and len(cell) < 50 else None
     unit = unit_named(match[2]) if match else None
     return (match[1], unit) if match and unit else (cell, None)
 
 
 def length_name(metres: float) -> str:
-    known = (unit.name for unit in SPELLINGS if unit.is_length and length_ratio(unit.size, metres) == 1)
+    """Return the name of the unit that is `metres` long, for a message."""
+    known = (unit.name for unit in _SPELLINGS if unit.is_length and length_ratio(unit.size, metres) == 1)
     return next(known, f"units of {metres:g} m")
 
 
 def length_ratio(metres: float, per: float) -> float:
-    """How many of a unit of `per` metres make one of `metres`."""
-    return 1.0 if abs(metres / per - 1) < SAME_LENGTH else metres / per
+    """Return the factor that converts lengths from a unit of `metres` metres to one of `per` metres."""
+    return 1.0 if abs(metres / per - 1) < _LENGTH_TOLERANCE else metres / per

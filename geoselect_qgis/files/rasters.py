@@ -1,4 +1,8 @@
-"""Rasters, read and written a window at a time, with NaN for every kind of missing value."""
+"""Reading and writing rasters a window at a time, with NaN for every kind of nodata.
+
+`Raster` reads anything that GDAL does, and Geosoft grids. Beside a declared nodata value or mask, it recognises the
+null codes that survey files often leave undeclared, such as -9999. `RasterWriter` writes GeoTIFFs.
+"""
 
 import math
 import re
@@ -13,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, osr
 
-from ..core.arrays import Floats, Ints, Mask, Window, window_shape, windows
+from ..core.arrays import Floats, Ints, Mask, Window, in_window, window_shape, windows
 from ..core.errors import InputError
 from ..core.layers import Layer
 from ..core.progress import Progress
@@ -21,49 +25,22 @@ from ..core.resampling import Scale, scaled_shape
 from .gdal_errors import failing_as
 from .geosoft import read_geosoft
 from .grid import Grid, spatial_reference
-from .numbers import ALWAYS, DUMMY, SOMETIMES, dummies_among, is_code
+from .numbers import DUMMY, NULL_CODES, POSSIBLE_NULL_CODES, is_code, null_codes_among
 from .sources import GEOSOFT_SUFFIX
 from .staging import FilePath
 from .text import text_of
 
-WINDOW_VALUES = 24_000_000
-WINDOW_CELLS = 1024**2
-BLOCK = 256
-SAMPLE_SIDE = 256
-OF_BYTES = {gdal.GDT_Byte: (255,), gdal.GDT_Int8: (-128,)}  # further codes for no value
+WINDOW_VALUES = 24_000_000  # the most that are read at once, over all bands
+WINDOW_CELLS = 1024**2  # the most in a window
+BLOCK = 256  # the side of a GeoTIFF tile, in cells
+_SAMPLE_SIDE = 256  # of the decimated copy of a band against which a possible null code is tested
+_BYTE_NULL_CODES = {gdal.GDT_Byte: (255,), gdal.GDT_Int8: (-128,)}  # possible ones, if a band declares no nodata
 
-FEW_CODES = 32  # a coloured picture of a survey has more
-PATCHY = 0.5  # the least share of neighbouring cells that are of one class
-IN_ORDER = 0.8  # the share of steps between neighbours that are to the next value, in a rounded measurement
+_MAX_PALETTE_CLASSES = 32  # a colour-ramped picture of a survey has more
+_MIN_SAME_NEIGHBOURS = 0.5  # the share of neighbouring cells that are equal, in a map of classes
+_MIN_UNIT_STEPS = 0.8  # the share of steps between neighbours that are to the next value, in a rounded measurement
 
-VARIABLE = re.compile(r'\w+:"?(?P<file>.+?)"?:/*(?P<variable>[^:\\]+)')  # as in NETCDF:"survey.nc":tmi
-
-
-def is_geosoft(path: str) -> bool:
-    """Surfer and GMT grids share the suffix, and GDAL knows those."""
-    return Path(path).suffix.lower() == GEOSOFT_SUFFIX and Path(path).is_file() and not gdal.IdentifyDriver(path)
-
-
-def open_geosoft(path: str, name: str) -> gdal.Dataset:
-    values, transform = read_geosoft(Path(path), name)
-    dataset = Grid(tuple(transform), (values.shape[0], values.shape[1]), "").in_memory(gdal.GDT_Float64)
-    dataset.WriteArray(values)
-    sidecar = Path(f"{path}.xml")
-    if sidecar.is_file() and (crs := _crs_in(text_of(sidecar.read_bytes()))):
-        dataset.SetSpatialRef(spatial_reference(crs))
-    return dataset
-
-
-def _crs_in(description: str) -> str:
-    """By its code, or by its name, which Geosoft takes from older editions of EPSG's register."""
-    element = re.search(r"<projection\b[^>]*>", description)
-    items = dict(re.findall(r'(\w+)="([^"]*)"', element[0])) if element else {}
-    if items.get("wellknown_epsg", "").isdigit():
-        return f"EPSG:{items['wellknown_epsg']}"
-    name = items.get("name", "").replace("*", "").replace("Australian Map Grid", "AMG")
-    name = name.replace("Map Grid of Australia", "MGA").casefold()
-    known = osr.GetCRSInfoListFromDatabase("EPSG") if name else ()
-    return next((f"EPSG:{each.code}" for each in known if each.name.casefold() == name and not each.deprecated), "")
+_SUBDATASET = re.compile(r'\w+:"?(?P<file>.+?)"?:/*(?P<variable>[^:\\]+)')  # as in NETCDF:"survey.nc":tmi
 
 
 @dataclass(frozen=True)
@@ -78,6 +55,7 @@ class RasterSource:
 
     @classmethod
     def of(cls, raster: "RasterLike") -> "RasterSource":
+        """Return `raster` as a source. A path is named after its file."""
         return raster if isinstance(raster, RasterSource) else cls(str(raster), Path(raster).stem)
 
 
@@ -85,14 +63,20 @@ RasterLike = RasterSource | FilePath
 
 
 class Raster:
+    """An open raster, whose bands are counted from zero.
+
+    Its CRS is that of the source, or else the file's, or else `fallback_crs`. With `needs_crs`, having none is an
+    InputError. `descriptions`, `groups`, `band_metadata` and `alpha` have an entry for each band.
+    """
+
     def __init__(self, raster: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> None:
         self.source = RasterSource.of(raster)
         self.name = self.source.name
         self.undeclared_nodata = set[float]()  # the codes that reading has met so far
-        self._dummies: dict[int, list[float]] = {}
+        self._null_codes: dict[int, list[float]] = {}
         with self._reading():
-            if is_geosoft(self.source.path):
-                self._dataset = open_geosoft(self.source.path, self.name)
+            if _is_geosoft(self.source.path):
+                self._dataset = _open_geosoft(self.source.path, self.name)
             else:
                 self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             self._bands = [self._dataset.GetRasterBand(i + 1) for i in range(self._dataset.RasterCount)]
@@ -116,14 +100,17 @@ class Raster:
         self.grid = replace(grid, crs=crs if crs == grid.crs else spatial_reference(crs).ExportToWkt())
 
     def close(self) -> None:
-        """Windows removes no open file, and a traceback keeps this object alive."""
+        """Close the file. Windows removes no open file, and a traceback would keep this object alive."""
         self._dataset.Close()
 
     def _reading(self) -> AbstractContextManager[None]:
         return failing_as(f"'{self.name}' cannot be read as a raster")
 
     def windows(self, band_count: int, scale: Scale = (1, 1)) -> list[Window]:
-        """Tiles of bounded size over this raster's grid coarsened by `scale`, shaped like the file's own blocks."""
+        """Return windows that cover this raster's grid, coarsened by `scale`, for reading `band_count` bands.
+
+        They are small enough for memory, and are strips or tiles as the file's own blocks are.
+        """
         cells = min(WINDOW_CELLS, WINDOW_VALUES // band_count) / max(1, scale[0] * scale[1])
         shape = scaled_shape(self.grid.shape, scale)
         if self._bands[0].GetBlockSize()[0] >= self.grid.shape[1]:
@@ -133,7 +120,7 @@ class Raster:
         return windows(shape, side, side)
 
     def read(self, bands: Sequence[int], window: Window, dtype: type[np.floating] = np.float32) -> Floats:
-        """(band, row, column), with bands counted from zero, and any scale and offset applied."""
+        """Return a window's (band, row, column) values, with any scale and offset applied, and NaN for nodata."""
         height, width = window_shape(window)
         box = (window[1].start, window[0].start, width, height)
         values = np.empty((len(bands), height, width), dtype)
@@ -146,22 +133,22 @@ class Raster:
         return values
 
     def thinned(self, window: Window, step: int) -> Floats:
-        """Every `step`th row and column of the first band, read a row at a time so that any size will do."""
+        """Return every `step`th row and column of the first band in a window, which may be of any size."""
         rows = range(window[0].start, window[0].stop, step)
         return np.array([self.read([0], (slice(row, row + 1), window[1]))[0, 0, ::step] for row in rows])
 
     def values_at(self, rows: Ints, columns: Ints, progress: Progress) -> Floats:
-        """Of the first band, in full precision."""
+        """Return the first band's values at pairs of rows and columns, in double precision."""
         values = np.full(len(rows), np.nan)
         for (down, across), _ in progress.each(self.windows(1)):
-            here = (rows >= down.start) & (rows < down.stop) & (columns >= across.start) & (columns < across.stop)
+            here = in_window(rows, columns, (down, across))
             if here.any():
                 block = self.read([0], (down, across), np.float64)[0]
                 values[here] = block[rows[here] - down.start, columns[here] - across.start]
         return values
 
     def quantiles(self, shares: Sequence[float], all_bands: bool = False) -> list[float]:
-        """Of the first band or of all, from an even sample of their cells."""
+        """Estimate the quantiles at `shares` of the first band, or of all, from a decimated copy."""
         bands = self._bands if all_bands else self._bands[:1]
         height, width = (min(size, 700 // math.isqrt(len(bands))) for size in self.grid.shape)
         shrunk = {"buf_xsize": width, "buf_ysize": height, "buf_type": gdal.GDT_Float32}
@@ -171,32 +158,36 @@ class Raster:
         return np.quantile(known if len(known) else [0.0], shares).tolist()
 
     def band(self, index: int) -> gdal.Band:
+        """Return GDAL's own object for the band at `index`."""
         return self._bands[index]
 
     @cached_property
     def _sample(self) -> Floats:
-        """(band, row, column): an even few of the cells, as the file has them."""
-        height, width = (min(size, SAMPLE_SIDE) for size in self.grid.shape)
+        """A decimated (band, row, column) copy of the raw values."""
+        height, width = (min(size, _SAMPLE_SIDE) for size in self.grid.shape)
         sample = np.empty((len(self._bands), height, width), np.float32)
         self._dataset.ReadAsArray(buf_obj=sample, band_list=[band.GetBand() for band in self._bands])
         return sample
 
-    def _undeclared(self, index: int, layer: Floats) -> Mask | bool:
-        """Cells that hold a code for no value. Only a band that has such a number is looked at as a whole."""
+    def _undeclared_nodata_in(self, index: int, layer: Floats) -> Mask | bool:
+        """Return where a window of band `index` holds a null code.
+
+        A code that could be a real value is tested against a sample of the whole band, once it has been met.
+        """
         band = self._bands[index]
         nodata = band.GetNoDataValue()
-        codes = (*SOMETIMES, *(OF_BYTES.get(band.DataType, ()) if nodata is None else ()))
+        codes = (*POSSIBLE_NULL_CODES, *(_BYTE_NULL_CODES.get(band.DataType, ()) if nodata is None else ()))
         low, high = (np.float32(each.reduce(layer, None)) for each in (np.fmin, np.fmax))
         found: Mask | bool = False
-        for code in (*ALWAYS, *codes):
+        for code in (*NULL_CODES, *codes):
             if not low <= np.float32(code) <= high or not (cells := is_code(layer, code)).any():
                 continue
-            if code not in ALWAYS and index not in self._dummies:
+            if code not in NULL_CODES and index not in self._null_codes:
                 sample = self._sample[index]
-                self._dummies[index] = dummies_among(
+                self._null_codes[index] = null_codes_among(
                     sample[~is_code(sample, math.nan if nodata is None else nodata)], codes
                 )
-            if code in ALWAYS or code in self._dummies[index]:
+            if code in NULL_CODES or code in self._null_codes[index]:
                 found |= cells
                 self.undeclared_nodata.add(code)
         return found
@@ -208,7 +199,7 @@ class Raster:
         if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(band.GetNoDataValue())):
             missing |= band.GetMaskBand().ReadAsArray(*box) == 0
         layer[missing] = np.nan
-        layer[self._undeclared(index, layer)] = np.nan
+        layer[self._undeclared_nodata_in(index, layer)] = np.nan
         if (band.GetScale() or 1) != 1 or band.GetOffset():
             layer[:] = layer * (band.GetScale() or 1) + (band.GetOffset() or 0)
         for marked, lowest, highest in self.source.nodata_ranges:
@@ -216,8 +207,40 @@ class Raster:
                 layer[(layer >= lowest) & (layer <= highest)] = np.nan
 
 
+def _is_geosoft(path: str) -> bool:
+    """Return whether a file is a Geosoft grid. Surfer and GMT grids share the suffix, and GDAL knows those."""
+    return Path(path).suffix.lower() == GEOSOFT_SUFFIX and Path(path).is_file() and not gdal.IdentifyDriver(path)
+
+
+def _open_geosoft(path: str, name: str) -> gdal.Dataset:
+    """Load a Geosoft grid as an in-memory dataset, with any CRS that its .xml sidecar gives."""
+    values, transform = read_geosoft(Path(path), name)
+    dataset = Grid(tuple(transform), (values.shape[0], values.shape[1]), "").in_memory(gdal.GDT_Float64)
+    dataset.WriteArray(values)
+    sidecar = Path(f"{path}.xml")
+    if sidecar.is_file() and (crs := _geosoft_crs(text_of(sidecar.read_bytes()))):
+        dataset.SetSpatialRef(spatial_reference(crs))
+    return dataset
+
+
+def _geosoft_crs(description: str) -> str:
+    """Find a sidecar's CRS by its EPSG code, or by its name, which is from an older edition of that register."""
+    element = re.search(r"<projection\b[^>]*>", description)
+    items = dict(re.findall(r'(\w+)="([^"]*)"', element[0])) if element else {}
+    if items.get("wellknown_epsg", "").isdigit():
+        return f"EPSG:{items['wellknown_epsg']}"
+    name = items.get("name", "").replace("*", "").replace("Australian Map Grid", "AMG")
+    name = name.replace("Map Grid of Australia", "MGA").casefold()
+    known = osr.GetCRSInfoListFromDatabase("EPSG") if name else ()
+    return next((f"EPSG:{each.code}" for each in known if each.name.casefold() == name and not each.deprecated), "")
+
+
 class RasterWriter:
-    """A tiled GeoTIFF: floats with NaN as nodata, or bytes with 255. Use it as a context manager."""
+    """Writes a tiled GeoTIFF with a named band for each layer. Use it as a context manager.
+
+    Nodata is NaN, or 255 for bytes. `metadata` is the file's own, and `units` has one for each layer. Unless it is
+    `compressed`, the file is quicker to write and to read, and tiles that are never written take no room.
+    """
 
     def __init__(
         self,
@@ -251,6 +274,7 @@ class RasterWriter:
                     band.SetUnitType(units[index])
 
     def write(self, index: int, window: Window, values: np.ndarray) -> None:
+        """Write (row, column) values to a window of the band at `index`, counted from zero."""
         with failing_as(self._problem):
             band = self.dataset.GetRasterBand(index + 1)
             band.WriteArray(values, window[1].start, window[0].start)
@@ -267,13 +291,14 @@ class RasterWriter:
 
 
 def require_geotiff(*paths: FilePath) -> None:
+    """Raise InputError unless every path has a GeoTIFF's suffix."""
     for path in paths:
         if Path(path).suffix.lower() not in (".tif", ".tiff"):
             raise InputError(f"'{Path(path).name}' must end in .tif, because GeoSelect writes rasters as GeoTIFF.")
 
 
 def even_sample(raster: Raster, bands: Sequence[int], progress: Progress, most: int = 100_000) -> Floats:
-    """(band, row, column): every so many rows and columns, so that there are about `most` cells or fewer."""
+    """Return every nth row and column of some bands, as (band, row, column) of about `most` cells or fewer."""
     step = math.ceil(math.sqrt(raster.grid.cells / most))
     sample = np.empty((len(bands), *(math.ceil(size / step) for size in raster.grid.shape)), np.float32)
     for window, _ in progress.each(raster.windows(len(bands))):
@@ -284,28 +309,29 @@ def even_sample(raster: Raster, bands: Sequence[int], progress: Progress, most: 
 
 
 def variables_of(source: RasterSource) -> list[RasterSource]:
-    """Each gridded variable of a NetCDF file or the like. For any other raster, itself."""
+    """Return a source for each gridded variable of a NetCDF or HDF file, or for any other raster, itself."""
     try:
         with failing_as(""), gdal.OpenEx(source.path, gdal.OF_RASTER) as dataset:
             addresses = [] if dataset.RasterCount else [address for address, _ in dataset.GetSubDatasets()]
     except InputError:  # opening it as a Raster will say why, or will know the format
         return [source]
-    placed = filter(_is_placed, addresses)
-    return [replace(source, path=each, name=f"{source.name}_{re.split('[:/]', each)[-1]}") for each in placed] or [
-        source
+    variables = [
+        replace(source, path=address, name=f"{source.name}_{re.split('[:/]', address)[-1]}")
+        for address in filter(_is_georeferenced, addresses)
     ]
+    return variables or [source]
 
 
-def _is_placed(address: str) -> bool:
+def _is_georeferenced(address: str) -> bool:
     with failing_as(f"'{address}' cannot be read"), gdal.Open(address) as dataset:
         return dataset.GetGeoTransform(can_return_null=True) is not None
 
 
 def holds_classes(raster: Raster, index: int) -> bool:
-    """Whether a band's tables name or colour its codes.
+    """Return whether a band is categorical, by its category names, attribute table or colour table.
 
-    ArcGIS gives every raster of whole numbers a table of counts, and colour ramps come as palettes, so unless the
-    codes have names their pattern must agree.
+    ArcGIS gives every integer raster an attribute table, and colour ramps come as palettes. So unless the codes have
+    names, they must also form patches, and not rise in single steps as a rounded measurement does.
     """
     band = raster.band(index)
     with failing_as(f"'{raster.name}' cannot be read as a raster"):
@@ -322,17 +348,17 @@ def holds_classes(raster: Raster, index: int) -> bool:
     codes = np.unique(values[~np.isnan(values)])
     if (codes % 1).any() or not len(codes) or set(codes.tolist()) <= {0, 1}:
         return False
-    if is_named or (is_coloured and len(codes) <= FEW_CODES):
+    if is_named or (is_coloured and len(codes) <= _MAX_PALETTE_CLASSES):
         return True
     steps = np.abs(np.diff(values, axis=1))
     steps = steps[~np.isnan(steps)]
-    if len(codes) < 3 or not steps.any() or np.mean(steps == 0) < PATCHY:
+    if len(codes) < 3 or not steps.any() or np.mean(steps == 0) < _MIN_SAME_NEIGHBOURS:
         return False
-    return bool(np.mean(steps[steps > 0] == np.diff(codes).min()) < IN_ORDER)
+    return bool(np.mean(steps[steps > 0] == np.diff(codes).min()) < _MIN_UNIT_STEPS)
 
 
 def single_band(source: RasterLike, advice: str, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
-    """A raster of several bands must have had one chosen. `advice` is what else its user might do."""
+    """Open a raster that has one band, or of which one was chosen. `advice` ends the message if it has more."""
     raster = Raster(source, fallback_crs, needs_crs)
     if (count := raster.alpha.count(False)) > 1:
         if "Z_TOP" in raster.band_metadata[0]:
@@ -344,22 +370,23 @@ def single_band(source: RasterLike, advice: str, fallback_crs: str = "", needs_c
 
 
 def single_map(source: RasterLike, fallback_crs: str = "", needs_crs: bool = True) -> Raster:
+    """Open a prospectivity map, which must have one band or have had one chosen."""
     return single_band(source, "or make a map from them with 'Map prospectivity'", fallback_crs, needs_crs)
 
 
 def raster_names(sources: Sequence[RasterSource]) -> list[str]:
-    """Each one's own name. Where that is shared, the folder that tells them apart goes with it."""
+    """Return a name for each raster. Where several share one, it is prefixed by a folder that differs."""
     names = [_own_name(source) for source in sources]
     for name, times in Counter(names).items():
         sharing = [index for index, each in enumerate(names) if each == name]
         if times > 1:
-            for index, own in zip(sharing, _told_apart(name, [sources[index] for index in sharing]), strict=True):
+            for index, own in zip(sharing, _disambiguated(name, [sources[index] for index in sharing]), strict=True):
                 names[index] = own
     return names
 
 
 def layer_names(names: Sequence[str], rasters: Sequence[str]) -> list[str]:
-    """A name that bands of several rasters share starts with each one's raster."""
+    """Return layers' `names`, with any that several rasters share prefixed by its entry in `rasters`."""
     owners = Counter(name for name, _ in set(zip(names, rasters, strict=True)))
     return [
         f"{raster}_{name}" if owners[name] > 1 and name != raster else name
@@ -367,8 +394,8 @@ def layer_names(names: Sequence[str], rasters: Sequence[str]) -> list[str]:
     ]
 
 
-def _told_apart(name: str, sources: Sequence[RasterSource]) -> list[str]:
-    """By the nearest folders that differ, below any that they share. Failing that, by their sorted paths."""
+def _disambiguated(name: str, sources: Sequence[RasterSource]) -> list[str]:
+    """Tell rasters of one name apart by the nearest folders that differ, or else by a number."""
     folders = [_file(source).resolve().parts[:-1] for source in sources]
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))))
     for level in zip_longest(*(parts[shared:][::-1] for parts in folders), fillvalue=""):
@@ -378,18 +405,18 @@ def _told_apart(name: str, sources: Sequence[RasterSource]) -> list[str]:
     return [f"{name}_{order.index(source.path) + 1}" for source in sources]
 
 
-def _variable(source: RasterSource) -> re.Match[str] | None:
-    return None if Path(source.path).exists() else VARIABLE.fullmatch(source.path)
+def _subdataset(source: RasterSource) -> re.Match[str] | None:
+    return None if Path(source.path).exists() else _SUBDATASET.fullmatch(source.path)
 
 
 def _file(source: RasterSource) -> Path:
-    match = _variable(source)
+    match = _subdataset(source)
     return Path(match["file"] if match else source.path)
 
 
 def _own_name(source: RasterSource) -> str:
-    """A variable that was opened by its address has only a piece of that for a name."""
-    match = _variable(source)
+    """Return a source's name, or "file_variable" for a subdataset that is only named by a piece of its address."""
+    match = _subdataset(source)
     if match and (source.name in source.path or not source.name):
         return f"{_file(source).stem}_{match['variable']}"
     return source.name

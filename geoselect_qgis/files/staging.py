@@ -1,4 +1,12 @@
-"""Outputs appear whole and together, or not at all."""
+"""Atomic writes: a run's outputs appear whole and together, or not at all.
+
+Each output is written in a hidden scratch folder beside its destination, and renamed into place once the run has
+succeeded. If one rename fails, the others are rolled back. `staged` is the way in, and `together` joins several such
+blocks into one transaction.
+
+A scratch folder holds a lock file, `new/` for the output, and `work/` for intermediate files. One that a crashed run
+left behind is removed by the next run in the same place.
+"""
 
 import errno
 import os
@@ -16,72 +24,26 @@ from pathlib import Path
 from ..core.errors import InputError, reported_as
 from .sources import files_read, is_among
 
-PREFIX = ".geoselect-"
-DISPOSABLE = "disposable"  # a file, there for as long as nothing is lost with the folder once its lock is free
-KEPT_SECONDS = 7 * 24 * 3600  # without that file
-
 FilePath = str | os.PathLike[str]
-# They would describe the file that is being replaced.
-STALE_SIDECARS = ("{name}.aux.xml", "{name}.ovr", "{name}.msk")
-STALE_INDEXES = {".shp": ("{stem}.qix", "{stem}.sbn", "{stem}.sbx", "{stem}.prj"), ".csv": ("{stem}.csvt",)}
-PATIENCE_SECONDS = 3  # for a map that is being drawn, or a virus scanner, to close a file
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """SQLite's lock works on every system, between threads too, and ends with its process."""
-    with closing(sqlite3.connect(folder / "lock", timeout=0)) as connection:
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("BEGIN EXCLUSIVE")
-        yield
-
-
-def _is_abandoned(folder: Path) -> bool:
-    with suppress(OSError, sqlite3.Error):
-        if (folder / DISPOSABLE).exists() or folder.stat().st_mtime < time.time() - KEPT_SECONDS:
-            with _locked(folder):
-                return True
-    return False
-
-
-@contextmanager
-def scratch_in(parent: Path) -> Iterator[Path]:
-    """Not tempfile's, which on Windows is private to the user, as is then every file that is moved out of it."""
-    for other in parent.glob(f"{PREFIX}*"):
-        if other.is_dir() and not other.is_symlink() and _is_abandoned(other):
-            shutil.rmtree(other, ignore_errors=True)
-    folder = parent / f"{PREFIX}{secrets.token_hex(4)}"
-    folder.mkdir()
-    try:
-        with ExitStack() as lock:
-            with suppress(sqlite3.Error):  # some network drives have no locks
-                lock.enter_context(_locked(folder))
-                (folder / DISPOSABLE).touch()
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)  # a failure here would hide the run's own
-
-
-def require_room(path: Path) -> None:
-    """Raises OSError unless a finished file is on the disk and could still grow. If not, it may have been cut short."""
-    size = path.stat().st_size
-    with path.open("ab", buffering=0) as file:
-        try:
-            for _ in range(2):  # a write that only partly fits is no error, but the next one is
-                file.write(bytes(1 << 15))
-        finally:
-            file.truncate(size)
-        os.fsync(file.fileno())
+_PREFIX = ".geoselect-"  # of scratch folders
+_DISPOSABLE_MARKER = "disposable"  # a marker file: while it is there, an unlocked scratch folder holds nothing of value
+_KEPT_SECONDS = 7 * 24 * 3600  # how long a scratch folder without that marker is kept
+# Sidecar files that would still describe the old output, and so go when it is replaced.
+_STALE_SIDECARS = ("{name}.aux.xml", "{name}.ovr", "{name}.msk")
+_STALE_INDEXES = {".shp": ("{stem}.qix", "{stem}.sbn", "{stem}.sbx", "{stem}.prj"), ".csv": ("{stem}.csvt",)}
+_RELEASE_TIMEOUT_SECONDS = 3  # for a map that is being drawn, or a virus scanner, to close a file
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
 class Caller:
-    """What the program around a workflow knows."""
+    """What the program that calls a workflow, such as QGIS, adds to its atomic writes."""
 
-    inputs: Sequence[object] = ()  # beside those that the workflow sees as files
-    closing: Callable[[Sequence[Path]], AbstractContextManager[object]] = nullcontext  # these files, for a block
-    on_saved: Callable[[], None] = lambda: None  # after which it is too late to cancel
+    inputs: Sequence[object] = ()  # further inputs that must not be overwritten, which the workflow does not see
+    # Closes the caller's own handles on some files for the length of a block, so that they can be replaced.
+    closing: Callable[[Sequence[Path]], AbstractContextManager[object]] = nullcontext
+    on_saved: Callable[[], None] = lambda: None  # called after the commit, when it is too late to cancel
 
 
 _CALLER = ContextVar("caller", default=Caller())  # noqa: B039 - it is frozen
@@ -89,7 +51,7 @@ _CALLER = ContextVar("caller", default=Caller())  # noqa: B039 - it is frozen
 
 @contextmanager
 def called_by(caller: Caller) -> Iterator[None]:
-    """For all that this thread stages within the block."""
+    """Apply `caller` to every output that this thread stages within the block."""
     token = _CALLER.set(caller)
     try:
         yield
@@ -109,70 +71,71 @@ def staged(*outputs: FilePath, inputs: Iterable[object] = ()) -> Iterator[list[P
     _require_distinct(targets, read)
     with _released(targets):
         pass
-    is_intermediate = any(part.startswith(PREFIX) for target in targets for part in target.parts)
-    with _batch(_BATCH.get() if not is_intermediate else None) as batch:
-        paths = [batch.folders.enter_context(scratch_for(target)) for target in targets]
+    is_intermediate = any(part.startswith(_PREFIX) for target in targets for part in target.parts)
+    with _transaction(_TRANSACTION.get() if not is_intermediate else None) as transaction:
+        paths = [transaction.folders.enter_context(scratch_for(target)) for target in targets]
         yield paths
         for path, target in zip(paths, targets, strict=True):
             check_written(path, target)
-            batch.moves |= {made: target.with_name(made.name) for made in sorted(path.parent.iterdir())}
-        batch.read |= read
-
-
-@dataclass
-class _Batch:
-    """Finished files that wait to be put in place."""
-
-    folders: ExitStack
-    moves: dict[Path, Path] = field(default_factory=dict)
-    read: set[Path] = field(default_factory=set)
-
-
-_BATCH = ContextVar[_Batch | None]("batch", default=None)
-
-
-@contextmanager
-def _batch(open_one: _Batch | None) -> Iterator[_Batch]:
-    if open_one:
-        yield open_one
-        return
-    with ExitStack() as folders:
-        batch = _Batch(folders)
-        yield batch
-        _require_distinct(list(batch.moves.values()), batch.read)
-        _put_in_place(batch.moves, batch.read)
-    if any(PREFIX not in str(target) for target in batch.moves.values()):
-        _CALLER.get().on_saved()
+            transaction.moves |= {made: target.with_name(made.name) for made in sorted(path.parent.iterdir())}
+        transaction.read |= read
 
 
 @contextmanager
 def together() -> Iterator[None]:
-    """All that is staged within the block is put in place at its end, as one."""
-    with _batch(None) as batch:
-        token = _BATCH.set(batch)
+    """Commit all the outputs that are staged within the block at its end, as one transaction."""
+    with _transaction(None) as transaction:
+        token = _TRANSACTION.set(transaction)
         try:
             yield
         finally:
-            _BATCH.reset(token)
+            _TRANSACTION.reset(token)
 
 
 @contextmanager
 def staged_where_given(*outputs: FilePath | None, inputs: Iterable[object] = ()) -> Iterator[dict[FilePath, Path]]:
-    """Like `staged`, where some outputs are optional. Each that is given is the key to its scratch path."""
+    """Like `staged`, for optional outputs. Yield a mapping from each given output to its scratch path."""
     given = [output for output in outputs if output]
     with staged(*given, inputs=inputs) as paths:
         yield dict(zip(given, paths, strict=True))
 
 
 def require_writable(output: FilePath, inputs: Iterable[object]) -> None:
-    """What `staged` proves on entering, for a workflow that has work to do before that."""
+    """Raise InputError unless `output` could be staged, for a workflow that has work to do before that."""
     with staged(output, inputs=inputs):
         pass
 
 
+@dataclass
+class _Transaction:
+    """Finished files that wait to be renamed into place."""
+
+    folders: ExitStack
+    moves: dict[Path, Path] = field(default_factory=dict)  # from each scratch path to its destination
+    read: set[Path] = field(default_factory=set)  # the inputs, which must not be replaced
+
+
+_TRANSACTION = ContextVar[_Transaction | None]("transaction", default=None)
+
+
+@contextmanager
+def _transaction(current: _Transaction | None) -> Iterator[_Transaction]:
+    """Join the `current` transaction, or if there is none, start one that commits when the block succeeds."""
+    if current:
+        yield current
+        return
+    with ExitStack() as folders:
+        transaction = _Transaction(folders)
+        yield transaction
+        _require_distinct(list(transaction.moves.values()), transaction.read)
+        _commit(transaction.moves, transaction.read)
+    if any(_PREFIX not in str(target) for target in transaction.moves.values()):
+        _CALLER.get().on_saved()
+
+
 @contextmanager
 def scratch_for(target: Path) -> Iterator[Path]:
-    """A path of the same name, on the same disk, in an empty folder that goes when the block ends."""
+    """Yield a path with the name of `target`, on the same disk, in a folder that goes when the block ends."""
     with ExitStack() as cleaning:
         with reported_as(f"'{target}' cannot be written"):
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -187,23 +150,78 @@ def scratch_for(target: Path) -> Iterator[Path]:
 
 
 def workspace(path: Path) -> Path:
-    """A folder for a run's intermediate files, given one of its scratch paths."""
+    """Return the folder for a run's intermediate files, given one of its scratch paths."""
     return path.parent.with_name("work")
 
 
 def check_written(path: Path, target: Path, wanted: int = 0) -> None:
-    """GDAL does not always report a full disk. SQLite even frees what it wrote, so say how many bytes were `wanted`."""
+    """Raise InputError if the disk filled up while the scratch file `path` was written for `target`.
+
+    GDAL does not always report a full disk. SQLite even frees what it wrote, so `wanted` gives the bytes that must
+    still fit.
+    """
     probe = workspace(path) / "room"
     with reported_as(f"'{target}' cannot be written"):
         try:
             probe.write_bytes(bytes(wanted))
             for file in (probe, *path.parent.rglob("*")):
                 if file.is_file():
-                    require_room(file)
+                    _require_room(file)
         except OSError as error:
-            if error.errno not in NO_ROOM:
+            if error.errno not in _DISK_FULL:
                 raise
             raise InputError(f"'{target}' cannot be written, as the disk is full. Nothing was changed.") from error
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold a folder's lock. SQLite's works on every system, between threads too, and ends with its process."""
+    with closing(sqlite3.connect(folder / "lock", timeout=0)) as connection:
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+def _is_abandoned(folder: Path) -> bool:
+    """Return whether a scratch folder belongs to no running job, and is disposable or old."""
+    with suppress(OSError, sqlite3.Error):
+        if (folder / _DISPOSABLE_MARKER).exists() or folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            with _locked(folder):
+                return True
+    return False
+
+
+@contextmanager
+def scratch_in(parent: Path) -> Iterator[Path]:
+    """Yield a new, locked scratch folder in `parent`, after removing any abandoned ones there.
+
+    `tempfile` will not do: on Windows its folders are private to the user, as is every file that is moved out of one.
+    """
+    for other in parent.glob(f"{_PREFIX}*"):
+        if other.is_dir() and not other.is_symlink() and _is_abandoned(other):
+            shutil.rmtree(other, ignore_errors=True)
+    folder = parent / f"{_PREFIX}{secrets.token_hex(4)}"
+    folder.mkdir()
+    try:
+        with ExitStack() as lock:
+            with suppress(sqlite3.Error):  # some network drives have no locks
+                lock.enter_context(_locked(folder))
+                (folder / _DISPOSABLE_MARKER).touch()
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)  # a failure here would hide the run's own
+
+
+def _require_room(path: Path) -> None:
+    """Flush a finished file to disk, and raise OSError if it could not grow, as it may then be truncated."""
+    size = path.stat().st_size
+    with path.open("ab", buffering=0) as file:
+        try:
+            for _ in range(2):  # a write that only partly fits is no error, but the next one is
+                file.write(bytes(1 << 15))
+        finally:
+            file.truncate(size)
+        os.fsync(file.fileno())
 
 
 def _require_distinct(targets: Sequence[Path], read: Iterable[Path]) -> None:
@@ -218,21 +236,21 @@ def _require_distinct(targets: Sequence[Path], read: Iterable[Path]) -> None:
 
 @contextmanager
 def _released(targets: Iterable[Path]) -> Iterator[None]:
-    """Within the block these can be replaced. Windows replaces no file that is open."""
+    """Wait until existing `targets` can be replaced, and keep them so. Windows replaces no file that is open."""
     existing = [target for target in targets if target.exists()]
     with _CALLER.get().closing(existing) if existing else nullcontext():
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + _RELEASE_TIMEOUT_SECONDS
         for target in existing:
             if not target.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP):
                 raise InputError(f"'{target}' is read-only, so choose another file.")
-            while _is_held(target):
+            while _is_open_elsewhere(target):
                 if time.monotonic() > deadline:
                     raise InputError(f"'{target}' is open in another program, so close it there or choose another.")
                 time.sleep(0.1)
         yield
 
 
-def _is_held(path: Path) -> bool:
+def _is_open_elsewhere(path: Path) -> bool:
     """Renaming a file to its own name needs the same rights as replacing it, and changes nothing."""
     try:
         path.replace(path)
@@ -242,15 +260,15 @@ def _is_held(path: Path) -> bool:
 
 
 def _stale_beside(target: Path) -> list[Path]:
-    patterns = (*STALE_SIDECARS, *STALE_INDEXES.get(target.suffix.lower(), ()))
+    patterns = (*_STALE_SIDECARS, *_STALE_INDEXES.get(target.suffix.lower(), ()))
     return [target.with_name(pattern.format(name=target.name, stem=target.stem)) for pattern in patterns]
 
 
-def _put_in_place(moves: dict[Path, Path], read: set[Path]) -> None:
-    """From each scratch path to its target. If one cannot be moved, all are put back, and the new files are kept."""
+def _commit(moves: dict[Path, Path], read: set[Path]) -> None:
+    """Rename each scratch file to its destination. If one fails, roll all back, and rescue the new files."""
     folders: dict[Path, Path] = {}  # for each file that makes way, the scratch folder on its disk
     for path, target in moves.items():
-        (path.parents[1] / DISPOSABLE).unlink(missing_ok=True)
+        (path.parents[1] / _DISPOSABLE_MARKER).unlink(missing_ok=True)
         stale = [each for each in _stale_beside(target) if not is_among(each, read)]
         folders |= dict.fromkeys([target, *stale], workspace(path))
     try:
@@ -263,11 +281,13 @@ def _put_in_place(moves: dict[Path, Path], read: set[Path]) -> None:
                 undoing.callback(destination.replace, source)
             undoing.pop_all()
     except InputError as error:
-        raise InputError(f"{error} The old files are as they were, and the new ones are in {_keep(moves)}.") from error
+        raise InputError(
+            f"{error} The old files are as they were, and the new ones are in {_rescue(moves)}."
+        ) from error
 
 
-def _keep(paths: Iterable[Path]) -> str:
-    """Moves finished files out of their scratch folders, and says where to."""
+def _rescue(paths: Iterable[Path]) -> str:
+    """Move finished files out of their scratch folders, and return the new folders' names for a message."""
     kept = set()
     for path in paths:
         folder = path.parents[2] / time.strftime("GeoSelect %Y-%m-%d %H.%M")

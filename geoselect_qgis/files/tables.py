@@ -1,4 +1,8 @@
-"""Tables, as people save them: delimited text and spreadsheets."""
+"""Reading delimited text and spreadsheets as people save them, with titles, notes, totals and rows of units.
+
+`read_table` is the way in. It finds the header row, sorts the rows below into data and the rest, and makes a point of
+each row of data. What the columns mean is left to `columns`.
+"""
 
 import csv
 import io
@@ -16,7 +20,7 @@ from osgeo import gdal
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from .columns import Columns
-from .features import Features, is_angle, placed
+from .features import Features, is_angle, with_points
 from .gdal_errors import failing_as
 from .grid import spatial_reference
 from .headings import Placing, coordinate_columns
@@ -26,31 +30,58 @@ from .text import text_of
 
 Row = tuple[int, list[object]]  # its number as the user sees it, and its cells
 
-STATISTICS: dict[str, Callable[[np.ndarray], float]] = {
+# The labels of summary rows, and what each would hold.
+_STATISTICS: dict[str, Callable[[np.ndarray], float]] = {
     "total": np.sum, "totals": np.sum, "sum": np.sum, "mean": np.mean, "average": np.mean, "median": np.median,
     "minimum": np.min, "min": np.min, "maximum": np.max, "max": np.max,
 }  # fmt: skip
-SUBTOTAL = re.compile(r"(grand|sub)[ -]?totals?")
-LABORATORY = re.compile(
+_SUBTOTAL = re.compile(r"(grand|sub)[ -]?totals?")
+_LABORATORY_ROW = re.compile(
     r"units?|uom|(analysis |lab )?methods?( code)?|(\w+ )?(detection|limits?)( \w+)?|l?[ol]?dl|lo[rdq]|mdl"
 )
-FLIGHT_LINE = re.compile(r"(line|tie|trend|base|test|random) ?(\d\S*)", re.IGNORECASE)  # as Geosoft heads each
+_FLIGHT_LINE = re.compile(r"(line|tie|trend|base|test|random) ?(\d\S*)", re.IGNORECASE)  # as Geosoft heads each
 
-HEADER_WITHIN = 100  # rows
+HEADER_WITHIN = 100  # the rows at the top of a file among which the header is sought
 
 
-def text_in(cell: object) -> str:
+def read_table(
+    path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None, progress: Progress = SILENT
+) -> Features:
+    """Read a text table or a spreadsheet, with a point for each row that has coordinates.
+
+    `name` is what messages call the table. Without `sheet`, a workbook must have just one sheet with the columns that
+    `placing` seeks.
+    """
+    with failing_as(f"'{name}' cannot be read as a table"):
+        if path.suffix.lower() in SHEET_SUFFIXES:
+            found = [table for rows in _sheets(path, sheet) if (table := _find_header(rows, placing))]
+        else:
+            # The delimiter that shows the coordinates' columns is the file's.
+            text = text_of(path.read_bytes(), placing.encoding)
+            tables = (_find_header(_split(text, each, name), placing, each == " ") for each in "\t;,| ")
+            found = list(islice(filter(None, tables), 1))
+    if len(found) > 1:
+        raise InputError(f"'{name}' has several sheets with such columns, so add the one that you want as a layer.")
+    return _features(name, found[0] if found else None, placing, progress)
+
+
+def table_features(name: str, rows: Sequence[Row], placing: Placing, progress: Progress) -> Features:
+    """Like `read_table`, from numbered rows that are already split into cells, the header among them."""
+    return _features(name, _find_header(iter(rows), placing), placing, progress)
+
+
+def _cell_text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
 
 
 @dataclass
-class Rows:
-    """Every row that is not empty is either in `data` or in `passed_over`."""
+class _Body:
+    """The rows below a header. Each that is not empty ends up either in `data` or in `passed_over`."""
 
     name: str
     header: list[str]
     axes: tuple[int, int]  # the columns of X and Y, or of a hole's name and a number that each of its rows has
-    keyed: bool  # the latter
+    keyed: bool  # whether `axes` are a name and a number, and not coordinates
     spaced: bool  # split at spaces, where an empty cell leaves no trace
     data: list[Row] = field(default_factory=list)
     passed_over: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
@@ -58,79 +89,87 @@ class Rows:
     lines: list[str] = field(default_factory=list)  # the flight line of each row of data
 
     def read(self, rows: Iterable[Row], progress: Progress) -> None:
+        """Sort `rows` into data, flight-line headings, totals and notes."""
         line = ""
-        labelled = {}  # the places in `data` of rows that start with a word such as Total
+        labelled = {}  # by their index in `data`, the labels of rows that start with a word such as Total
         for count, (number, cells) in enumerate(rows):
             if count % 5000 == 0:
                 progress.update(0)
-            filled = list(islice(filter(None, map(text_in, cells)), 3))
+            filled = list(islice(filter(None, map(_cell_text, cells)), 3))
             if not filled:
                 continue
             label = filled[0].casefold().removesuffix(":")
-            if len(filled) < 3 and self.spaced and (heading := FLIGHT_LINE.fullmatch(" ".join(filled))):
+            if len(filled) < 3 and self.spaced and (heading := _FLIGHT_LINE.fullmatch(" ".join(filled))):
                 line = heading[2]
                 self.passed_over["lines' headings"].append(number)
-            elif kind := self._other_kind(number, cells, label, len(filled)):
+            elif kind := self._non_data_kind(number, cells, label, len(filled)):
                 self.passed_over[kind].append(number)
             else:
-                if label in STATISTICS or SUBTOTAL.fullmatch(label):
+                if label in _STATISTICS or _SUBTOTAL.fullmatch(label):
                     labelled[len(self.data)] = label
                 self.data.append((number, cells))
                 self.lines.append(line)
-        self._without_totals(labelled)
+        self._drop_totals(labelled)
 
-    def _other_kind(self, number: int, cells: list[object], label: str, filled: int) -> str:
-        """Nothing for a row of data."""
-        first, second = (text_in(cells[axis]) if axis < len(cells) else "" for axis in self.axes)
-        if _is_place(second) or (not self.keyed and _is_place(first)):
+    def _non_data_kind(self, number: int, cells: list[object], label: str, filled: int) -> str:
+        """Return what the log calls a row that holds no data, or "" for a row of data. Note any units."""
+        first, second = (_cell_text(cells[axis]) if axis < len(cells) else "" for axis in self.axes)
+        if _is_coordinate(second) or (not self.keyed and _is_coordinate(first)):
             return "" if filled > 1 and not label.startswith("/") else "notes"
         if filled < 2 or label.startswith("/") or (len(cells) <= min(self.axes)):
             return "notes"
         if [first.casefold(), second.casefold()] == [self.header[axis].casefold() for axis in self.axes]:
             return "repeated headings"
-        units = {index: text_in(cell) for index, cell in enumerate(cells) if unit_named(cell)}
+        units = {index: _cell_text(cell) for index, cell in enumerate(cells) if unit_named(cell)}
         is_unnamed = not self.keyed or not first
         of_units = units and not any(map(is_number, cells)) and (is_unnamed or self.axes[1] in units)
-        if not (of_units or LABORATORY.fullmatch(label) or (is_unnamed and not self.data and (first or second))):
+        if not (of_units or _LABORATORY_ROW.fullmatch(label) or (is_unnamed and not self.data and (first or second))):
             return ""
         for index, unit in units.items():
             if unit_named(self.units.setdefault(index, unit)) != unit_named(unit):
                 raise InputError(f"'{self.name}', row {number}: the unit changes to {unit}, so split the table there.")
         return "units, methods or limits"
 
-    def _without_totals(self, labelled: dict[int, str]) -> None:
-        """A digest can be called Total too, so a row is a total only if its place is none, or is that of the others."""
+    def _drop_totals(self, labelled: dict[int, str]) -> None:
+        """Remove the summary rows from among those that are `labelled` like one.
+
+        A digestion can be called Total too. So a row is a summary only if its coordinate is missing, or is that
+        statistic of the other rows' coordinates.
+        """
         if not labelled:
             return
         axis = self.axes[1]
         cells = [without_unit(row[axis])[0] if axis < len(row) else None for _, row in self.data]
         try:
-            places = parse_readings(cells).values
+            coordinates = parse_readings(cells).values
         except UnreadableError:
-            places = np.array([float(_is_place(text_in(cell))) or np.nan for cell in cells])
-        ordinary = np.delete(places, list(labelled))
+            coordinates = np.array([float(_is_coordinate(_cell_text(cell))) or np.nan for cell in cells])
+        ordinary = np.delete(coordinates, list(labelled))
         ordinary = ordinary[~np.isnan(ordinary)]
-        whole = np.nansum(places)
+        whole = np.nansum(coordinates)
 
         def is_total(index: int, label: str) -> bool:
-            row, place = self.data[index][1], places[index]
-            hole = text_in(row[self.axes[0]]) if self.axes[0] < len(row) else ""
-            if np.isnan(place) or label not in STATISTICS:
+            row, coordinate = self.data[index][1], coordinates[index]
+            hole = _cell_text(row[self.axes[0]]) if self.axes[0] < len(row) else ""
+            if np.isnan(coordinate) or label not in _STATISTICS:
                 return True
             if self.keyed:
                 return hole.casefold().removesuffix(":") in ("", label)
-            if STATISTICS[label] is np.sum:
-                sums = [whole - place, ordinary.sum()]
-                return len(places) > 2 and bool(np.isclose(place, sums, 1e-6, 0).any())
-            return len(ordinary) > 1 and abs(place - STATISTICS[label](ordinary)) <= 0.01 * np.ptp(ordinary)
+            if _STATISTICS[label] is np.sum:
+                sums = [whole - coordinate, ordinary.sum()]
+                return len(coordinates) > 2 and bool(np.isclose(coordinate, sums, 1e-6, 0).any())
+            return len(ordinary) > 1 and abs(coordinate - _STATISTICS[label](ordinary)) <= 0.01 * np.ptp(ordinary)
 
         totals = {index for index, label in labelled.items() if is_total(index, label)}
         self.passed_over["totals"] += [self.data[index][0] for index in sorted(totals)]
         self.data = [row for index, row in enumerate(self.data) if index not in totals]
         self.lines = [line for index, line in enumerate(self.lines) if index not in totals]
 
-    def even_out(self) -> dict[int, int]:
-        """Give each row a cell for every heading. Returns the columns left in doubt, with the first row to blame."""
+    def fit_to_header(self) -> dict[int, int]:
+        """Give each row one cell for each heading.
+
+        Return the indices of the columns that this leaves in doubt, each with the number of the first row to blame.
+        """
         width = len(self.header)
         numeric = _numeric_columns([cells for _, cells in self.data if len(cells) == width], width)
         doubts: dict[int, int] = {}
@@ -144,56 +183,34 @@ class Rows:
         return doubts
 
 
-def _is_place(text: str) -> bool:
+def _is_coordinate(text: str) -> bool:
     return text.lstrip("-").replace(".", "", 1).isdigit() or is_number(without_unit(text)[0]) or is_angle(text)
 
 
 def _numeric_columns(rows: Sequence[Sequence[object]], width: int) -> list[int]:
     sample = rows[:: len(rows) // 200 + 1]
-    filled = [[row[index] for row in sample if text_in(row[index])] for index in range(width)]
+    filled = [[row[index] for row in sample if _cell_text(row[index])] for index in range(width)]
     return [index for index, cells in enumerate(filled) if sum(map(is_number, cells)) > 0.9 * len(cells)]
 
 
 def _realigned(cells: list[object], width: int, numeric: Sequence[int]) -> tuple[list[object], set[int]]:
-    """A row that an unquoted separator has split too often, and the columns whose values that leaves in doubt.
+    """Mend a row that an unquoted separator has split too often, and return the columns left in doubt too.
 
-    Any cell may be the split one, provided that the columns of numbers then hold numbers.
+    Any cell may be the split one, provided that the numeric columns then hold numbers.
     """
 
     def plausible(row: Sequence[object]) -> bool:
-        return all(is_number(row[index]) or not text_in(row[index]) for index in numeric)
+        return all(is_number(row[index]) or not _cell_text(row[index]) for index in numeric)
 
     extra = len(cells) - width
-    if not any(map(text_in, cells[width:])) and plausible(cells):
+    if not any(map(_cell_text, cells[width:])) and plausible(cells):
         return cells[:width], set()
     joined = [
-        [*cells[:at], ",".join(map(text_in, cells[at : at + extra + 1])), *cells[at + extra + 1 :]]
+        [*cells[:at], ",".join(map(_cell_text, cells[at : at + extra + 1])), *cells[at + extra + 1 :]]
         for at in range(width)
     ]
     rows = [row for row in joined if plausible(row)] or joined
     return rows[0], {index for index in range(width) if len({row[index] for row in rows}) > 1}
-
-
-def read_table(
-    path: Path, name: str, placing: Placing = Placing(), sheet: str | None = None, progress: Progress = SILENT
-) -> Features:
-    """A point for each row, placed by its coordinate columns. `name` is what messages call the table."""
-    with failing_as(f"'{name}' cannot be read as a table"):
-        if path.suffix.lower() in SHEET_SUFFIXES:
-            found = [table for rows in _sheets(path, sheet) if (table := _with_header(rows, placing))]
-        else:
-            # The delimiter that shows the coordinates' columns is the file's.
-            text = text_of(path.read_bytes(), placing.encoding)
-            tables = (_with_header(_split(text, each, name), placing, each == " ") for each in "\t;,| ")
-            found = list(islice(filter(None, tables), 1))
-    if len(found) > 1:
-        raise InputError(f"'{name}' has several sheets with such columns, so add the one that you want as a layer.")
-    return _features(name, found[0] if found else None, placing, progress)
-
-
-def table_features(name: str, rows: Sequence[Row], placing: Placing, progress: Progress) -> Features:
-    """From rows that are already split, the header among them."""
-    return _features(name, _with_header(iter(rows), placing), placing, progress)
 
 
 def _split(text: str, delimiter: str, name: str) -> Iterator[Row]:
@@ -222,13 +239,14 @@ def _sheets(path: Path, wanted: str | None) -> Iterator[Iterator[Row]]:
 
 
 def _with_numbers(rows: list[Row]) -> list[Row]:
-    """Under a heading, GDAL gives a sheet's numbers as text, which must not be read by a decimal comma beside them.
+    """Restore a sheet's numbers, which GDAL gives as text under a heading.
 
-    A limit such as <0,5 is text in any column. Only a plain 12,5 shows that 1.250 was typed as text too, for 1250.
+    They must not be read by a decimal comma beside them. A limit such as <0,5 is text in any column, so only a plain
+    12,5 shows that 1.250 was typed as text too, for 1250.
     """
 
     def mark(cells: Iterable[object]) -> str:
-        return decimal_mark(cell for cell in cells if not text_in(cell).startswith(("<", ">")))
+        return decimal_mark(cell for cell in cells if not _cell_text(cell).startswith(("<", ">")))
 
     columns = list(zip_longest(*(cells for _, cells in rows)))
     of_sheet = mark(chain.from_iterable(columns))
@@ -241,6 +259,8 @@ def _with_numbers(rows: list[Row]) -> list[Row]:
 
 
 class _Table(NamedTuple):
+    """A header row that has been found, and the unread rows below it."""
+
     header: list[str]
     rows: Iterator[Row]
     axes: tuple[int, int]
@@ -248,10 +268,10 @@ class _Table(NamedTuple):
     spaced: bool
 
 
-def _with_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) -> _Table | None:
-    """The header is the first row that names both coordinates, so titles and notes above it do not matter."""
+def _find_header(rows: Iterator[Row], placing: Placing, spaced: bool = False) -> _Table | None:
+    """Find the first row that names both coordinates, so that titles and notes above it do not matter."""
     for _, cells in islice(rows, HEADER_WITHIN):
-        header = [text_in(cell) for cell in cells]
+        header = [_cell_text(cell) for cell in cells]
         if spaced and header and not header[0].strip("/#"):  # a comment's mark
             del header[0]
         if found := coordinate_columns(header, placing):
@@ -263,9 +283,9 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
     if table is None:
         lacks = "no" if placing.keys else "no geometry, and no"
         raise InputError(f"'{name}' has {lacks} row of headings that names {placing.sought()}.")
-    rows = Rows(name, table.header, table.axes, bool(placing.keys), table.spaced)
+    rows = _Body(name, table.header, table.axes, bool(placing.keys), table.spaced)
     rows.read(table.rows, progress)
-    doubts = rows.even_out()
+    doubts = rows.fit_to_header()
     columns = list(zip(*(cells for _, cells in rows.data), strict=True)) or [()] * len(table.header)
     titles = [title or f"column {index + 1}" for index, title in enumerate(table.header)]
     for index in table.axes:
@@ -276,7 +296,7 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
     faults |= {title: f"two columns are headed '{title}'" for title, count in Counter(titles).items() if count > 1}
     headed = zip(titles, table.header, columns, strict=True)
     # A separator at the end of each line makes a column with neither heading nor cells.
-    by_title = {title: cells for title, heading, cells in headed if heading or any(map(text_in, cells))}
+    by_title = {title: cells for title, heading, cells in headed if heading or any(map(_cell_text, cells))}
     sample = rows.data[:: len(rows.data) // 500 + 1]
     features = Features(
         name,
@@ -291,14 +311,14 @@ def _features(name: str, table: _Table | None, placing: Placing, progress: Progr
         meanings=placing.meanings,
     )
     if not placing.keys:
-        features = placed(replace(features, coordinates=[titles[axis] for axis in table.axes]), table.in_degrees)
+        features = with_points(replace(features, coordinates=[titles[axis] for axis in table.axes]), table.in_degrees)
         unit = Columns(features).stated_unit(features.coordinates[0])
         features = replace(features, xy_unit=unit.size if unit and unit.is_length and not table.in_degrees else None)
-    progress.info(_in_words(features))
+    progress.info(_summary(features))
     return features
 
 
-def _in_words(table: Features) -> str:
+def _summary(table: Features) -> str:
     words = f"'{table.name}' has {len(table.shapes):,} rows of data"
     if table.coordinates:
         words += f", placed by '{table.coordinates[0]}' and '{table.coordinates[1]}'"

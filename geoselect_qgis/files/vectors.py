@@ -1,4 +1,4 @@
-"""Reading vector layers and points in three dimensions, and replacing a layer of a database."""
+"""Vector files: reading layers and points in three dimensions, and replacing one layer of a database."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from .columns import Columns
-from .features import Features, brought_into
+from .features import WKB_POINT, WKB_POINT_SIZE, Features, brought_into
 from .gdal_errors import failing_as
 from .grid import metres_in
 from .headings import ELEVATION, Placing, column_like, coordinate_columns
@@ -23,68 +23,16 @@ from .staging import FilePath
 from .tables import HEADER_WITHIN, read_table
 from .text import number_lines, plain_text, text_of
 
-SQLITE_MARK = b"SQLite format 3"
-
 FeaturesLike = Features | FilePath
-SEPARATOR = b"\t\n\t"
 
-POINT_Z = (b"\x01\xe9\x03\x00\x00", b"\x01\x01\x00\x00\x80")  # how its WKB starts, by ISO and by OGR
+_SQLITE_SIGNATURE = b"SQLite format 3"
 
-
-def is_database(path: Path) -> bool:
-    """Whether something is there that may hold other layers."""
-    if path.is_dir():
-        return path.suffix.lower() == ".gdb"
-    if not path.is_file():
-        return False
-    with failing_as(f"'{path}' cannot be read"), path.open("rb") as file:
-        return file.read(len(SQLITE_MARK)) == SQLITE_MARK
-
-
-def layer_names(path: Path, to_change: bool = False) -> list[str]:
-    flags = gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR | (gdal.OF_RASTER | gdal.OF_UPDATE) * to_change
-    with failing_as(f"'{path}' cannot be {'written' if to_change else 'read'}"), gdal.OpenEx(str(path), flags) as book:
-        return [book.GetLayer(index).GetName() for index in range(book.GetLayerCount())]
-
-
-def require_whole(path: Path, features: int) -> None:
-    """Reads back what was written. Some formats split a feature into its parts."""
-    problem = f"'{path.name}' was not written whole"
-    with failing_as(problem), gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as book:
-        found = sum(book.GetLayer(index).GetFeatureCount() for index in range(book.GetLayerCount()))
-    if found < features:
-        raise InputError(f"{problem}: it holds {found:,} of {features:,} features. Nothing was changed.")
-
-
-def copy_layer(source: Path, database: Path) -> None:
-    """The one layer of `source`, in place of any of its name."""
-    with (
-        failing_as(f"'{database}' cannot be written, and is as it was"),
-        gdal.OpenEx(str(source), gdal.OF_VECTOR) as finished,
-        gdal.OpenEx(str(database), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_UPDATE | gdal.OF_VERBOSE_ERROR) as book,
-    ):
-        layer = finished.GetLayer(0)
-        book.StartTransaction(force=True)
-        try:
-            names = [book.GetLayer(index).GetName().casefold() for index in range(book.GetLayerCount())]
-            if layer.GetName().casefold() in names:
-                book.DeleteLayer(names.index(layer.GetName().casefold()))
-            copy = book.CreateLayer(layer.GetName(), layer.GetSpatialRef(), layer.GetGeomType())
-            copy.CreateFields(layer.schema)
-            positions = list(range(len(layer.schema)))
-            for feature in layer:
-                added = ogr.Feature(copy.GetLayerDefn())
-                added.SetFromWithMap(feature, True, positions)
-                copy.CreateFeature(added)
-            copy.SyncToDisk()  # the spatial index, which would otherwise be built after the commit
-        except BaseException:
-            book.RollbackTransaction()
-            raise
-        book.CommitTransaction()
+_SEPARATOR = b"\t\n\t"  # between a column's texts, while they are decoded together
+_WKB_POINT_Z = (b"\x01\xe9\x03\x00\x00", b"\x01\x01\x00\x00\x80")  # how a 3D point starts, by ISO and by OGR
 
 
 def as_features(layer: FeaturesLike, placing: Placing = Placing(), progress: Progress = SILENT) -> Features:
-    """With any meanings that `placing` gives its columns."""
+    """Return `layer` as Features, reading it if it is a path, with the meanings that `placing` gives."""
     if isinstance(layer, Features):
         return replace(layer, meanings={**layer.meanings, **placing.meanings})
     return read_features(layer, None, placing, progress)
@@ -93,12 +41,13 @@ def as_features(layer: FeaturesLike, placing: Placing = Placing(), progress: Pro
 def read_features(
     path: FilePath, layer_name: str | None = None, placing: Placing = Placing(), progress: Progress = SILENT
 ) -> Features:
+    """Read a table or any vector layer that OGR knows. A file of several layers needs `layer_name`."""
     name = layer_name or Path(path).stem
     if Path(path).suffix.lower() in TABLE_SUFFIXES:
         return read_table(Path(path), name, placing, layer_name, progress)
     with failing_as(f"'{name}' cannot be read as a vector layer"):
         dataset = gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
-        names = [dataset.GetLayer(index).GetName() for index in range(dataset.GetLayerCount())]
+        names = [layer.GetName() for layer in _layers(dataset)]
         if layer_name not in names and (layer_name or len(names) != 1):
             raise InputError(f"'{Path(path).name}' holds the layers {', '.join(names)}, so name one of them.")
         layer = dataset.GetLayerByName(layer_name or names[0])
@@ -118,31 +67,34 @@ def read_features(
 
 
 def _decoded(cells: list[object]) -> list[object]:
-    """A column's texts together, since a shapefile need not say how they are encoded."""
+    """Decode a column's bytes all together, since a shapefile need not say how they are encoded."""
     if not (raw := list(dict.fromkeys(cell for cell in cells if isinstance(cell, bytes)))):
         return cells
-    texts: dict[object, str] = dict(zip(raw, text_of(SEPARATOR.join(raw)).split(SEPARATOR.decode()), strict=False))
+    texts: dict[object, str] = dict(zip(raw, text_of(_SEPARATOR.join(raw)).split(_SEPARATOR.decode()), strict=False))
     return [texts.get(cell, "") if isinstance(cell, bytes) else cell for cell in cells]
 
 
 def point_z(x: float, y: float, z: float) -> bytes:
-    return POINT_Z[0] + struct.pack("<ddd", x, y, z)
+    """Return the well-known binary (WKB) of a 3D point."""
+    return _WKB_POINT_Z[0] + struct.pack("<ddd", x, y, z)
 
 
 def line_z(corners: Floats) -> bytes:
-    """WKB, from rows of (x, y, z)."""
+    """Return the well-known binary (WKB) of a 3D line through (n, 3) vertices."""
     return struct.pack("<BII", 1, 1002, len(corners)) + corners.astype("<f8").tobytes()
 
 
 def places_of(
     features: Features, crs: str = "", z_field: str = "", needs_z: bool = True, columns: Columns | None = None
 ) -> Floats:
-    """A row of (x, y, z) for each feature, NaN where it has none. All three are in the unit of the CRS.
+    """Return the (feature, 3) coordinates of a point layer in `crs`, with NaN where one is missing.
 
-    Z is the named field, the geometry's, or a column's. `columns` notes how it was read.
+    All three are in the unit of that CRS. Z comes from the field `z_field`, or else from the geometry, or else from a
+    column that is headed as an elevation. With `needs_z`, a layer that has none is an InputError. `columns` records how
+    Z was read.
     """
     with failing_as(f"'{features.name}' has a geometry that cannot be read"):
-        places = np.array([_place(shape, features.name) for shape in features.shapes], float).reshape(-1, 3)
+        places = np.array([_point_xyz(shape, features.name) for shape in features.shapes], float).reshape(-1, 3)
     columns = columns or Columns(features)
     own_unit = features.xy_unit or metres_in(features.crs or crs)
     unit = metres_in(crs or features.crs) if crs or features.crs else own_unit
@@ -163,11 +115,11 @@ def places_of(
     return np.where(np.isfinite(places), places, np.nan)
 
 
-def _place(shape: bytes, name: str) -> tuple[float, ...]:
-    if shape.startswith(POINT_Z):
-        return struct.unpack_from("<ddd", shape, 5)
-    if len(shape) == 21 and shape[0] == 1:
-        return *struct.unpack_from("<dd", shape, 5), math.nan
+def _point_xyz(shape: bytes, name: str) -> tuple[float, ...]:
+    if shape.startswith(_WKB_POINT_Z):
+        return struct.unpack_from("<ddd", shape, len(WKB_POINT))
+    if len(shape) == WKB_POINT_SIZE and shape[0] == WKB_POINT[0]:
+        return *struct.unpack_from("<dd", shape, len(WKB_POINT)), math.nan
     geometry = ogr.CreateGeometryFromWkb(shape) if shape else None
     if geometry is None or geometry.IsEmpty():
         return (math.nan,) * 3
@@ -178,7 +130,7 @@ def _place(shape: bytes, name: str) -> tuple[float, ...]:
 
 
 def has_headings(path: Path, placing: Placing = Placing()) -> bool:
-    """Whether a row near the top names X and Y."""
+    """Return whether a row near the top of a file names X and Y. A spreadsheet is assumed to have one."""
     if path.suffix.lower() in SHEET_SUFFIXES:
         return True
     lines = plain_text(path).split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
@@ -187,7 +139,10 @@ def has_headings(path: Path, placing: Placing = Placing()) -> bool:
 
 
 def read_xyz(path: Path, placing: Placing = Placing(metric=True), progress: Progress = SILENT) -> Features:
-    """A table with headings, or else rows of X, Y, Z and any values, which may follow their count."""
+    """Read points from a table with headings, or from bare rows of X, Y, Z and any values.
+
+    Bare rows may follow a line with their count, as in a UBC-GIF topography file.
+    """
     if has_headings(path, placing):
         return read_table(path, path.stem, placing, progress=progress)
     lines = list(number_lines(path))
@@ -204,3 +159,63 @@ def read_xyz(path: Path, placing: Placing = Placing(metric=True), progress: Prog
     return Features(
         path.stem, shapes, columns=columns, row_numbers=[line.number for line in lines], meanings=placing.meanings
     )
+
+
+def is_database(path: Path) -> bool:
+    """Return whether `path` is an existing GeoPackage, SpatiaLite or file geodatabase, with other layers."""
+    if path.is_dir():
+        return path.suffix.lower() == ".gdb"
+    if not path.is_file():
+        return False
+    with failing_as(f"'{path}' cannot be read"), path.open("rb") as file:
+        return file.read(len(_SQLITE_SIGNATURE)) == _SQLITE_SIGNATURE
+
+
+def layer_names(path: Path, to_change: bool = False) -> list[str]:
+    """Return the names of a file's vector layers. With `to_change`, also check that it can be written."""
+    flags = gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR | (gdal.OF_RASTER | gdal.OF_UPDATE) * to_change
+    with (
+        failing_as(f"'{path}' cannot be {'written' if to_change else 'read'}"),
+        gdal.OpenEx(str(path), flags) as dataset,
+    ):
+        return [layer.GetName() for layer in _layers(dataset)]
+
+
+def require_whole(path: Path, features: int) -> None:
+    """Raise InputError if a written file has fewer than `features`. Some formats split multipart ones."""
+    problem = f"'{path.name}' was not written whole"
+    with failing_as(problem), gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as dataset:
+        found = sum(layer.GetFeatureCount() for layer in _layers(dataset))
+    if found < features:
+        raise InputError(f"{problem}: it holds {found:,} of {features:,} features. Nothing was changed.")
+
+
+def copy_layer(source: Path, database: Path) -> None:
+    """Copy the only layer of `source` into `database` in one transaction, replacing any layer of its name."""
+    with (
+        failing_as(f"'{database}' cannot be written, and is as it was"),
+        gdal.OpenEx(str(source), gdal.OF_VECTOR) as finished,
+        gdal.OpenEx(str(database), gdal.OF_VECTOR | gdal.OF_RASTER | gdal.OF_UPDATE | gdal.OF_VERBOSE_ERROR) as dataset,
+    ):
+        layer = finished.GetLayer(0)
+        dataset.StartTransaction(force=True)
+        try:
+            names = [each.GetName().casefold() for each in _layers(dataset)]
+            if layer.GetName().casefold() in names:
+                dataset.DeleteLayer(names.index(layer.GetName().casefold()))
+            copy = dataset.CreateLayer(layer.GetName(), layer.GetSpatialRef(), layer.GetGeomType())
+            copy.CreateFields(layer.schema)
+            positions = list(range(len(layer.schema)))
+            for feature in layer:
+                added = ogr.Feature(copy.GetLayerDefn())
+                added.SetFromWithMap(feature, True, positions)
+                copy.CreateFeature(added)
+            copy.SyncToDisk()  # the spatial index, which would otherwise be built after the commit
+        except BaseException:
+            dataset.RollbackTransaction()
+            raise
+        dataset.CommitTransaction()
+
+
+def _layers(dataset: gdal.Dataset) -> list[ogr.Layer]:
+    return [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]

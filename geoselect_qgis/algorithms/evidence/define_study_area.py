@@ -1,3 +1,5 @@
+"""The dialog 'Define study area'."""
+
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 

@@ -1,3 +1,5 @@
+"""The dialog 'Distance to features'."""
+
 from qgis.core import Qgis, QgsProcessingParameterBoolean
 
 from ..common import Parameter, Run, parameters, workflows

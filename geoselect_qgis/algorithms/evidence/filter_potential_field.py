@@ -1,3 +1,5 @@
+"""The dialog 'Filter magnetics or gravity'."""
+
 from qgis.core import QgsProcessingParameterBoolean, QgsProcessingParameterEnum
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows

@@ -1,3 +1,5 @@
+"""The dialog 'Grid samples'."""
+
 from qgis.core import Qgis
 
 from ..common import Parameter, Run, parameters, workflows

@@ -1,3 +1,5 @@
+"""The dialog 'Rasterize geology'."""
+
 from qgis.core import Qgis
 
 from ..common import Parameter, Results, Run, parameters, styling, workflows

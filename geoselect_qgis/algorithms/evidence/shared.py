@@ -6,13 +6,19 @@ from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, st
 
 
 class EvidenceAlgorithm(GeoSelectAlgorithm):
+    """A dialog that turns one vector layer or table, INPUT, into evidence layers on the raster GRID."""
+
     section = "evidence"
 
     def make(self, run: Run, output: str) -> None:
+        """Run the workflow, and write its layers to the GeoTIFF `output`."""
         raise NotImplementedError
 
     def around(self, title: str, kind: Qgis.ProcessingSourceType, own: list[Parameter], output: str) -> list[Parameter]:
-        """The input, an algorithm's own parameters, the grid and the output."""
+        """Return an algorithm's `own` parameters between the common ones.
+
+        `title` and `kind` describe INPUT, and `output` is the title of OUTPUT.
+        """
         crs = QgsProcessingParameterCrs("INPUT_CRS", "CRS of the input, if it has none", optional=True)
         crs_help = "By default the grid's, or WGS 84 for columns of longitude and latitude."
         return [

@@ -1,3 +1,5 @@
+"""The dialog 'Structure layers'."""
+
 from qgis.core import Qgis
 
 from ..common import Parameter, Run, parameters, workflows

@@ -1,15 +1,19 @@
+"""The dialog 'Assemble stack', and the parameters that every dialog which assembles its inputs shares."""
+
 from qgis.core import QgsProcessingParameterMatrix
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
 
 
 def inputs() -> Parameter:
+    """Return the parameter INPUTS, for the evidence rasters."""
     return parameters.input_rasters(
         "INPUTS", "Evidence rasters", "Surveys of any CRS, extent and cell size, or one stack."
     )
 
 
 def assembly_parameters(advanced: bool) -> list[Parameter]:
+    """Return the parameters that `assembly` reads. With `advanced`, the groups and CRS are folded away."""
     codes = "Geology and other maps whose numbers name classes. Each class becomes a layer of ones and zeros."
     headers = ["Layer name pattern", "Group"]
     groups = QgsProcessingParameterMatrix("GROUPS", "Groups of layers", 1, False, headers, optional=True)
@@ -33,6 +37,7 @@ def assembly_parameters(advanced: bool) -> list[Parameter]:
 
 
 def assembly(run: Run) -> "workflows.Assembly":
+    """Return a run's settings for assembling its inputs."""
     return workflows.Assembly(
         run.pairs("GROUPS"),
         run.rasters("CATEGORICAL"),

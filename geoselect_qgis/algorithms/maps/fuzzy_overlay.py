@@ -1,3 +1,5 @@
+"""The dialog 'Fuzzy overlay'."""
+
 from qgis.core import Qgis, QgsProcessingParameterMatrix, QgsProcessingParameterNumber
 
 from ...core.errors import InputError

@@ -1,3 +1,5 @@
+"""The dialog 'Inspect evidence'."""
+
 from qgis.core import Qgis
 
 from ...files.staging import together

@@ -1,3 +1,5 @@
+"""The dialog 'Weights of evidence'."""
+
 from qgis.core import Qgis, QgsProcessingOutputBoolean, QgsProcessingOutputNumber
 
 from ...files.staging import together

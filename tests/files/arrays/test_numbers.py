@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from geoselect_qgis.files.numbers import ALWAYS, DUMMY, UnreadableError, is_number, parse_readings
+from geoselect_qgis.files.numbers import DUMMY, NULL_CODES, UnreadableError, is_number, parse_readings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
@@ -22,7 +22,7 @@ measured = st.floats(-DUMMY, DUMMY, exclude_min=True, exclude_max=True) | st.int
 
 @seeded
 @given(
-    measured.filter(lambda value: np.round(value, 2) not in ALWAYS),
+    measured.filter(lambda value: np.round(value, 2) not in NULL_CODES),
     st.sampled_from(SPELLINGS),
     st.sampled_from([",f", "e", "E"]),
     st.sampled_from(FLAGS),
@@ -70,3 +70,21 @@ def test_a_column_of_plain_numbers_is_read_by_the_same_rules_as_any_other(text):
             return "unreadable"
 
     assert first([text]) == first([text, "<1"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"), [("1,250", "could be 1250 or 1.250"), ("12..5", "not a number"), ("1O", "not a")]
+)
+def test_doubtful_numbers_are_not_guessed(cell, problem):
+    with pytest.raises(UnreadableError, match=problem) as caught:
+        parse_readings(["7", cell])
+    assert caught.value.index == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_spelling_gives_the_same_numbers(seed):
+    random = np.random.default_rng(seed)
+    values = (random.normal(size=40) * 10.0 ** random.integers(-1, 7, 40)).round(2)
+    for swap in ({}, {",": ""}, {",": " "}, {",": ".", ".": ","}, {",": "", ".": ","}, {",": "'"}):
+        cells = [f" {value:,.2f} ".translate(str.maketrans(swap)) for value in values]
+        np.testing.assert_array_equal(parse_readings(cells).values, values)
