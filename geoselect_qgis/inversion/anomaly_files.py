@@ -188,7 +188,9 @@ def _anomaly_column(columns: Columns, usual: re.Pattern[str], error_field: str, 
 
 def _geoh5_points(path: Path, field: str, usual: re.Pattern[str]) -> Features:
     entities = [each for each in geoh5.read_entities(path, ("grid", "points")) if each.columns]
-    entity = geoh5.chosen(entities, field, lambda each: bool(column_like(each.columns, usual)), "readings", path.name)
+    entity = geoh5.choose_entity(
+        entities, field, lambda each: bool(column_like(each.columns, usual)), "readings", path.name
+    )
     rows = np.flatnonzero(np.isfinite(list(entity.columns.values())).any(0))
     rows = rows[:: len(rows) // MOST_POINTS + 1]
     columns = {title: values[rows].tolist() for title, values in entity.columns.items()}

@@ -311,7 +311,7 @@ def read_electrical(
 
 def _geoh5_table(path: Path, field: str, meanings: Mapping[str, str]) -> Features:
     surveys = geoh5.read_entities(path, ("electrodes",))
-    survey = geoh5.chosen(surveys, field, lambda each: bool(each.columns), "DC readings", path.name)
+    survey = geoh5.choose_entity(surveys, field, lambda each: bool(each.columns), "DC readings", path.name)
     places = survey.places.reshape(-1, 12).T
     columns = {name + axis: places[3 * "abmn".index(name) + "xyz".index(axis)] for name in "abmn" for axis in "xyz"}
     cells = {title: np.asarray(values).tolist() for title, values in (columns | survey.columns).items()}

@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import InputError, reported_as
-from ..core.progress import Progress
-from ..files.assays import Negatives
 from ..files.columns import Columns, require_known
 from ..files.features import inert
 from ..files.grid import metres_in
 from ..files.headings import BLOCK_INDEX, BLOCK_SIZES, ELEVATION, Placing, Role, column_like
 from ..files.numbers import is_number
 from ..files.vectors import places_of, read_xyz
-from .blocks import from_turned_blocks
+from .blocks import from_rotated_blocks
+from .formats import ReadOptions
 from .mesh import Volume
 
 
-def read_block_table(
-    path: Path, field: str, crs: str, placing: Placing, negatives: Negatives, progress: Progress
-) -> Volume:
+def read(path: Path, options: ReadOptions) -> Volume:
+    """Read one column of a table of blocks, which may be rotated or split into sub-blocks. Text becomes classes."""
+    crs, progress = options.crs, options.progress
+    placing = Placing(metric=True, meanings=options.meanings)
     table = read_xyz(path, placing, progress)
     require_known(placing.meanings, [table])
-    columns = Columns(table, negatives)
+    columns = Columns(table, options.negatives)
     centres = places_of(table, crs, columns=columns)
     size_columns = [column_like(table.columns, size) for size in BLOCK_SIZES]
     sizes = None
@@ -40,15 +40,16 @@ def read_block_table(
     if faulty.any() or not len(centres):
         where = f", {table.row(int(faulty.argmax()))}" if len(centres) else ""
         raise InputError(f"'{path.name}'{where}: a block needs a centre, and a size above zero if sizes are given.")
-    name = field or _only_property(columns, size_columns)
+    name = options.field or _only_property(columns, size_columns)
     as_codes = columns.role(name) is Role.CLASS and not all(is_number(text) for text in set(table.texts(name)) - {""})
     classes, values = table.classes(name) if as_codes else ({}, columns.measurements(name).values)
     columns.log(progress)
-    volume = from_turned_blocks(path.stem, centres, sizes, values)
+    volume = from_rotated_blocks(path.stem, centres, sizes, values)
     return replace(volume, name=name, classes=classes)
 
 
 def _only_property(columns: Columns, size_columns: list[str]) -> str:
+    """Find the one column of values that is not a coordinate, a size or an index, or ask the user to choose."""
     table = columns.table
     taken = {*table.coordinates, *size_columns, column_like(table.columns, ELEVATION)}
     others = (Role.EMPTY, Role.FLAG, Role.UNIT)
@@ -61,14 +62,14 @@ def _only_property(columns: Columns, size_columns: list[str]) -> str:
     return names[0]
 
 
-def _cell(value: float, classes: dict[Any, str]) -> str:
+def _cell_text(value: float, classes: dict[Any, str]) -> str:
     if math.isnan(value):
         return ""
     return inert(classes[value]) if value in classes else f"{value:.9g}"
 
 
-def write_block_table(path: Path, *volumes: Volume) -> None:
-    """Air has a row too, with no value, so that the mesh comes back whole."""
+def write(path: Path, *volumes: Volume) -> None:
+    """Write a row for each cell and a column for each volume. Air has an empty row, so that the mesh comes back whole."""
     mesh = volumes[0].mesh
     names = [inert(volume.name) for volume in volumes] if len(volumes) > 1 else ["value"]
     columns = mesh.columns().round(6).tolist()
@@ -78,5 +79,7 @@ def write_block_table(path: Path, *volumes: Volume) -> None:
         writer.writerow(["X", "Y", "Z", "DX", "DY", "DZ", *names])
         for level, (top, bottom) in enumerate(pairwise(mesh.z.tolist())):
             rest = (round((top + bottom) / 2, 7), width, height, round(top - bottom, 7))
-            cells = [[_cell(value, each.classes) for value in each.values[level].ravel().tolist()] for each in volumes]
+            cells = [
+                [_cell_text(value, each.classes) for value in each.values[level].ravel().tolist()] for each in volumes
+            ]
             writer.writerows((*place, *rest, *values) for place, *values in zip(columns, *cells, strict=True))

@@ -1,4 +1,4 @@
-"""A plan and two sections through one cell of a volume."""
+"""Figures of volumes, for the reports: a plan and two sections through one cell, and their colour scales."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..report.colours import CLASS_COLOURS
 from ..report.page import GREY, WIDTH, as_map, colour_bar, plain
 from .mesh import Volume, middles
 
-SECTION_REACH = 2  # cells either side, within which samples are drawn
+_SECTION_REACH = 2  # cells either side, within which samples are drawn
 
 
 def slices(
@@ -22,7 +22,11 @@ def slices(
     logarithmic: bool = False,
     signed: bool = False,
 ) -> Figure:
-    """`samples` are rows of (x, y, z, value). Those near a slice are drawn on it, in the same colours."""
+    """Draw a plan and two sections that meet at the cell `through`, given as (level, row, column).
+
+    `samples` are rows of (x, y, z, value). Those near a slice are drawn on it, in the same colours. A `signed` property
+    has zero at the middle of its colour scale.
+    """
     mesh = volume.mesh
     level, row, column = through
     cuts = volume.values[level], volume.values[:, row], volume.values[:, :, column]
@@ -35,8 +39,8 @@ def slices(
     at = middles(mesh.x)[column], middles(mesh.y)[row], middles(mesh.z)[level]
     views = (
         ("plan", mesh.x, mesh.y, (0, 1, 2), f"Plan at {at[2]:.0f}", abs(mesh.z[level + 1] - mesh.z[level])),
-        ("east", mesh.x, mesh.z, (0, 2, 1), f"West to east at {at[1]:.0f}", SECTION_REACH * mesh.cell_size[0]),
-        ("north", mesh.y, mesh.z, (1, 2, 0), f"South to north at {at[0]:.0f}", SECTION_REACH * mesh.cell_size[1]),
+        ("east", mesh.x, mesh.z, (0, 2, 1), f"West to east at {at[1]:.0f}", _SECTION_REACH * mesh.cell_size[0]),
+        ("north", mesh.y, mesh.z, (1, 2, 0), f"South to north at {at[0]:.0f}", _SECTION_REACH * mesh.cell_size[1]),
     )
     for cut, (name, across, up, (first, second, normal), title, reach) in zip(cuts, views, strict=True):
         image = axes[name].pcolormesh(across, up, cut, **look)
@@ -59,7 +63,7 @@ def slices(
 def colour_scale(
     values: Floats, classes: dict[int, str], colours: Any = "viridis", logarithmic: bool = False
 ) -> dict[str, Any]:
-    """matplotlib's `cmap` and `norm`."""
+    """Return matplotlib's `cmap` and `norm`: a colour for each class, or else a ramp that ignores extreme values."""
     if classes:
         listed = ListedColormap([CLASS_COLOURS[index % len(CLASS_COLOURS)] for index in range(len(classes))])
         return {"cmap": listed, "norm": BoundaryNorm([*(code - 0.5 for code in classes), max(classes) + 0.5], listed.N)}
@@ -69,6 +73,7 @@ def colour_scale(
 
 
 def keyed_bar(figure: Figure, image: Any, axes: Any, title: str, classes: dict[int, str], **options: Any) -> None:
+    """Add a colour bar beside `axes`, labelled with the names of the classes if there are any."""
     bar = colour_bar(figure, image, axes, title, **options)
     if classes:
         bar.set_ticks(list(classes), labels=[plain(name) for name in classes.values()])

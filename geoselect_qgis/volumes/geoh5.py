@@ -1,7 +1,8 @@
-"""Geoscience ANALYST's geoh5 files, through geoh5py."""
+"""Geoscience ANALYST's geoh5 files, through geoh5py: block models and octrees, and also surveys and surfaces."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,48 +12,62 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.errors import InputError, reported_as
 from ..core.portable import portable
-from .blocks import from_blocks, turned
+from .blocks import from_blocks, rotate_onto_map
+from .formats import ReadOptions
 from .mesh import Mesh, Volume
 
-NO_INTEGER = -(2**31) + 1  # and below
+_NO_INTEGER = -(2**31) + 1  # this and anything lower is geoh5's missing integer
 
 SUFFIX = ".geoh5"
 
 
-@portable("geoh5py")
-def read_geoh5(path: Path, wanted: str) -> Volume:
-    """`wanted` is a property's name, or its object's and its own with a slash between."""
+@contextmanager
+def _objects_in(path: Path) -> Iterator[list[Any]]:
+    """Open a file to read its objects. Whatever geoh5py raises meanwhile is reported as a fault of the file."""
     from geoh5py import Workspace
-    from geoh5py.data import NumericData
-    from geoh5py.objects import BlockModel, Octree
 
     with reported_as(f"'{path.name}' cannot be read as geoh5", LookupError, ValueError):
         path.stat()  # geoh5py would make a new file
         with Workspace(path, mode="r") as workspace:
-            found = [
-                (f"{entity.name}/{data.name}", entity, data)
-                for entity in workspace.objects
-                if isinstance(entity, BlockModel | Octree)
-                for data in entity.children
-                if isinstance(data, NumericData) and data.association.name == "CELL"
-            ]
-            named = [each for each in found if wanted.casefold() in ("", each[0].casefold(), each[2].name.casefold())]
-            if not found:
-                raise InputError(f"'{path.name}' has no block model or octree with values on its cells.")
-            if len(named) != 1:
-                raise InputError(f"Set FIELD to one property of '{path.name}': {', '.join(each[0] for each in found)}.")
-            _, entity, data = named[0]
-            values, classes = _values(data)
-            build = _block_model if isinstance(entity, BlockModel) else _octree
-            volume = replace(build(data.name, entity, values), classes=classes)
-            return turned(volume, np.array(entity.origin.tolist()), float(entity.rotation))
+            yield workspace.objects
+
+
+def read(path: Path, options: ReadOptions) -> Volume:
+    """Read one property of a block model or an octree. The field is its name, or `object/property`."""
+    return _read_property(path, options.field)
+
+
+@portable("geoh5py")
+def _read_property(path: Path, wanted: str) -> Volume:
+    from geoh5py.data import NumericData
+    from geoh5py.objects import BlockModel, Octree
+
+    with _objects_in(path) as objects:
+        found = [
+            (f"{entity.name}/{data.name}", entity, data)
+            for entity in objects
+            if isinstance(entity, BlockModel | Octree)
+            for data in entity.children
+            if isinstance(data, NumericData) and data.association.name == "CELL"
+        ]
+        named = [each for each in found if wanted.casefold() in ("", each[0].casefold(), each[2].name.casefold())]
+        if not found:
+            raise InputError(f"'{path.name}' has no block model or octree with values on its cells.")
+        if len(named) != 1:
+            raise InputError(f"Set FIELD to one property of '{path.name}': {', '.join(each[0] for each in found)}.")
+        _, entity, data = named[0]
+        values, classes = _values(data)
+        build = _block_model if isinstance(entity, BlockModel) else _octree
+        volume = replace(build(data.name, entity, values), classes=classes)
+        return rotate_onto_map(volume, np.array(entity.origin.tolist()), float(entity.rotation))
 
 
 def _values(data: Any) -> tuple[Floats, dict[int, str]]:
+    """Return a property's values, with NaN where they are missing, and the names of its classes if it has any."""
     values = np.array(data.values, np.float32)
     classes = {}
     if data.values.dtype.kind == "i":
-        values[data.values <= NO_INTEGER] = np.nan
+        values[data.values <= _NO_INTEGER] = np.nan
     if getattr(data, "value_map", None) is not None:
         names = data.value_map().items()
         classes = {int(code): name.decode() if isinstance(name, bytes) else name for code, name in names}
@@ -63,7 +78,7 @@ def _values(data: Any) -> tuple[Floats, dict[int, str]]:
 
 
 def _block_model(name: str, model: Any, values: Floats) -> Volume:
-    """Its values run along Z, then U, then V."""
+    """Build a volume in a block model's own axes. The `values` run along Z, then U, then V."""
     z, y, x = model.z_cell_delimiters, model.v_cell_delimiters, model.u_cell_delimiters
     cube = values.reshape(len(y) - 1, len(x) - 1, len(z) - 1).transpose(2, 0, 1)
     down, south, east = (1 if onward else -1 for onward in (z[0] > z[-1], y[0] > y[-1], x[0] < x[-1]))
@@ -71,7 +86,7 @@ def _block_model(name: str, model: Any, values: Floats) -> Volume:
 
 
 def _octree(name: str, model: Any, values: Floats) -> Volume:
-    """Its finest cells, over the box that they span."""
+    """Resample an octree onto its finest cells, over the box that those cells span."""
     cells = model.octree_cells
     size = np.array([model.u_cell_size, model.v_cell_size, model.w_cell_size])
     spans = cells["NCells"][:, None]
@@ -86,7 +101,8 @@ def _octree(name: str, model: Any, values: Floats) -> Volume:
 
 
 @portable("geoh5py")
-def write_geoh5(path: Path, *volumes: Volume) -> None:
+def write(path: Path, *volumes: Volume) -> None:
+    """Write one block model, with a property for each volume."""
     from geoh5py import Workspace
     from geoh5py.objects import BlockModel
 
@@ -111,6 +127,8 @@ def _cell_data(volume: Volume) -> dict[str, Any]:
 
 
 class Entity(NamedTuple):
+    """A geoh5 object that holds readings or elevations, as plain arrays. Each column has a value for each place."""
+
     name: str
     kind: str  # "grid", "surface", "electrodes" or "points"
     places: Floats  # rows of (x, y, z), where a grid's z is NaN. For electrodes, (reading, ABMN, xyz)
@@ -120,27 +138,24 @@ class Entity(NamedTuple):
 
 @portable("geoh5py")
 def read_entities(path: Path, kinds: tuple[str, ...]) -> list[Entity]:
-    from geoh5py import Workspace
+    """Read every object whose kind is among `kinds`, with its floating-point properties as columns."""
     from geoh5py.data import FloatData
 
     found = []
-    with reported_as(f"'{path.name}' cannot be read as geoh5", LookupError, ValueError):
-        path.stat()  # geoh5py would make a new file
-        with Workspace(path, mode="r") as workspace:
-            for entity in workspace.objects:
-                if (kind := _kind_of(entity)) not in kinds:
-                    continue
-                places = _places(entity, kind)
-                association = "CELL" if kind in ("grid", "electrodes") else "VERTEX"
-                columns = {
-                    data.name: np.array(data.values, float)
-                    for data in entity.children
-                    if isinstance(data, FloatData) and data.association.name == association and data.values is not None
-                }
-                code = str((entity.coordinate_reference_system or {}).get("Code", ""))
-                found.append(
-                    Entity(entity.name, kind, places, columns, code if re.match(r"(?i)epsg:\d+$", code) else "")
-                )
+    with _objects_in(path) as objects:
+        for entity in objects:
+            if (kind := _kind_of(entity)) not in kinds:
+                continue
+            places = _places(entity, kind)
+            association = "CELL" if kind in ("grid", "electrodes") else "VERTEX"
+            columns = {
+                data.name: np.array(data.values, float)
+                for data in entity.children
+                if isinstance(data, FloatData) and data.association.name == association and data.values is not None
+            }
+            code = str((entity.coordinate_reference_system or {}).get("Code", ""))
+            crs = code if re.match(r"(?i)epsg:\d+$", code) else ""
+            found.append(Entity(entity.name, kind, places, columns, crs))
     return found
 
 
@@ -166,8 +181,13 @@ def _places(entity: Any, kind: str) -> Floats:
     return np.concatenate([sources, entity.vertices[entity.cells]], 1).astype(float)
 
 
-def chosen(entities: list[Entity], field: str, is_usual: Callable[[Entity], bool], what: str, name: str) -> Entity:
-    """The one that has `field`, which may start with its name and a slash, or else the only one that `is_usual`."""
+def choose_entity(
+    entities: list[Entity], field: str, is_usual: Callable[[Entity], bool], what: str, name: str
+) -> Entity:
+    """Choose the entity that has `field`, a property's name or `object/property`, or else the only one that `is_usual`.
+
+    For the message that refuses, `what` says what is sought, and `name` is the file's.
+    """
     owner, _, wanted = field.casefold().rpartition("/")
     fitting = [each for each in entities if owner in ("", each.name.casefold())]
     if wanted:

@@ -1,4 +1,7 @@
-"""A volume: a GeoTIFF with a band for each level, top first, and the items Z_TOP and Z_BOTTOM on each band."""
+"""GeoSelect's own file for a volume: a GeoTIFF with a band for each level, top first.
+
+Each band has the metadata items Z_TOP and Z_BOTTOM. The file may have CLASSES, UNIT and GROUND.
+"""
 
 import json
 from itertools import pairwise
@@ -15,22 +18,25 @@ from ..files.rasters import Raster, RasterLike, RasterWriter
 from .mesh import Mesh, Volume, require_room
 
 
-def grid_of(mesh: Mesh, crs: str) -> Grid:
-    """Of a mesh with even columns."""
+def _grid_of(mesh: Mesh, crs: str) -> Grid:
+    """Return the raster grid of a mesh whose columns are equal."""
     _, rows, columns = mesh.shape
     width, height = (mesh.x[-1] - mesh.x[0]) / columns, (mesh.y[-1] - mesh.y[0]) / rows
     return Grid((float(mesh.x[0]), float(width), 0.0, float(mesh.y[0]), 0.0, float(height)), (rows, columns), crs)
 
 
 def flat_crs(crs: str, name: str) -> str:
-    """As WKT. Distances in a volume are taken alike across and down, which degrees do not allow."""
+    """Return a projected CRS as WKT, or an empty string for none. The message that refuses degrees is about `name`.
+
+    Distances in a volume are in one unit across and down, which a geographic CRS does not allow.
+    """
     if crs and spatial_reference(crs).IsGeographic():
         raise InputError(f"The CRS of '{name}' is in degrees, and work in three dimensions needs a projected one.")
     return crs and spatial_reference(crs).ExportToWkt()
 
 
 def level_bounds(raster: Raster) -> Floats:
-    """Rows of (top, bottom), one for each band."""
+    """Return each band's elevations as rows of (top, bottom), or refuse a raster that is not a volume."""
     try:
         return np.array([[float(items["Z_TOP"]), float(items["Z_BOTTOM"])] for items in raster.band_metadata])
     except (KeyError, ValueError):
@@ -40,18 +46,20 @@ def level_bounds(raster: Raster) -> Floats:
 
 
 def class_names(raster: Raster) -> dict[int, str]:
+    """Return the name of each code in a volume of classes. Any other volume has none."""
     with reading("volume", raster.name):
         return {int(code): str(name) for code, name in dict(json.loads(raster.metadata.get("CLASSES", "{}"))).items()}
 
 
 def fullest_level(raster: Raster) -> int:
-    """The highest that has nearly as much rock as any, since the top ones are mostly air."""
+    """Return the index of the highest level that has nearly as much rock as any. The top ones are mostly air."""
     levels = range(len(raster.band_metadata))
     rock = np.array([np.isfinite(raster.read([level], raster.grid.whole)).sum() for level in levels])
     return int(np.argmax(rock >= 0.9 * rock.max()))
 
 
 def read_volume(source: RasterLike) -> Volume:
+    """Read a whole volume into memory, with NaN for air."""
     raster = Raster(source, needs_crs=False)
     bounds = level_bounds(raster)
     rows, columns = raster.grid.shape
@@ -76,7 +84,8 @@ def read_volume(source: RasterLike) -> Volume:
 
 
 def write_volume(path: Path, volume: Volume) -> None:
-    grid = grid_of(volume.mesh, volume.crs)
+    """Write a volume whose columns are equal, as those of `Mesh.regular` are. Its levels may be uneven."""
+    grid = _grid_of(volume.mesh, volume.crs)
     bounds = list(pairwise(volume.mesh.z.tolist()))
     layers = [Layer(f"{top:g} to {bottom:g}", "") for top, bottom in bounds]
     metadata = {"CLASSES": json.dumps(volume.classes)} if volume.classes else {}
@@ -90,7 +99,11 @@ def write_volume(path: Path, volume: Volume) -> None:
 
 
 def write_section(path: Path, distances: Floats, elevations: Floats, names: list[str], cuts: list[Floats]) -> None:
-    """A raster with no CRS, and a band for each cut of (elevation, distance). Both edges are even."""
+    """Write a vertical section as a raster with no CRS, whose x is the distance along it and whose y is the elevation.
+
+    `distances` and `elevations` are the cells' edges, evenly spaced. Each of the `cuts` is (elevation, distance), and
+    becomes the band that has its name.
+    """
     (first, second), (top, below) = distances[:2].tolist(), elevations[:2].tolist()
     grid = Grid((first, second - first, 0.0, top, 0.0, below - top), cuts[0].shape, "")
     with RasterWriter(path, grid, [Layer(name, "") for name in names]) as writer:

@@ -19,11 +19,14 @@ from .lines import Trace
 
 # By each line's name, the x and y of its first electrode and of its last. Or lines on the map, drawn that way.
 Ends = Mapping[str, Sequence[float]] | Features | FilePath
-ROW_NUMBERS = ("fid", "ogc_fid", "objectid")  # fields that would pass for lines' numbers
+_ROW_NUMBERS = ("fid", "ogc_fid", "objectid")  # fields that would pass for lines' numbers
 
 
 def ends_by_name(ends: Ends | None, crs: str, progress: Progress) -> tuple[dict[str, Floats], str]:
-    """Two rows of (x, y) under each name that a line goes by, and their CRS. A lone line's name is empty."""
+    """Return each line's ends as two rows of (x, y), under every name that the line goes by, and their CRS.
+
+    The CRS is `crs`, or without one the drawn layer's. The only line of a layer has an empty name.
+    """
     if ends is None or isinstance(ends, Mapping):
         for name, four in (ends or {}).items():
             if len(four) != 4 or not np.isfinite(four).all():
@@ -38,14 +41,17 @@ def ends_by_name(ends: Ends | None, crs: str, progress: Progress) -> tuple[dict[
             drawn[index] = np.array([paths[0][0], paths[-1][-1]])
     if len(drawn) == 1:
         return {"": next(iter(drawn.values()))}, crs
-    titles = [title for title in layer.columns if title.casefold() not in ROW_NUMBERS]
+    titles = [title for title in layer.columns if title.casefold() not in _ROW_NUMBERS]
     named = {(name, index) for title in titles for index, name in enumerate(layer.names(title)) if index in drawn}
     counts = Counter(name for name, _ in named)
     return {name: drawn[index] for name, index in sorted(named) if name and counts[name] == 1}, crs
 
 
 def trace_of(name: str, stations: Floats, ends: Mapping[str, Floats], alone: bool, progress: Progress) -> Trace:
-    """The line of that name, by its file's name or stem or the number in it. `stations` are in map units."""
+    """Place the line `name` between its `ends`, which may be under its file's name, its stem or the number in that.
+
+    `stations` are in map units. A line that is `alone` in its survey takes the only ends there are, under any name.
+    """
 
     def digits(text: str) -> list[str]:
         return re.findall(r"\d+", text)

@@ -1,6 +1,7 @@
-"""Volumes: values on a mesh of boxes, and which of its cells are air.
+"""Tensor meshes, volumes of values on them, and the ground's surface, which divides their rock from their air.
 
-Volumes: values on a mesh of boxes, indexed (level, row, column) from the top north-west cell. Air is NaN.
+Arrays on a mesh are indexed (level, row, column) from the top north-west cell, as a raster's bands are. Air is NaN.
+Lengths are in map units, which are the same across and down.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,22 +17,25 @@ from ..core.errors import InputError
 from ..files.numbers import DUMMY
 
 MOST_CELLS = 50_000_000
-SAME = 1e-3  # of a cell
+OHM_METRES = "ohm-m"
+SIEMENS = "S/m"
 
-ALWAYS_AIR = (-9999, -99999, -999999)
-# Markers, each only if no other value is under the second number.
-BELOW_ROCK: dict[float, float] = {-999: -500, -100: -50, -99: -50, -1: 0}
-MANY_POINTS = 20_000  # of which only those around the places are triangulated
-MOST_POINTS = 200_000  # triangulated
+_TOLERANCE = 1e-3  # of a cell's width
+_ALWAYS_AIR = (-9999, -99999, -999999)
+# Each of these marks air if no other value lies under the number beside it.
+_AIR_IF_ROCK_IS_ABOVE: dict[float, float] = {-999: -500, -100: -50, -99: -50, -1: 0}
+_CROP_TOPOGRAPHY_OVER = 20_000  # points. With more, only those around the places in question are triangulated
+_MOST_TRIANGULATED = 200_000  # points
 
 
 def directions(dips: Floats, azimuths: Floats) -> Floats:
-    """Unit rows of (east, north, up), from degrees below the horizontal and clockwise from north."""
+    """Turn degrees below the horizontal and clockwise from north into unit vectors, as rows of (east, north, up)."""
     dips, azimuths = np.radians(dips), np.radians(azimuths)
     return np.column_stack([np.cos(dips) * np.sin(azimuths), np.cos(dips) * np.cos(azimuths), -np.sin(dips)])
 
 
 def require_room(cells: float, name: str) -> None:
+    """Refuse a mesh of too many cells, before anything is allocated for it. The message calls it `name`."""
     if cells > MOST_CELLS:
         raise InputError(f"'{name}' would have {cells:,.0f} cells, over the limit of {MOST_CELLS:,}.")
 
@@ -43,11 +47,12 @@ def spans_decades(values: Floats) -> bool:
 
 
 def middles(edges: Floats) -> Floats:
+    """Return the centres of the cells between consecutive `edges`."""
     return (edges[1:] + edges[:-1]) / 2
 
 
 def containing(edges: Floats, places: Floats) -> Ints:
-    """The cell that holds each place, between rising or falling edges, or -1. Both ends are inside."""
+    """Return the index of the cell that holds each coordinate, or -1. `edges` rise or fall, and both ends are inside."""
     sign = np.sign(edges[-1] - edges[0])
     index = np.searchsorted(sign * edges, sign * places, "right") - 1
     index[places == edges[-1]] = len(edges) - 2
@@ -56,7 +61,7 @@ def containing(edges: Floats, places: Floats) -> Ints:
 
 @dataclass(frozen=True)
 class Mesh:
-    """The edges of its cells."""
+    """A north-up tensor mesh, given by the edges of its cells along each axis, in map units."""
 
     z: Floats  # from the top down
     y: Floats  # from north to south
@@ -64,57 +69,58 @@ class Mesh:
 
     @property
     def edges(self) -> tuple[Floats, Floats, Floats]:
+        """The edges in the order of an array's axes: z, y, x."""
         return self.z, self.y, self.x
 
     @property
     def shape(self) -> tuple[int, int, int]:
+        """The numbers of levels, rows and columns."""
         return len(self.z) - 1, len(self.y) - 1, len(self.x) - 1
 
     @property
     def cells(self) -> int:
+        """The number of cells, air included."""
         return int(np.prod(self.shape, dtype=np.int64))
 
     @property
     def cell_size(self) -> tuple[float, float]:
-        """The least height and width of a cell on the map."""
+        """The least size of a cell in plan, from north to south and from west to east."""
         return float(-np.diff(self.y).max()), float(np.diff(self.x).min())
 
     def columns(self) -> Floats:
-        """Rows of (x, y), one for each cell of a level."""
+        """Return the centres of one level's cells as rows of (x, y), row by row from the north-west."""
         return np.stack(np.meshgrid(middles(self.x), middles(self.y)), -1).reshape(-1, 2)
 
     def centres(self, flat: Ints) -> Floats:
-        """Rows of (x, y, z), from indices into the flattened volume."""
+        """Return cells' centres as rows of (x, y, z), from their indices in the flattened volume."""
         indices = np.unravel_index(flat, self.shape)
         return np.column_stack([middles(edges)[index] for edges, index in zip(self.edges, indices, strict=True)][::-1])
 
     def cells_at(self, points: Floats) -> Ints:
-        """From rows of (x, y, z) to indices into the flattened volume, or -1 outside it."""
+        """Return the index in the flattened volume of the cell at each row of (x, y, z), or -1 outside the mesh."""
         indices = np.array([containing(edges, along) for edges, along in zip(self.edges, points.T[::-1], strict=True)])
         return np.where((indices >= 0).all(0), np.ravel_multi_index(tuple(indices), self.shape, mode="clip"), -1)
 
     def matches(self, other: "Mesh") -> bool:
+        """Whether the two meshes have the same edges, to a hundredth of a cell."""
         return self.shape == other.shape and all(
-            np.abs(mine - theirs).max() < 10 * SAME * np.abs(np.diff(mine)).min()
+            np.abs(mine - theirs).max() < 10 * _TOLERANCE * np.abs(np.diff(mine)).min()
             for mine, theirs in zip(self.edges, other.edges, strict=True)
         )
 
     def regular(self) -> "Mesh":
-        """The same levels over even columns, as a raster needs."""
+        """Return a mesh with the same levels over equal columns, as a raster needs. Padding at the sides is cut off."""
         return Mesh(self.z, _even_edges(self.y), _even_edges(self.x))
 
     def to_discretize(self) -> Any:
+        """Return the same mesh as a `discretize.TensorMesh`, for SimPEG."""
         import discretize
 
         rising = self.x, self.y[::-1], self.z[::-1]
         return discretize.TensorMesh([np.diff(edges) for edges in rising], [edges[0] for edges in rising])
 
-    @classmethod
-    def from_discretize(cls, tensor: Any) -> "Mesh":
-        # Sums of widths leave specks in the last digits.
-        return cls(tensor.nodes_z[::-1].round(7), tensor.nodes_y[::-1].round(7), tensor.nodes_x.round(7))
-
     def describe(self) -> str:
+        """Describe the cells and levels in words, for a log or a report."""
         levels, rows, columns = self.shape
         height, width = self.cell_size
         plan = f"{columns} × {rows} cells of {width:g} × {height:g}"
@@ -122,31 +128,30 @@ class Mesh:
 
 
 def to_cell_order(values: np.ndarray) -> np.ndarray:
-    """Flat, in discretize's order, whose cells run east, then north, then up."""
+    """Flatten a (level, row, column) array in discretize's order, whose cells run east, then north, then up."""
     return values[::-1, ::-1].ravel()
 
 
 def from_cell_order(values: np.ndarray, mesh: Mesh) -> np.ndarray:
+    """Reshape a flat array in discretize's order to (level, row, column)."""
     return values.reshape(mesh.shape)[::-1, ::-1]
 
 
 def _even_edges(edges: Floats) -> Floats:
     """The core of equal cells inside any padding that widens outwards. Without one, fine cells over the whole span."""
     widths = np.abs(np.diff(edges))
-    fine = np.flatnonzero(widths <= widths.min() * (1 + SAME))
+    fine = np.flatnonzero(widths <= widths.min() * (1 + _TOLERANCE))
     first, last = fine[0], fine[-1] + 1
     outwards = np.r_[-np.diff(widths[: first + 1]), np.diff(widths[last - 1 :])]
-    if len(fine) == last - first and len(fine) >= len(widths) / 4 and (outwards >= -SAME * widths.min()).all():
+    if len(fine) == last - first and len(fine) >= len(widths) / 4 and (outwards >= -_TOLERANCE * widths.min()).all():
         return np.linspace(edges[first], edges[last], len(fine) + 1)
     return np.linspace(edges[0], edges[-1], min(round(widths.sum() / widths.min()), 4 * len(widths)) + 1)
 
 
-OHM_METRES = "ohm-m"
-SIEMENS = "S/m"
-
-
 @dataclass(frozen=True)
 class Volume:
+    """One property on a mesh. `values` is (level, row, column), with NaN for air."""
+
     name: str
     mesh: Mesh
     values: Floats
@@ -156,28 +161,31 @@ class Volume:
     ground: Floats | None = None  # rows of (x, y, z), where empty cells may be unestimated rock as well as air
 
     def onto(self, mesh: Mesh) -> "Volume":
-        """Interpolated onto finer cells and averaged onto coarser ones, with no air mixed in. Codes are copied."""
+        """Resample onto another mesh: linearly onto finer cells, and by the mean onto coarser ones.
+
+        Air is never averaged with rock, and cells outside the volume become air. Classes take the nearest cell's code.
+        """
         if self.mesh.matches(mesh):
             return replace(self, mesh=mesh)
         require_room(mesh.cells, self.name)
         pairs = list(zip(self.mesh.edges, mesh.edges, strict=True))
-        homes = [containing(source, middles(target)) for source, target in pairs]
-        nearest = self.values[np.ix_(*homes)].astype(np.float32)
-        for axis, home in enumerate(homes):
-            nearest.swapaxes(0, axis)[home < 0] = np.nan
+        parents = [containing(source, middles(target)) for source, target in pairs]
+        nearest = self.values[np.ix_(*parents)].astype(np.float32)
+        for axis, parent in enumerate(parents):
+            nearest.swapaxes(0, axis)[parent < 0] = np.nan
         if self.classes:
             return replace(self, mesh=mesh, values=nearest)
         totals = np.nan_to_num(self.values)
         weights = (~np.isnan(self.values)).astype(np.float32)
         for axis, (source, target) in enumerate(pairs):
-            mixing = _mixing(source, target)
-            totals, weights = _along(mixing, totals, axis), _along(mixing, weights, axis)
+            matrix = _resampling_matrix(source, target)
+            totals, weights = _apply_along_axis(matrix, totals, axis), _apply_along_axis(matrix, weights, axis)
         np.divide(totals, weights, out=nearest, where=~np.isnan(nearest))
         return replace(self, mesh=mesh, values=nearest)
 
 
-def _mixing(source: Floats, target: Floats) -> sparse.csr_array:
-    """(target cell, source cell) weights along one axis."""
+def _resampling_matrix(source: Floats, target: Floats) -> sparse.csr_array:
+    """Return the (target cell, source cell) weights along one axis, from the two sets of edges."""
     sign = np.sign(source[-1] - source[0])
     source, target = sign * source, sign * target
     cells = np.arange(len(source) - 1)
@@ -188,13 +196,13 @@ def _mixing(source: Floats, target: Floats) -> sparse.csr_array:
     return sparse.csr_array(np.where(coarser[:, None], overlaps, linear).astype(np.float32))
 
 
-def _along(mixing: sparse.csr_array, values: Floats, axis: int) -> Floats:
+def _apply_along_axis(matrix: sparse.csr_array, values: Floats, axis: int) -> Floats:
     moved = np.moveaxis(values, axis, 0)
-    return np.moveaxis((mixing @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:]), 0, axis)
+    return np.moveaxis((matrix @ moved.reshape(len(moved), -1)).reshape(-1, *moved.shape[1:]), 0, axis)
 
 
 def shared_mesh(volumes: list[Volume]) -> Mesh:
-    """The finest volume's cells, over the ground that they all cover."""
+    """Return the mesh of the finest volume, cut to the box that all the volumes cover."""
     finest = min(volumes, key=lambda each: np.prod(each.mesh.cell_size) * np.median(-np.diff(each.mesh.z))).mesh
     kept = []
     for axis, edges in enumerate(finest.edges):
@@ -208,17 +216,21 @@ def shared_mesh(volumes: list[Volume]) -> Mesh:
 
 
 def marked_air(values: Floats, zero_is_rock: bool = False) -> tuple[Mask, list[float]]:
-    """The cells, and the markers that were found. A value that rock can have is a marker only if none lies in rock."""
+    """Find the cells that hold one of the usual markers of air. Returns their mask, and the markers that were found.
+
+    `values` is (level, row, column). A value that rock can have, such as 0 or 1e-8, is a marker only if it never lies
+    beneath rock.
+    """
     air = ~(np.abs(values) < DUMMY)
     markers = []
-    for marker in (*ALWAYS_AIR, *BELOW_ROCK, 1e-8, 1e8, *[0] * (not zero_is_rock)):
+    for marker in (*_ALWAYS_AIR, *_AIR_IF_ROCK_IS_ABOVE, 1e-8, 1e8, *[0] * (not zero_is_rock)):
         marked = np.isclose(values, marker, rtol=1e-6, atol=0)
         others = ~(air | marked)
         if not (marked.any() and others.any()):
             continue
         buried = (marked & np.logical_or.accumulate(others, 0)).any()
         empty_columns = (marked.any(0) & ~others.any(0)).any()
-        impossible = marker in ALWAYS_AIR or values[others].min() >= BELOW_ROCK.get(marker, np.inf)
+        impossible = marker in _ALWAYS_AIR or values[others].min() >= _AIR_IF_ROCK_IS_ABOVE.get(marker, np.inf)
         # Zeros may be a background that reaches the mesh's floor, or rock beneath air of another marker.
         unburied = not (buried or (marker == 0 and (empty_columns or air.any())))
         if impossible or (unburied and marker != -1):
@@ -228,14 +240,17 @@ def marked_air(values: Floats, zero_is_rock: bool = False) -> tuple[Mask, list[f
 
 
 def ground_at(topography: Floats, places: Floats) -> Floats:
-    """The elevation at rows of (x, y), from rows of (x, y, z): linear between them, and level beyond."""
+    """Interpolate `topography`, as rows of (x, y, z), to the elevation at each row of (x, y) in `places`.
+
+    It is linear on a Delaunay triangulation, and takes the nearest point's elevation outside the convex hull.
+    """
     centre = topography[:, :2].mean(0)
     apart, closest = KDTree(topography[:, :2]).query(places)
     nearest = topography[closest, 2]
-    if len(topography) > MANY_POINTS and len(places):
+    if len(topography) > _CROP_TOPOGRAPHY_OVER and len(places):
         reach = np.ptp(places, axis=0) * 0.75 + 10 * apart.max()
         topography = topography[(np.abs(topography[:, :2] - (places.min(0) + places.max(0)) / 2) <= reach).all(1)]
-    points = topography[:: len(topography) // MOST_POINTS + 1]
+    points = topography[:: len(topography) // _MOST_TRIANGULATED + 1]
     try:
         linear = LinearNDInterpolator(points[:, :2] - centre, points[:, 2])(places - centre)
     except QhullError:  # a single line of points has no triangles
@@ -244,12 +259,12 @@ def ground_at(topography: Floats, places: Floats) -> Floats:
 
 
 def above_ground(mesh: Mesh, topography: Floats) -> Mask:
-    """By each cell's centre."""
+    """Return the (level, row, column) mask of the cells whose centres are above `topography`, as rows of (x, y, z)."""
     return middles(mesh.z)[:, None, None] > ground_at(topography, mesh.columns()).reshape(mesh.shape[1:])
 
 
 def ground_of(volume: Volume) -> Floats:
-    """Rows of (x, y, z): the ground that the volume records, or else the top of its rock."""
+    """Return the ground as rows of (x, y, z): the one that the volume records, or else the top of its rock."""
     if volume.ground is not None:
         return volume.ground
     rock = ~np.isnan(volume.values)
@@ -257,7 +272,11 @@ def ground_of(volume: Volume) -> Floats:
 
 
 def ground_through_holes(places: Floats, holes: Ints) -> Floats:
-    """Each hole's highest sample, unless another's stands over 45° above it, as it does where sampling began deep."""
+    """Estimate the ground, as rows of (x, y, z), from samples' `places` and the index of each one's hole.
+
+    It passes through each hole's highest sample. A hole is passed over if another's top stands more than 45° above its
+    own, since its sampling then began at depth.
+    """
     order = np.lexsort((places[:, 2], holes))
     tops = places[order[np.r_[np.diff(holes[order]) != 0, True]]]
     apart, near = KDTree(tops[:, :2]).query(tops[:, :2], range(1, min(len(tops), 24) + 1))

@@ -1,5 +1,6 @@
 """The ground's surface, from a UBC topography file, a table, a point layer, an elevation raster or geoh5."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,24 +17,20 @@ from ..files.text import leading_widths, number_lines
 from ..files.vectors import places_of, read_features, read_xyz
 from . import geoh5
 
-MOST_POINTS = 200_000
+MOST_POINTS = 200_000  # a larger grid is sampled down to about this many
 
 
 def read_topography(path: FilePath, crs: str, around: Floats) -> Floats:
-    """Rows of (x, y, z) in `crs`. `around` holds places, as rows that start with x and y, which it must reach."""
+    """Read the ground's surface as rows of (x, y, z), in the units of `crs`.
+
+    `around` holds the places that it is needed for, as rows that start with x and y. Topography that does not overlap
+    them is refused.
+    """
     path = Path(path)
     low, high = around[:, :2].min(0), around[:, :2].max(0)
     margin = 0.5 * (high - low).max()
-    if path.suffix.lower() in RASTER_SUFFIXES:
-        raster = Raster(path, needs_crs=False)
-        points = raster_points(raster, crs, np.array([low - margin, high + margin]))
-        stated = unit_named(raster.band(0).GetUnitType().replace("US survey ", ""))
-        own = stated.size if stated and stated.is_length else metres_in(raster.grid.crs or crs)
-        points[:, 2] *= length_ratio(own, metres_in(crs or raster.grid.crs))
-    elif path.suffix.lower() == geoh5.SUFFIX:
-        points = _geoh5_ground(path, crs)
-    else:
-        points = places_of(read_features(path) if path.suffix.lower() in VECTOR_SUFFIXES else read_xyz(path), crs)
+    reader = _READERS.get(path.suffix.lower(), _from_table)
+    points = reader(path, crs, np.array([low - margin, high + margin]))
     points = points[np.isfinite(points).all(1)]
     if not len(points) or (points[:, :2].min(0) > high).any() or (points[:, :2].max(0) < low).any():
         raise InputError(f"The topography '{path.name}' lies somewhere else, so check its coordinates and CRS.")
@@ -41,9 +38,13 @@ def read_topography(path: FilePath, crs: str, around: Floats) -> Floats:
 
 
 def read_profile(path: FilePath) -> tuple[Floats, float] | None:
-    """A line's rows of (station, elevation), and the top of its UBC mesh. None if the file is of another kind."""
+    """Read the topography of one line, or return None if the file is of another kind.
+
+    Returns rows of (station, elevation) in metres, by rising station, and the elevation of the top of the line's UBC
+    mesh.
+    """
     path = Path(path)
-    if path.suffix.lower() in (*RASTER_SUFFIXES, *VECTOR_SUFFIXES, *SHEET_SUFFIXES, geoh5.SUFFIX):
+    if path.suffix.lower() in (*_READERS, *SHEET_SUFFIXES):
         return None
     if set(leading_widths(path, 200)[1:]) != {2}:
         return None
@@ -57,8 +58,26 @@ def read_profile(path: FilePath) -> tuple[Floats, float] | None:
     return profile, first[1] if is_counted and len(first) == 2 else float(profile[:, 1].max())
 
 
-def _geoh5_ground(path: Path, crs: str) -> Floats:
-    """The object that is named as topography, or else the only surface, or the only object."""
+def _from_raster(path: Path, crs: str, box: Floats) -> Floats:
+    """Sample an elevation raster, whose heights are in the unit that its band states, or else in that of its CRS."""
+    raster = Raster(path, needs_crs=False)
+    points = raster_points(raster, crs, box)
+    stated = unit_named(raster.band(0).GetUnitType().replace("US survey ", ""))
+    own = stated.size if stated and stated.is_length else metres_in(raster.grid.crs or crs)
+    points[:, 2] *= length_ratio(own, metres_in(crs or raster.grid.crs))
+    return points
+
+
+def _from_layer(path: Path, crs: str, _box: Floats) -> Floats:
+    return places_of(read_features(path), crs)
+
+
+def _from_table(path: Path, crs: str, _box: Floats) -> Floats:
+    return places_of(read_xyz(path), crs)
+
+
+def _from_geoh5(path: Path, crs: str, _box: Floats) -> Floats:
+    """Read the object that is named as topography, or else the only surface, or else the only object."""
     entities = geoh5.read_entities(path, ("surface", "grid", "points"))
     named = [each for each in entities if has_word(each.name, GROUND)]
     found = named or [each for each in entities if each.kind == "surface"] or entities
@@ -74,8 +93,20 @@ def _geoh5_ground(path: Path, crs: str) -> Floats:
     return ground.places
 
 
+# The reader for each suffix. Any other file is a table, as a UBC topography file is. A reader takes the path, the CRS
+# that is wanted, and the south-west and north-east corners of the area that is needed. It returns rows of (x, y, z).
+_READERS: dict[str, Callable[[Path, str, Floats], Floats]] = {
+    **dict.fromkeys(RASTER_SUFFIXES, _from_raster),
+    **dict.fromkeys(VECTOR_SUFFIXES, _from_layer),
+    geoh5.SUFFIX: _from_geoh5,
+}
+
+
 def raster_points(raster: Raster, crs: str, box: Floats | None = None) -> Floats:
-    """Rows of (x, y, value) for an even sample of the first band's cells, within the box if there is one."""
+    """Sample a raster's first band evenly, as rows of (x, y, value) in `crs`. Cells without a value are left out.
+
+    `box` is (2, xy): the south-west and north-east corners of the area to sample. By default it is the whole raster.
+    """
     grid = raster.grid
     reprojected = bool(crs and raster.grid.crs)
     low, high = np.zeros(2, int), np.array(grid.shape)

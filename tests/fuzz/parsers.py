@@ -20,11 +20,10 @@ with atheris.instrument_imports(include=["geoselect_qgis"]):
     from geoselect_qgis.core.errors import InputError
     from geoselect_qgis.core.progress import SILENT
     from geoselect_qgis.files.columns import Columns
-    from geoselect_qgis.files.headings import Placing
     from geoselect_qgis.files.vectors import places_of, read_features
     from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
     from geoselect_qgis.inversion.electrical_files import Fields, read_electrical
-    from geoselect_qgis.volumes.block_tables import read_block_table
+    from geoselect_qgis.volumes.formats import BLOCK_TABLE, ReadOptions
     from geoselect_qgis.volumes.topography import read_profile
     from geoselect_qgis.volumes.ubc import read_2d_model, read_ubc
 
@@ -59,7 +58,7 @@ def numbers(path):
     for read in (
         lambda: read_ubc_anomalies(path),
         lambda: read_ubc(path.with_suffix(".mod"), path.with_suffix(".msh")),
-        lambda: read_block_table(path, "", "", Placing(metric=True), None, SILENT),
+        lambda: BLOCK_TABLE.read(path, ReadOptions("", "", None, None, None, {}, None, SILENT)),
     ):
         with suppress(InputError):
             read()

@@ -11,11 +11,12 @@ from .run import Run
 if TYPE_CHECKING:
     from ...volumes.line_ends import Ends
 
-HEADINGS = ["Line", "First x", "First y", "Last x", "Last y"]
+_HEADINGS = ["Line", "First x", "First y", "Last x", "Last y"]
 
 
 def declare(advanced: bool = False) -> list[Parameter]:
-    ends = QgsProcessingParameterMatrix("ENDS", "Ends of the lines", 1, False, HEADINGS, optional=True)
+    """Declare ENDS, a table to type the lines' ends into, and LINES, a layer on which they are drawn."""
+    ends = QgsProcessingParameterMatrix("ENDS", "Ends of the lines", 1, False, _HEADINGS, optional=True)
     kinds = [Qgis.ProcessingSourceType.VectorLine]
     drawn = QgsProcessingParameterFeatureSource("LINES", "Or the lines on the map", kinds, optional=True)
     return [
@@ -27,7 +28,8 @@ def declare(advanced: bool = False) -> list[Parameter]:
 
 
 def given(run: Run) -> "Ends | None":
-    rows = run.rows("ENDS", len(HEADINGS))
+    """Return the ends from whichever of the two parameters was filled in, or None."""
+    rows = run.rows("ENDS", len(_HEADINGS))
     if rows and run.given("LINES"):
         raise InputError("Place the lines either by their ENDS or by a layer of LINES.")
     if not rows:
@@ -37,4 +39,4 @@ def given(run: Run) -> "Ends | None":
     try:
         return {name: [float(cell.replace(",", ".")) for cell in cells] for name, *cells in rows}
     except ValueError:
-        raise InputError(f"Each row of ENDS is a line's name and four numbers: {', '.join(HEADINGS[1:])}.") from None
+        raise InputError(f"Each row of ENDS is a line's name and four numbers: {', '.join(_HEADINGS[1:])}.") from None

@@ -1,8 +1,11 @@
+"""The dialog 'Export volume'."""
+
 from qgis.core import QgsProcessingOutputFile
 
+from ...volumes.formats import FORMATS
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
-FORMATS = "UBC model (*.mod);;Geoscience ANALYST (*.geoh5);;Table of blocks (*.csv);;VTK (*.vtr);;Legacy VTK (*.vtk)"
+_WRITTEN = {each.title: each.writes[0] for each in FORMATS if each.writes}
 
 
 class ExportVolume(GeoSelectAlgorithm):
@@ -11,16 +14,18 @@ class ExportVolume(GeoSelectAlgorithm):
     section = "volumes"
     keywords = "3d,ubc,geoh5,vtk,paraview,block model"
     help_paragraphs = (
-        "Writes a volume for another program. The output's suffix chooses the format: a UBC model with its .msh "
-        "beside it, a geoh5 block model, a table of blocks, or a VTK grid for ParaView.",
+        "Writes a volume for another program. The output's suffix chooses the format: "
+        + ", ".join(f"{title} ({suffix})" for title, suffix in _WRITTEN.items())
+        + ". A UBC model gets its .msh beside it, and VTK is for ParaView.",
         "geoh5 and tables keep the names of rock types. UBC and VTK keep their codes.",
     )
 
     def declare(self) -> list[Parameter]:
+        filters = ";;".join(f"{title} (*{suffix})" for title, suffix in _WRITTEN.items())
         return [
             parameters.input_raster("INPUT", "Volume", "From 'Import volume', an inversion or a prediction."),
             parameters.input_rasters("OTHERS", "Further volumes", "For the same file, each under its own name.", True),
-            parameters.file_output("OUTPUT", "Exported volume", FORMATS),
+            parameters.file_output("OUTPUT", "Exported volume", filters),
             QgsProcessingOutputFile("MESH", "UBC mesh"),
         ]
 

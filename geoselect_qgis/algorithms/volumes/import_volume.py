@@ -1,3 +1,6 @@
+"""The dialog 'Import volume'."""
+
+from ...volumes.formats import FORMATS
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, line_ends, parameters, styling, workflows
 
 VOLUME_HELP = (
@@ -21,8 +24,9 @@ class ImportVolume(GeoSelectAlgorithm):
     )
 
     def declare(self) -> list[Parameter]:
+        formats = "; ".join(f"{each.title}: {', '.join(each.reads)}" for each in FORMATS if each.reads)
         return [
-            parameters.input_file("MODEL", "Model", "A UBC model, a .geoh5 file, or a CSV, Excel or XYZ table."),
+            parameters.input_file("MODEL", "Model", f"{formats}. Any other file is taken for a UBC model."),
             parameters.input_file("MESH", "UBC mesh", "By default, a .msh file of the model's name.", optional=True),
             parameters.topography(),
             parameters.crs("Assigned to the volume. Without one, it is on a local grid."),
