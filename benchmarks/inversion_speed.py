@@ -22,13 +22,12 @@ from simpeg.electromagnetics.static import induced_polarization, resistivity
 from simpeg.potential_fields import gravity, magnetics
 
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
 from geoselect_qgis.inversion.dcip import ElectricalSettings, invert_voltages
-from geoselect_qgis.inversion.electrical_files import read_ubc_electrical
 from geoselect_qgis.inversion.meshes import Meshing, surface_of, thinnest_level
 from geoselect_qgis.inversion.potential_fields import PotentialFieldSettings, invert_readings
 from geoselect_qgis.inversion.results import ON_TARGET
 from geoselect_qgis.inversion.surveys import InducingField, Survey, half_space
+from geoselect_qgis.inversion.ubc_files import read_ubc_anomalies, read_ubc_electrical
 from geoselect_qgis.synthetic.deposits import electrical_readings, gravity_readings
 from geoselect_qgis.volumes.lines import Trace
 from geoselect_qgis.volumes.mesh import Mesh, Volume, above_ground, to_cell_order

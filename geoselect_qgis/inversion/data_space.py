@@ -1,7 +1,10 @@
-"""The linear problem in the space of the readings, with bounds on the model.
+"""The linearised inverse problem with bounds and an L1 term, solved in data space by ADMM.
 
-One half-step fits the readings, exactly, through their patterns. The other smooths and clips, and is cheap, as its
-matrix is sparse. Neither magnifies rounding, so the number of threads does not change the result.
+The alternating direction method of multipliers (Boyd et al., 2011) splits the objective in two. The data misfit's step
+is a Tikhonov problem, which is solved exactly in the eigenvectors of J Jᵀ. That matrix has a row for each reading and
+not for each cell, as in the data-space Occam inversion of Siripunvaraporn and Egbert (2000). The other step takes the
+regularisation and the bounds, and is cheap because its matrix is sparse. Neither step magnifies rounding errors, so the
+number of threads does not change the result.
 """
 
 import math
@@ -16,167 +19,202 @@ from scipy.spatial import distance
 from ..core.arrays import Floats, Mask, generator
 from ..core.progress import Progress
 
-MOST_PATTERNS = 3000  # with more readings, only the strongest are found, so that the time grows with the job
-AT_ONCE = 4096  # cells
+MOST_EIGENVECTORS = 3000  # with more readings, only the leading ones are found, to bound the time
+_CELLS_AT_ONCE = 4096
+_PENALTY = 6.0  # scales ADMM's penalty parameter. It was measured to need the fewest steps, with bounds and without
+_RELAXATION = 1.7  # over-relaxation (Boyd et al., 2011, section 3.4.3), which about halves the number of steps
 
-COUPLING = 6.0  # measured to need the fewest steps, with bounds and without
-OVERSHOOT = 1.7  # of each half-step, which about halves their number
 
-
-def bytes_for_patterns(readings: int) -> float:
-    return 48.0 * readings * min(readings, MOST_PATTERNS)
+def bytes_for_eigenbasis(readings: int) -> float:
+    """Estimate the memory that the eigendecomposition takes, for a survey of so many readings."""
+    return 48.0 * readings * min(readings, MOST_EIGENVECTORS)
 
 
 @dataclass(frozen=True)
-class Weighted:
-    """A single-precision matrix whose rows and columns are scaled as it is used, since a copy might not fit."""
+class ScaledMatrix:
+    """The matrix diag(rows) · matrix · diag(columns), in single precision.
+
+    The scaling is applied as the matrix is used, because a scaled copy of a Jacobian might not fit in memory.
+    """
 
     matrix: Floats  # (reading, cell)
     rows: Floats
     columns: Floats
 
     def times(self, cells: Floats) -> Floats:
+        """Multiply by a (cell,) vector, giving (reading,)."""
         return self.rows * (self.matrix @ (self.columns * cells).astype(np.float32))
 
-    def transposed_times(self, readings: Floats) -> Floats:
-        return self.columns * ((self.rows * readings).astype(np.float32) @ self.matrix)
+    def transposed_times(self, data: Floats) -> Floats:
+        """Multiply the transpose by a (reading,) vector, giving (cell,)."""
+        return self.columns * ((self.rows * data).astype(np.float32) @ self.matrix)
 
     def blocks(self, progress: Progress) -> Iterator[Floats]:
-        """Scaled copies of a few columns at a time."""
-        for start in range(0, len(self.columns), AT_ONCE):
+        """Yield scaled copies of a few columns at a time, as (reading, cell)."""
+        for start in range(0, len(self.columns), _CELLS_AT_ONCE):
             progress.update(0)
-            block = self.matrix[:, start : start + AT_ONCE] * self.columns[start : start + AT_ONCE].astype(np.float32)
+            cells = slice(start, start + _CELLS_AT_ONCE)
+            block = self.matrix[:, cells] * self.columns[cells].astype(np.float32)
             block *= self.rows[:, None].astype(np.float32)
             yield block
 
 
 def _gram(blocks: Iterable[Floats], rows: int) -> Floats:
-    """The lower triangle of the sum of each block times its transpose."""
+    """Return the lower triangle of the sum of each block times its transpose."""
     gram = np.zeros((rows, rows), np.float32, order="F")
     for block in blocks:
         gram = linalg.blas.ssyrk(1, block.T, 1, gram, trans=1, lower=1, overwrite_c=1)
     return gram
 
 
-class Patterns(NamedTuple):
-    shapes: Floats  # (reading, pattern), orthonormal
-    strengths: Floats  # how cheaply a model makes each, from the weakest up
+class Eigenbasis(NamedTuple):
+    """The eigendecomposition of a symmetric (reading, reading) matrix, or the leading part of it."""
+
+    eigenvectors: Floats  # (reading, eigenvector), orthonormal
+    eigenvalues: Floats  # rising
 
     @classmethod
-    def of(cls, jacobian: Weighted, progress: Progress) -> "Patterns":
+    def of_jacobian(cls, jacobian: ScaledMatrix, progress: Progress) -> "Eigenbasis":
+        """Decompose J Jᵀ. For a large survey, a randomised range finder (Halko et al., 2011) gives the leading part."""
         count = len(jacobian.rows)
-        if count <= MOST_PATTERNS:
-            return cls._within(None, _gram(jacobian.blocks(progress), count))
-        probes = generator(0, "patterns").standard_normal((count, MOST_PATTERNS), np.float32)
+        if count <= MOST_EIGENVECTORS:
+            return cls._from_gram(None, _gram(jacobian.blocks(progress), count))
+        probes = generator(0, "patterns").standard_normal((count, MOST_EIGENVECTORS), np.float32)
         sample = sum(block @ (block.T @ probes) for block in jacobian.blocks(progress))
-        basis = linalg.qr(sample, mode="economic", overwrite_a=True)[0]
-        reduced = (basis.T @ block for block in jacobian.blocks(progress))
-        return cls._within(basis, _gram(reduced, MOST_PATTERNS))
+        subspace = linalg.qr(sample, mode="economic", overwrite_a=True)[0]
+        reduced = (subspace.T @ block for block in jacobian.blocks(progress))
+        return cls._from_gram(subspace, _gram(reduced, MOST_EIGENVECTORS))
 
     @classmethod
-    def by_distance(cls, places: Floats, weights: Floats) -> "Patterns":
-        """Those of any field that is more alike at nearer places, from (reading, ...) coordinates and row weights."""
+    def of_exponential_covariance(cls, places: Floats, weights: Floats) -> "Eigenbasis":
+        """Decompose a covariance that falls exponentially with the distance between readings.
+
+        `places` is (reading, ...) coordinates, and `weights` scales the rows and columns, as it does the data.
+        """
         apart = distance.pdist(places.reshape(len(places), -1)).astype(np.float32)
-        likeness = distance.squareform(np.exp(-4 / apart.max() * apart))
-        np.fill_diagonal(likeness, 1)
-        return cls._within(None, likeness * np.outer(*[weights.astype(np.float32)] * 2))
+        covariance = distance.squareform(np.exp(-4 / apart.max() * apart))
+        np.fill_diagonal(covariance, 1)
+        return cls._from_gram(None, covariance * np.outer(*[weights.astype(np.float32)] * 2))
 
     @classmethod
-    def _within(cls, basis: Floats | None, gram: Floats) -> "Patterns":
-        strengths, shapes = linalg.eigh(gram, driver="evd", check_finite=False)
-        # Single precision says nothing of the weakest.
-        return cls(shapes if basis is None else basis @ shapes, strengths.astype(float).clip(min=1e-7 * strengths[-1]))
+    def _from_gram(cls, subspace: Floats | None, gram: Floats) -> "Eigenbasis":
+        """Decompose a matrix that is given in the coordinates of an orthonormal `subspace`, or else in full."""
+        eigenvalues, eigenvectors = linalg.eigh(gram, driver="evd", check_finite=False)
+        # Single precision does not resolve the smallest eigenvalues.
+        eigenvalues = eigenvalues.astype(float).clip(min=1e-7 * eigenvalues[-1])
+        return cls(eigenvectors if subspace is None else subspace @ eigenvectors, eigenvalues)
 
-    def without(self, left_out: Mask) -> "Patterns":
-        """Those of the other readings, with zeros for these."""
+    def without(self, left_out: Mask) -> "Eigenbasis":
+        """Decompose the matrix again without some readings, whose rows in the new eigenvectors are zero."""
         if not left_out.any():
             return self
-        factor = self.shapes[~left_out] * np.sqrt(self.strengths).astype(np.float32)
-        basis, reduced = linalg.qr(factor, mode="economic") if len(factor) > factor.shape[1] else (None, factor)
-        others = self._within(basis, reduced @ reduced.T)
-        shapes = np.zeros((len(left_out), len(others.strengths)), np.float32)
-        shapes[~left_out] = others.shapes
-        return Patterns(shapes, others.strengths)
+        factor = self.eigenvectors[~left_out] * np.sqrt(self.eigenvalues).astype(np.float32)
+        subspace, reduced = linalg.qr(factor, mode="economic") if len(factor) > factor.shape[1] else (None, factor)
+        others = self._from_gram(subspace, reduced @ reduced.T)
+        eigenvectors = np.zeros((len(left_out), len(others.eigenvalues)), np.float32)
+        eigenvectors[~left_out] = others.eigenvectors
+        return Eigenbasis(eigenvectors, others.eigenvalues)
 
-    def amounts_in(self, readings: Floats) -> Floats:
-        return (readings.astype(np.float32) @ self.shapes).astype(float)
+    def project(self, data: Floats) -> Floats:
+        """Return the coefficient of each eigenvector in a (reading,) vector."""
+        return (data.astype(np.float32) @ self.eigenvectors).astype(float)
 
-    def sum_of(self, amounts: Floats) -> Floats:
-        return (self.shapes @ amounts.astype(np.float32)).astype(float)
+    def combine(self, coefficients: Floats) -> Floats:
+        """Return the (reading,) vector that has these coefficients."""
+        return (self.eigenvectors @ coefficients.astype(np.float32)).astype(float)
 
 
-class Splitting:
-    """A model here is a departure from the reference, divided by `scales`, which make all cells cost alike."""
+class Admm:
+    """The state of ADMM, which is kept from one linearisation to the next as a warm start.
 
-    def __init__(self, smooth: sparse.csr_array, sizes: Floats, lower: Floats, upper: Floats) -> None:
-        """`smooth` and `sizes` are as `Roughness` gives them. The bounds are on the departure."""
+    Its model is the perturbation from the reference, divided by `scales`. That is Jacobi scaling, which gives the
+    regularisation's matrix a unit diagonal.
+    """
+
+    def __init__(self, smooth: sparse.csr_array, smallness: Floats, lower: Floats, upper: Floats) -> None:
+        """`smooth` and `smallness` are as `Regularisation` gives them. The (cell,) bounds are on the perturbation."""
         self.scales = 1 / np.sqrt(smooth.diagonal())
-        # How hard the half-steps are pulled together: between the costs of the smoothest model and the roughest.
-        self._coupling = COUPLING * float(np.sqrt(np.median(sizes * self.scales**2)))
+        # The penalty follows the geometric mean of the regularisation's least and greatest eigenvalues.
+        self._penalty = _PENALTY * float(np.sqrt(np.median(smallness * self.scales**2)))
         self._bounds = (lower / self.scales).astype(np.float32), (upper / self.scales).astype(np.float32)
-        self._model = np.zeros(len(sizes), np.float32)
-        self._pull = np.zeros(len(sizes), np.float32)
-        self._tolls = np.zeros(len(sizes), np.float32)
-        self.damping = 0.0  # the weight of the model's cost against the fit
-        self.set_cost(smooth)
+        self._model = np.zeros(len(smallness), np.float32)
+        self._dual = np.zeros(len(smallness), np.float32)
+        self._l1_weights = np.zeros(len(smallness), np.float32)
+        self.beta = 0.0  # the trade-off parameter of the latest step
+        self.set_regularisation(smooth)
 
     @property
-    def departure(self) -> Floats:
+    def perturbation(self) -> Floats:
+        """The current model less the reference, as (cell,), in the model's own unit."""
         return self._model * self.scales
 
-    def set_cost(self, matrix: sparse.csr_array) -> None:
+    def set_regularisation(self, matrix: sparse.csr_array) -> None:
+        """Set the (cell, cell) matrix R of the quadratic term x·Rx, where x is the perturbation."""
         scaling = sparse.diags_array(self.scales)
-        self._cost = (scaling @ matrix @ scaling).tocsr().astype(np.float32)
-        self._steps = 1 / (np.abs(self._cost).sum(1) + self._coupling)
+        self._regularisation = (scaling @ matrix @ scaling).tocsr().astype(np.float32)
+        self._step_sizes = 1 / (np.abs(self._regularisation).sum(1) + self._penalty)
 
-    def set_tolls(self, tolls: Floats) -> None:
-        self._tolls = (tolls * self.scales / 2).astype(np.float32)
+    def set_l1_weights(self, weights: Floats) -> None:
+        """Set each cell's weight in the L1 penalty on the perturbation."""
+        self._l1_weights = (weights * self.scales / 2).astype(np.float32)
 
-    def advance(
+    def iterate(
         self,
-        jacobian: Weighted,
-        patterns: Patterns,
-        readings: Floats,
-        aim: float,
-        least: float,
+        jacobian: ScaledMatrix,
+        basis: Eigenbasis,
+        data: Floats,
+        target: float,
+        least_beta: float,
         steps: int,
         progress: Progress,
     ) -> None:
-        """Towards a sum of squared residuals of `aim`, with a damping of at least `least`."""
+        """Take `steps` steps towards the model whose sum of squared residuals is `target`.
+
+        `data` is what `jacobian` times the scaled model should equal, in standard deviations, and `basis` is that
+        Jacobian's. Each step chooses its own beta by the discrepancy principle, and never less than `least_beta`.
+        """
         for _ in range(steps):
             progress.update(0)
-            start = self._model - self._pull
-            residuals = readings - jacobian.times(start)
-            amounts = patterns.amounts_in(residuals)
-            self.damping = max(least, damping_for(patterns, residuals, amounts, aim))
-            fitted = start + jacobian.transposed_times(patterns.sum_of(amounts / (patterns.strengths + self.damping)))
-            wanted = (OVERSHOOT * fitted + (1 - OVERSHOOT) * self._model + self._pull).astype(np.float32)
-            self._model = self._smoothed(wanted)
-            self._pull = wanted - self._model
+            start = self._model - self._dual
+            residuals = data - jacobian.times(start)
+            coefficients = basis.project(residuals)
+            self.beta = max(least_beta, discrepancy_beta(basis, residuals, coefficients, target))
+            fitted = start + jacobian.transposed_times(basis.combine(coefficients / (basis.eigenvalues + self.beta)))
+            centre = (_RELAXATION * fitted + (1 - _RELAXATION) * self._model + self._dual).astype(np.float32)
+            self._model = self._proximal_step(centre)
+            self._dual = centre - self._model
 
-    def _smoothed(self, wanted: Floats) -> Floats:
-        """A few of Nesterov's projected steps towards the least costly model near `wanted`."""
-        root = math.sqrt(1 + 2 / self._coupling)  # of the condition number
+    def _proximal_step(self, centre: Floats) -> Floats:
+        """Approximate the model that minimises the regularisation plus a penalty on its distance from `centre`.
+
+        These are a few accelerated proximal gradient steps (Nesterov, 1983; Beck and Teboulle, 2009): soft thresholding
+        for the L1 term, and then projection onto the bounds.
+        """
+        root = math.sqrt(1 + 2 / self._penalty)  # of the condition number
         momentum = (root - 1) / (root + 1)
-        model = ahead = self._model
-        tolls = self._steps * self._tolls
+        model = extrapolated = self._model
+        thresholds = self._step_sizes * self._l1_weights
         for _ in range(int(root) + 2):
-            gradient = self._cost @ ahead + self._coupling * (ahead - wanted)
-            moved = ahead - self._steps * gradient
-            model, before = np.clip(moved - np.clip(moved, -tolls, tolls), *self._bounds), model
-            ahead = model + momentum * (model - before)
+            gradient = self._regularisation @ extrapolated + self._penalty * (extrapolated - centre)
+            moved = extrapolated - self._step_sizes * gradient
+            model, previous = np.clip(moved - np.clip(moved, -thresholds, thresholds), *self._bounds), model
+            extrapolated = model + momentum * (model - previous)
         return model
 
 
-def damping_for(patterns: Patterns, residuals: Floats, amounts: Floats, aim: float) -> float:
-    """That which leaves a sum of squares of `aim`, or comes nearest. `amounts` are the patterns' in `residuals`."""
-    squares = amounts**2
-    strongest = patterns.strengths[-1]
-    aim -= max(0.0, residuals @ residuals - squares.sum())  # what no pattern explains
+def discrepancy_beta(basis: Eigenbasis, residuals: Floats, coefficients: Floats, target: float) -> float:
+    """Choose the trade-off parameter by the discrepancy principle (Morozov, 1966).
+
+    It is the beta for which a Tikhonov step leaves a sum of squared residuals of `target`, or comes nearest to that.
+    `coefficients` is `basis.project(residuals)`.
+    """
+    squares = coefficients**2
+    largest = basis.eigenvalues[-1]
+    target -= max(0.0, residuals @ residuals - squares.sum())  # the part outside the basis, which no beta can fit
 
     def excess(decades: float) -> float:
-        return float(squares @ (1 + patterns.strengths / (strongest * 10**decades)) ** -2.0 - aim)
+        return float(squares @ (1 + basis.eigenvalues / (largest * 10**decades)) ** -2.0 - target)
 
     low, high = -6.5, 4.0
     decades = low if excess(low) >= 0 else high if excess(high) <= 0 else optimize.brentq(excess, low, high, xtol=1e-5)
-    return float(strongest * 10**decades)
+    return float(largest * 10**decades)

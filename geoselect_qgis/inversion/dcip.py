@@ -1,10 +1,15 @@
-"""DC voltages to resistivity, and then apparent chargeabilities to chargeability on the same mesh."""
+"""Inverting DC voltages for resistivity, and then IP readings for chargeability on the same mesh.
+
+DC is nonlinear in the logarithm of conductivity. IP is the linear problem on the DC model's Jacobian, which holds while
+chargeabilities are small (Seigel, 1959; Oldenburg and Li, 1994).
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from ..core.portable import portable
 from ..core.process_settings import warnings_ignored
@@ -13,18 +18,20 @@ from ..volumes.lines import Trace
 from ..volumes.mesh import OHM_METRES, SIEMENS, Mesh, Volume, ground_at
 from .domains import Domain, block_under, section_under
 from .meshes import Meshing
-from .regularisation import CONDUCTORS, Roughness
-from .results import Control, Fit, Inverted, Reference, Section, against_the_surface, reference_at, responses
-from .solver import Linear, solve
-from .surveys import SAME_PLACE, SECONDARY, ErrorModel, Survey, down_holes, numbered, on_dc_electrodes, with_ip_errors
+from .regularisation import ELECTRICAL_SPARSITY, Reference, Regularisation, reference_at
+from .results import Control, Fit, Inverted, Section, cumulative_sensitivity, relative_to_surface
+from .solver import LinearForward, solve
+from .surveys import SAME_PLACE, SECONDARY, ErrorModel, Survey, down_holes, index_electrodes
 
-WEAKEST_WEIGHT = 0.01  # so that cells which no reading sees are still held to the background
-ERROR_PERCENT = 5  # of a reading that comes without an error
-RESISTIVITIES = (1e-3, 1e6)  # ohm-m
+_LEAST_WEIGHT = 0.01  # so that cells which no reading sees are still held to the background
+_ERROR_PERCENT = 5  # of a reading that comes without an error
+_RESISTIVITIES = (1e-3, 1e6)  # ohm-m
 
 
 @dataclass(frozen=True)
 class ElectricalSettings:
+    """The options of `invert_dc_ip`: the mesh, each survey's errors, the most DC iterations, and each `Control`."""
+
     meshing: Meshing = Meshing()  # noqa: RUF009 - it is frozen
     dc_errors: ErrorModel = ErrorModel()  # noqa: RUF009
     ip_errors: ErrorModel = ErrorModel()  # noqa: RUF009
@@ -44,53 +51,61 @@ def invert_voltages(
     trace: Trace | None = None,
     references: tuple[Reference, Reference] = (None, None),
 ) -> list[Inverted]:
-    """Resistivity in ohm-m, and chargeability if there is IP. Along a `trace` they are found in 2.5D, and else in 3D.
+    """Invert for resistivity in ohm-m, and then for chargeability if there is `ip`. Returns a result for each.
 
-    `dc` is in volts per ampere, and `ip` in its own unit. `topography` is rows of (x, y, z), in the survey's map units,
-    each of which is `metres` long. There is a reference for each of the two properties.
+    Along a `trace` the problem is 2.5D, and otherwise 3D. `dc` is in volts per ampere, and `ip` in its own unit.
+    `topography` is rows of (x, y, z) in the survey's map units, each of which is `metres` long. `references` are the
+    reference models of the two properties.
     """
     stage = progress.stages(resistivity=85, chargeability=15 if ip else 0)
-    resistivities = settings.dc_control.bounds("resistivity", *RESISTIVITIES)
+    resistivities = settings.dc_control.bounds("resistivity", *_RESISTIVITIES)
     if resistivities[0] <= 0:
-        resistivities = RESISTIVITIES[0], resistivities[1]
-    charges = settings.ip_control.bounds("chargeability", 0, 1 if ip and ip.unit in (SECONDARY, "V/V") else 1000)
-    electrodes, arrays = numbered(dc)
-    ip, ip_arrays = on_dc_electrodes(ip, dc, electrodes, progress) if ip else (None, arrays[:0])
+        resistivities = _RESISTIVITIES[0], resistivities[1]
+    chargeabilities = settings.ip_control.bounds(
+        "chargeability", 0, 1 if ip and ip.unit in (SECONDARY, "V/V") else 1000
+    )
+    electrodes, arrays = index_electrodes(dc)
+    ip, ip_arrays = _on_dc_electrodes(ip, dc, electrodes, progress) if ip else (None, arrays[:0])
     mesh = settings.meshing.mesh
     electrodes, topography = _with_elevations(electrodes, topography, None if trace else mesh, progress)
     given = electrodes, arrays, max(len(arrays), len(ip_arrays)), topography, settings.meshing, progress
     with warnings_ignored():
         domain = section_under(trace, *given) if trace else block_under(*given)
-        physics = domain.physics
-        if domain.exact is not None:
-            physics.use(arrays, np.where((domain.exact > 0.5) & (domain.exact < 2), domain.exact, 1))
-        # A model is the logarithm of conductivity, in siemens for a map unit.
-        uniform = physics.predicted(np.zeros(len(domain.centres)))
-        dc = settings.dc_errors.applied(dc, ERROR_PERCENT, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
+        forward = domain.forward
+        if domain.correction is not None:  # a ratio far from one is an array near a null, not discretisation error
+            forward.set_readings(
+                arrays, np.where((domain.correction > 0.5) & (domain.correction < 2), domain.correction, 1)
+            )
+        # A model is the logarithm of conductivity, in siemens per map unit.
+        uniform = forward.predicted(np.zeros(len(domain.centres)))
+        dc = settings.dc_errors.applied(dc, _ERROR_PERCENT, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
         dc = replace(_with_array_signs(dc, uniform, progress), places=domain.electrodes[arrays], unit="V/A")
         background = _background_resistivity(dc, uniform, metres, progress)
         reference = np.log(metres / _resistivities(references[0], domain, background, progress).clip(*resistivities))
-        # Each reading counts by its share of change, so that neither its error nor a wild value shapes the weights.
-        sizes = np.abs(physics.predicted(reference))
-        strengths = responses(
-            physics.jacobian(reference), 1 / (sizes + np.quantile(sizes, 0.1)), domain.mesh, domain.rock
-        )
-        if trace:  # deep cells that cost little would make ripples under a line
-            weights: Floats = np.ones(len(strengths))
-        else:
-            weights = np.sqrt(strengths / np.quantile(strengths, 0.99)).clip(WEAKEST_WEIGHT, 1)
-        roughness = Roughness(domain.mesh, domain.rock, weights, domain.length, CONDUCTORS)
-        sensitivity = against_the_surface(domain.gridded(strengths / strengths.max()))
-        seen = domain.on_the_map(sensitivity)
+        sensitivities = _sensitivities(domain, reference)
+        if trace:  # under a line, deep cells with little weight would make ripples
+            weights: Floats = np.ones(len(sensitivities))
+        else:  # sensitivity weighting
+            weights = np.sqrt(sensitivities / np.quantile(sensitivities, 0.99)).clip(_LEAST_WEIGHT, 1)
+        regularisation = Regularisation(domain.mesh, domain.rock, weights, domain.length, ELECTRICAL_SPARSITY)
+        sensitivity = relative_to_surface(domain.gridded(sensitivities / sensitivities.max()))
+        sensitivity_on_map = domain.on_the_map(sensitivity)
 
         def inverted(gridded: Volume, survey: Survey, fit: Fit) -> Inverted:
             ground = ground_at(topography, survey.middles[:, :2])
             section = Section(gridded, sensitivity, trace) if trace else None
-            return Inverted(domain.on_the_map(gridded), survey, fit, seen, domain.memory, ground, section)
+            return Inverted(domain.on_the_map(gridded), survey, fit, sensitivity_on_map, domain.memory, ground, section)
 
         bounds = np.log(metres / resistivities[1]), np.log(metres / resistivities[0])
         model, fit = solve(
-            physics, dc, roughness, reference, bounds, settings.dc_control, settings.iterations, stage["resistivity"]
+            forward,
+            dc,
+            regularisation,
+            reference,
+            bounds,
+            settings.dc_control,
+            settings.iterations,
+            stage["resistivity"],
         )
         logs = domain.gridded(model)
         values = (metres * np.exp(-logs.values)).clip(*resistivities)
@@ -99,18 +114,20 @@ def invert_voltages(
             return results
 
         # Chargeability is linear in the Jacobian of the resistivity that was just found (Seigel, 1959).
-        ip = with_ip_errors(replace(ip, places=domain.electrodes[ip_arrays]), settings.ip_errors, progress)
-        physics.use(ip_arrays)
-        physics.use(ip_arrays, -1 / (np.ones(len(ip_arrays)) if ip.unit == SECONDARY else physics.predicted(model)))
-        linear = Linear(physics.jacobian(model))
+        ip = _with_ip_errors(replace(ip, places=domain.electrodes[ip_arrays]), settings.ip_errors, progress)
+        forward.set_readings(ip_arrays)
+        forward.set_readings(
+            ip_arrays, -1 / (np.ones(len(ip_arrays)) if ip.unit == SECONDARY else forward.predicted(model))
+        )
+        linear = LinearForward(forward.jacobian(model))
         level = max(0, float(np.median(ip.values / linear.matrix.sum(1))))
         reference = reference_at(references[1], domain.centres, level, progress)
         model, fit = solve(
             linear,
             ip,
-            roughness,
+            regularisation,
             reference,
-            charges,
+            chargeabilities,
             settings.ip_control,
             2 * settings.iterations,
             stage["chargeability"],
@@ -118,8 +135,18 @@ def invert_voltages(
         return [*results, inverted(replace(domain.gridded(model), name="Chargeability"), ip, fit)]
 
 
+def _sensitivities(domain: Domain, model: Floats) -> Floats:
+    """Return each rock cell's cumulative sensitivity at this model.
+
+    Readings are weighted by the inverse of their predicted size, so that neither their errors nor outliers shape it.
+    """
+    sizes = np.abs(domain.forward.predicted(model))
+    weights = 1 / (sizes + np.quantile(sizes, 0.1))
+    return cumulative_sensitivity(domain.forward.jacobian(model), weights, domain.mesh, domain.rock)
+
+
 def _resistivities(reference: Reference, domain: Domain, background: float, progress: Progress) -> Floats:
-    """In ohm-m, for each rock cell."""
+    """Return the reference model in ohm-m for each rock cell, with `background` where it has no value."""
     if isinstance(reference, Volume) and reference.unit == SIEMENS:
         reference = replace(reference, values=1 / reference.values)
     values = reference_at(reference, domain.centres, background, progress)
@@ -131,7 +158,7 @@ def _resistivities(reference: Reference, domain: Domain, background: float, prog
 def _with_elevations(
     electrodes: Floats, topography: Floats | None, mesh: Mesh | None, progress: Progress
 ) -> tuple[Floats, Floats]:
-    """Electrodes with elevations, and the ground. Each gives the other where it is missing."""
+    """Return the electrodes with elevations, and the topography. Each gives the other where it is missing."""
     unknown = np.isnan(electrodes[:, 2]).any()
     if topography is None:
         in_holes = len(np.unique((electrodes[:, :2] / SAME_PLACE).round(), axis=0)) < len(electrodes)
@@ -150,7 +177,7 @@ def _with_elevations(
 
 
 def _with_array_signs(dc: Survey, uniform: Floats, progress: Progress) -> Survey:
-    """Some files give only the voltages' sizes, or reverse them all. `uniform` is what a uniform earth would give."""
+    """Correct voltages that a file gives without signs, or all reversed. `uniform` is a uniform earth's response."""
     against = dc.values * uniform < 0
     count = against.sum()
     unsigned = dc.values.min() >= 0
@@ -163,11 +190,38 @@ def _with_array_signs(dc: Survey, uniform: Floats, progress: Progress) -> Survey
 
 
 def _background_resistivity(dc: Survey, uniform: Floats, metres: float, progress: Progress) -> float:
-    """In ohm-m. `uniform` is what an earth of one ohm times a map unit would give."""
+    """Return the median apparent resistivity in ohm-m. `uniform` is the response of one ohm times a map unit."""
     background = metres * float(np.median(np.abs(dc.values / uniform)))
-    if not RESISTIVITIES[0] < background < RESISTIVITIES[1]:
+    if not _RESISTIVITIES[0] < background < _RESISTIVITIES[1]:
         raise InputError(
             f"'{dc.name}' implies a resistivity of {background:.3g} ohm-m, so check that it holds volts per ampere."
         )
     progress.info(f"The median apparent resistivity is {background:.3g} ohm-m.")
     return background
+
+
+def _on_dc_electrodes(ip: Survey, dc: Survey, electrodes: Floats, progress: Progress) -> tuple[Survey, Ints]:
+    """Return the IP readings that use the DC survey's `electrodes`, and their (reading, ABMN) indices among those.
+
+    IP may lack some of the DC readings, or have others, but it must come from the same electrodes.
+    """
+    index_electrodes(ip)
+    axes = 2 if np.isnan(electrodes[:, 2]).any() or np.isnan(ip.places).any() else 3
+    distances, arrays = KDTree(electrodes[:, :axes]).query(ip.places[..., :axes])
+    known = (distances <= 4 * SAME_PLACE).all(1)
+    if known.mean() < 0.9:
+        raise InputError(
+            f"'{ip.name}' and '{dc.name}' are not of the same survey: {np.sum(~known):,} of {len(known):,} IP readings "
+            "use electrodes that no DC reading does."
+        )
+    if not known.all():
+        progress.warn(f"{np.sum(~known)} IP readings use electrodes that no DC reading does, and are left out.")
+    return ip.of(np.flatnonzero(known)), arrays[known]
+
+
+def _with_ip_errors(ip: Survey, errors: ErrorModel, progress: Progress) -> Survey:
+    """Give an error to every IP reading, with a default floor that suits its unit."""
+    secondary = ip.unit == SECONDARY
+    progress.info(f"The IP readings are in {ip.unit}, and the chargeability in {'V/V' if secondary else ip.unit}.")
+    floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else ip.span() / 50
+    return errors.applied(ip, _ERROR_PERCENT, floor, ip.unit, progress)

@@ -1,4 +1,4 @@
-"""Gravity and magnetic readings as volumes."""
+"""The gravity and magnetic inversions from files to files: volumes of density contrast and of susceptibility."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +13,7 @@ from ..files.staging import FilePath, staged_where_given
 from ..report.text import Provenance
 from ..volumes.topography import read_topography
 from .anomaly_files import Anomalies, Observations, read_anomalies
-from .outputs import Setting, delivered, read_beside, read_reference
+from .outputs import Setting, read_in_survey_crs, read_reference, write_outputs
 from .potential_fields import GravitySettings, MagneticSettings, PotentialFieldSettings, invert_readings
 from .results import Inverted
 from .surveys import InducingField
@@ -173,7 +173,7 @@ def _invert(
     provenance: Provenance,
     progress: Progress,
 ) -> Inverted:
-    """Gravity has no `inducing` field at all."""
+    """Read the inputs, invert them and write the outputs. `inducing` is None for gravity."""
     stage = progress.stages(invert=97, write=3)
     output, sensitivity, report = outputs
     require_geotiff(*filter(None, (output, sensitivity)))
@@ -181,9 +181,9 @@ def _invert(
     read = read_anomalies(
         given.observations, usual, setting.crs, given.field, given.error_field, given.meanings, progress
     )
-    survey, earth = read.survey, _inducing_field(read, inducing)
+    survey, inducing_field = read.survey, _inducing_field(read, inducing)
     reference, crs = read_reference(given.reference, read.crs, survey.name)
-    guide, crs = (None, crs) if given.guide is None else read_beside(given.guide, crs, survey.name)
+    guide, crs = (None, crs) if given.guide is None else read_in_survey_crs(given.guide, crs, survey.name)
     ground = read.ground if settings.height is None else None
     if setting.topography:
         ground = read_topography(setting.topography, crs, survey.places)
@@ -192,11 +192,12 @@ def _invert(
         metres = metres_in(crs)
         height = settings.height and settings.height / metres
         settings = replace(settings, meshing=setting.meshing(settings.meshing, crs), height=height)
-        result = invert_readings(survey, earth, ground, guide, settings, stage["invert"], reference, metres)
-        return delivered([result], [output], sensitivity, report, paths, crs, provenance, stage["write"])[0]
+        result = invert_readings(survey, inducing_field, ground, guide, settings, stage["invert"], reference, metres)
+        return write_outputs([result], [output], sensitivity, report, paths, crs, provenance, stage["write"])[0]
 
 
 def _inducing_field(read: Anomalies, given: Mapping[str, float] | None) -> InducingField | None:
+    """Return the file's inducing field with whatever the user has `given` in its place, or None for gravity."""
     name = read.survey.name
     if given is None:
         if read.inducing:

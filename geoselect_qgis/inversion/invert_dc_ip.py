@@ -1,4 +1,4 @@
-"""DC and IP readings as volumes, and along a line as a section too."""
+"""The DC and IP inversion from files to files: volumes of resistivity and chargeability, and a line's section."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -18,9 +18,9 @@ from ..volumes.line_ends import Ends
 from ..volumes.topography import read_profile, read_topography
 from .dcip import ElectricalSettings, invert_voltages
 from .electrical_files import ElectricalSource, Fields, Readings, read_electrical
-from .outputs import Setting, delivered, read_reference
+from .outputs import Setting, read_reference, write_outputs
 from .results import Inverted
-from .survey_lines import Joined, joined
+from .survey_lines import Joined, join_lines
 
 
 def invert_dc_ip(
@@ -66,15 +66,15 @@ def invert_dc_ip(
     field : str
         A table's column of DC readings. By default, a usual name.
     error_field : str
-        That of their standard deviations.
+        The column of their standard deviations.
     ip_field : str
-        That of the IP readings.
+        The column of the IP readings.
     meanings : mapping of str to str, optional
         What a table's columns are, by heading, as in the parameter COLUMNS.
     reference : float or raster, optional
         The resistivity, or a volume of it, where the readings say nothing. By default, their median.
     ip_reference : float or raster, optional
-        The same for chargeability.
+        The chargeability, or a volume of it, where the readings say nothing. By default, their median.
     section : path, optional
         For one line, a GeoTIFF to write: x is the station, y the elevation, and each property is a band.
     chargeability : path, optional
@@ -112,7 +112,7 @@ def invert_dc_ip(
         for source in sources[is_ip]:
             lines, crs = read_electrical(source, is_ip, crs, fields, meanings or {}, progress)
             read[is_ip].extend(lines)
-    survey = joined(*read, ends, crs, progress)
+    survey = join_lines(*read, ends, crs, progress)
     if survey.ip and not chargeability:
         progress.info(f"'{survey.ip.name}' has IP readings too. Give CHARGEABILITY an output to invert them.")
     dc_reference, crs = read_reference(reference, flat_crs(survey.crs, survey.dc.name), survey.dc.name)
@@ -139,10 +139,11 @@ def invert_dc_ip(
         if section:
             _write_section(paths[section], results)
         outputs = resistivity, chargeability
-        return delivered(results, outputs, sensitivity, report, paths, crs, provenance, stage["write"])
+        return write_outputs(results, outputs, sensitivity, report, paths, crs, provenance, stage["write"])
 
 
 def _topography(path: FilePath, survey: Joined, crs: str) -> Floats:
+    """Read the topography as rows of (x, y, z). A profile of station and elevation is laid along the survey's line."""
     profile = read_profile(path)
     if profile is None:
         return read_topography(path, crs, survey.dc.places[:, 2])
@@ -158,6 +159,7 @@ def _topography(path: FilePath, survey: Joined, crs: str) -> Floats:
 
 
 def _write_section(path: Path, results: Sequence[Inverted]) -> None:
+    """Write a line's section, with a band for each property and one for the sensitivity."""
     sections = [each.section for each in results if each.section]
     volumes = [*(each.model for each in sections), sections[0].sensitivity]
     mesh = volumes[0].mesh

@@ -1,4 +1,7 @@
-"""A mesh that suits a survey and its ground, and that fits in memory."""
+"""Designing an inversion's mesh: a core under the survey, padding around it, and a size that fits in memory.
+
+The active cells, those below the ground, are called rock. A model has a value for each, in discretize's order.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,26 +13,26 @@ import numpy as np
 from ..core.arrays import Floats, Mask
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..volumes.mesh import MOST_CELLS, Mesh, containing, ground_at
+from ..volumes.mesh import MOST_CELLS, Mesh, Volume, containing, from_cell_order, ground_at, to_cell_order
 
-NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
+_ROUND_SIZES = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 7.5, 10)
 PADDING_GROWTH = 1.5  # from one cell to the next
 DEPTH_GROWTH = 1.1
-LEAST_CORE_CELLS = 8  # across, so that a single line still has rock beside it
-MOST_RELIEF_LEVELS = 24
-MEMORY_SHARE = 0.8  # of what is free
-BASE_BYTES = 0.4e9  # QGIS and SimPEG themselves
+_LEAST_CORE_CELLS = 8  # across, so that a single line still has rock beside it
+_MOST_RELIEF_LEVELS = 24
+_MEMORY_SHARE = 0.8  # of what is free
+_BASE_BYTES = 0.4e9  # QGIS and SimPEG themselves
 
 
-def nice(size: float) -> float:
-    """The next round number, or this one if it is nearly round."""
+def round_size(size: float) -> float:
+    """Round a cell size up to the next round number, or down to one that is within 3 % of it."""
     decade = 10 ** math.floor(math.log10(size))
-    return float(next(step * decade for step in NICE if step * decade >= 0.97 * size))
+    return float(next(step * decade for step in _ROUND_SIZES if step * decade >= 0.97 * size))
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What a survey asks of a mesh, in map units."""
+    """The extent that a survey needs of its mesh, in map units. `topography` is rows of (x, y, z)."""
 
     places: Floats  # rows that start with x and y
     topography: Floats
@@ -48,7 +51,10 @@ class Layout:
         return self.places[:: len(self.places) // 5000 + 1, :2]
 
     def mesh(self, cell: float) -> Mesh:
-        """Even cells under the survey, half as tall as wide through the relief, growing with depth and outwards."""
+        """Design a mesh whose core cells are `cell` wide, or raise MemoryError if it would be far too large.
+
+        Cells are half as tall as they are wide through the relief, and grow with depth and outwards.
+        """
         low, high = self._box
         if ((high - low) / cell + 1).prod() > MOST_CELLS:
             raise MemoryError
@@ -56,32 +62,35 @@ class Layout:
         return Mesh(self._levels(cell), y[::-1], x)
 
     def _edges(self, start: float, length: float, cell: float) -> Floats:
-        """Rising, along one horizontal axis: the core, with padding on both sides."""
+        """Return the rising edges along one horizontal axis: the core, with padding on both sides."""
         margin = 2 if self.on_nodes else 0.5  # cells
         wanted = length / cell + 2 * margin
-        before = margin + max(0, (LEAST_CORE_CELLS - math.ceil(wanted)) // 2)
-        core = start + cell * (np.arange(max(LEAST_CORE_CELLS, math.ceil(wanted - 0.01)) + 1) - before)
-        outer = growing(cell, PADDING_GROWTH, self.padding)
+        before = margin + max(0, (_LEAST_CORE_CELLS - math.ceil(wanted)) // 2)
+        core = start + cell * (np.arange(max(_LEAST_CORE_CELLS, math.ceil(wanted - 0.01)) + 1) - before)
+        outer = growing_edges(cell, PADDING_GROWTH, self.padding)
         return np.r_[core[0] - outer[::-1], core, core[-1] + outer]
 
     def _levels(self, cell: float) -> Floats:
         """The elevations of the edges, from the top down."""
         lattice = np.stack(np.meshgrid(*np.linspace(*self._box, 60).T), -1).reshape(-1, 2)
-        ground = ground_at(self.topography, np.vstack([lattice, self._sample])).round(6)  # specks are no relief
-        height = max(cell / 2, float(np.ptp(ground)) / MOST_RELIEF_LEVELS)
+        ground = ground_at(self.topography, np.vstack([lattice, self._sample])).round(6)  # rounding is not relief
+        height = max(cell / 2, float(np.ptp(ground)) / _MOST_RELIEF_LEVELS)
         z = ground.max() - height * np.arange(math.ceil(np.ptp(ground) / height) + 3)
-        z = np.r_[z, z[-1] - growing(height, DEPTH_GROWTH, self.depth - 2 * height)]
-        return np.r_[z, z[-1] - growing(z[-2] - z[-1], PADDING_GROWTH, self.padding)] if self.on_nodes else z
+        z = np.r_[z, z[-1] - growing_edges(height, DEPTH_GROWTH, self.depth - 2 * height)]
+        return np.r_[z, z[-1] - growing_edges(z[-2] - z[-1], PADDING_GROWTH, self.padding)] if self.on_nodes else z
 
     def padded(self, mesh: Mesh) -> Mesh:
-        """A user's mesh is often only a core. Without cells beyond it, outside sources and currents distort it."""
+        """Add padding to a user's mesh wherever it lacks it.
+
+        Such a mesh is often only a core. Without cells beyond it, outside sources and the boundary distort the model.
+        """
 
         def beyond(edges: Floats, margin: float) -> Floats:
             """Further edges past the last of these, unless it is far enough from the survey already."""
             if margin >= self.padding / 2:
                 return np.empty(0)
             step = edges[-1] - edges[-2]
-            return edges[-1] + np.sign(step) * growing(abs(step), PADDING_GROWTH, self.padding - margin)
+            return edges[-1] + np.sign(step) * growing_edges(abs(step), PADDING_GROWTH, self.padding - margin)
 
         (west, south), (east, north) = self._box
         x = np.r_[beyond(mesh.x[::-1], west - mesh.x[0])[::-1], mesh.x, beyond(mesh.x, mesh.x[-1] - east)]
@@ -90,21 +99,32 @@ class Layout:
         return Mesh(np.r_[mesh.z, beyond(mesh.z, depth)], y, x)
 
     def core(self, mesh: Mesh, given: Mesh | None) -> Mesh:
-        """What is delivered: no padding at the sides, and none of our own below."""
+        """Return the part of `mesh` that is delivered: no padding at the sides, and none that was added below.
+
+        `given` is the user's own mesh, if there is one.
+        """
         if given:
             return given.regular()
         floor = ground_at(self.topography, self._sample).min() - self.depth
         return replace(mesh.regular(), z=mesh.z[: np.sum(mesh.z > floor) + 1])
 
 
-def growing(width: float, growth: float, distance: float) -> Floats:
-    """How far each further edge lies, for at least three cells."""
+def growing_edges(width: float, growth: float, distance: float) -> Floats:
+    """Return the offsets of the edges of cells that grow geometrically from `width` until they cover `distance`.
+
+    There are always at least three cells.
+    """
     cells = math.ceil(math.log1p(max(0, distance) / width * (growth - 1) / growth) / math.log(growth))
     return (width * growth ** np.arange(1, max(3, cells) + 1)).cumsum().round(2 - math.floor(math.log10(width)))
 
 
 @dataclass(frozen=True)
 class Meshing:
+    """How an inversion's mesh is chosen. By default it is designed from the survey.
+
+    Give a whole `mesh`, or the `cell_size` of a designed one in metres, and the most `memory` to use in bytes.
+    """
+
     mesh: Mesh | None = None
     cell_size: float | None = None
     memory: float | None = None  # bytes; by default most of what is free
@@ -112,27 +132,28 @@ class Meshing:
     def fitted(
         self, layout: Layout, default_cell: float, bytes_for: Callable[[Mesh], float], progress: Progress
     ) -> tuple[Mesh, float]:
-        """The mesh, and the bytes of memory that it will take. `default_cell` is a width in map units.
+        """Return a padded mesh that fits in memory, and the bytes that the inversion will take.
 
-        A default that does not fit is coarsened, and a choice refused.
+        `default_cell` is a width in map units, and `bytes_for` estimates the memory for a mesh. A default that does not
+        fit is coarsened. A user's choice that does not fit is refused, with a cell size that would.
         """
         import psutil
 
-        limit = self.memory or MEMORY_SHARE * psutil.virtual_memory().available
+        limit = self.memory or _MEMORY_SHARE * psutil.virtual_memory().available
         cell = self.cell_size or default_cell
 
         def needs(cell: float) -> float:
             try:
-                return BASE_BYTES + bytes_for(layout.mesh(cell))
+                return _BASE_BYTES + bytes_for(layout.mesh(cell))
             except MemoryError:
                 return math.inf
 
         given = self.mesh and layout.padded(self.mesh)
-        needed = BASE_BYTES + bytes_for(given) if given else needs(cell)
+        needed = _BASE_BYTES + bytes_for(given) if given else needs(cell)
         if needed > limit:
             cell = self.mesh.cell_size[1] if self.mesh else cell
             width = np.ptp(layout.places[:, :2], axis=0).max()
-            sizes = (nice(cell * 1.15**step) for step in count())
+            sizes = (round_size(cell * 1.15**step) for step in count())
             cell = next(size for size in sizes if size > width / 4 or needs(size) <= limit)
             shortfall = f"about {needed / 1e9:,.1f} GB" if needed < math.inf else "far more"
             shortfall = f"This inversion needs {shortfall} of memory, and {limit / 1e9:.1f} GB is available."
@@ -149,18 +170,19 @@ class Meshing:
 
 
 def surface_of(mesh: Mesh, rock: Mask, places: Floats) -> Floats:
-    """The elevation of the top of the rock in the column of each place, from rows that start with x and y."""
+    """Return the elevation of the top of the rock in each place's column. `places` are rows that start with x and y."""
     rows = containing(mesh.y, places[:, 1].clip(*mesh.y[[-1, 0]]))
     columns = containing(mesh.x, places[:, 0].clip(*mesh.x[[0, -1]]))
     return mesh.z[(~rock).sum(0)[rows, columns]]
 
 
 def thinnest_level(mesh: Mesh) -> float:
+    """Return the height of the mesh's thinnest level, in map units."""
     return -np.diff(mesh.z).max()
 
 
 def require_inside(mesh: Mesh, places: Floats, what: str, slack: float = 0) -> None:
-    """`places` are rows of (x, y, z), which may lie above the mesh, or `slack` map units beyond it."""
+    """Refuse rows of (x, y, z) that lie beside or below the mesh by more than `slack` map units."""
     low, high = np.array([[mesh.x[0], mesh.y[-1], mesh.z[-1]], [mesh.x[-1], mesh.y[0], np.inf]])
     outside = ((places < low - slack) | (places > high + slack)).any(1)
     if outside.any():
@@ -170,3 +192,21 @@ def require_inside(mesh: Mesh, places: Floats, what: str, slack: float = 0) -> N
             f"spans x {low[0]:.0f} to {high[0]:.0f}, y {low[1]:.0f} to {high[1]:.0f} and z {low[2]:.0f} to "
             f"{mesh.z[0]:.0f}."
         )
+
+
+def as_volume(name: str, values: Floats, mesh: Mesh, rock: Mask, core: Mesh) -> Volume:
+    """Make a volume on the `core` mesh from a value for each rock cell of `mesh`."""
+    full = np.full(mesh.cells, np.nan, np.float32)
+    full[to_cell_order(rock)] = values
+    return Volume(name, mesh, from_cell_order(full, mesh)).onto(core)
+
+
+def rock_volumes(mesh: Mesh, rock: Mask) -> Floats:
+    """Return the volume of each rock cell, in cubic map units."""
+    down, south, east = np.ix_(*(np.abs(np.diff(edges)) for edges in mesh.edges))
+    return to_cell_order(down * south * east)[to_cell_order(rock)]
+
+
+def rock_centres(mesh: Mesh, rock: Mask) -> Floats:
+    """Return the centre of each rock cell, as rows of (x, y, z)."""
+    return mesh.centres(to_cell_order(np.arange(mesh.cells).reshape(mesh.shape))[to_cell_order(rock)])

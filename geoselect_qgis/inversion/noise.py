@@ -1,8 +1,11 @@
-"""What the readings themselves say of their noise, and which of them are wild.
+"""The level of noise in a survey, and its outliers, estimated from the readings themselves.
 
-Rock makes strong patterns much more than weak ones, and noise makes all alike. So each pattern's amount is given the
-variance `a × strength ^ b + noise`, and the three are fitted by maximum likelihood. The same variances say what each
-reading should be, given all the others.
+The readings are modelled as a Gaussian process plus white noise. In an eigenbasis such as that of J Jᵀ, the signal is
+concentrated in the leading eigenvectors, while noise is spread evenly over all of them. So each coefficient is given
+the variance `a × eigenvalue ^ b + noise`, and those three numbers are fitted by maximum marginal likelihood. The same
+covariance gives each reading's leave-one-out residual in closed form (Rasmussen and Williams, 2006, section 5.4).
+
+The outliers are the readings that the user's outputs call wild.
 """
 
 from collections.abc import Sequence
@@ -12,89 +15,102 @@ import numpy as np
 from scipy import optimize, sparse
 
 from ..core.arrays import Floats, Ints, Mask
-from .data_space import Patterns
+from .data_space import Eigenbasis
 
-DECISIVE = 4.0  # the gain in log-likelihood from which the stated errors are disbelieved
-WORTH_SAYING = 1.3  # times the target misfit
-PLAINLY_MORE = 5.0  # times it. Less may be rough ground, so the stated errors are tried first
-MARGIN = 1.15  # the estimate runs a little low, and too close a fit does more harm than too loose a one
-SUSPECT = 4.0  # standard deviations
-WILD = 5.0
-WILD_AT_A_PEAK = 7.0  # the top of an anomaly is always hard to foresee
-MEDIAN_SURPRISE = 0.6745  # of normal noise
-LEAST_IN_AN_ANOMALY = 3  # neighbouring readings that stand out the same way
-LEAST_OF_THE_RELIEF = 0.3  # of its neighbours' range, by which a wild reading is out
-STEEPEST_FALL = 6.0  # times, of an anomaly from one of those to the next
-MOST_WILD = 0.1  # of the readings
-LEAST_TO_JUDGE = 30  # readings
+_LEAST_READINGS = 30  # fewer say nothing about their noise
+
+# The noise's variance, as a multiple of the target misfit.
+_NOTABLE_EXCESS = 1.3  # below this, the stated errors are taken to be right
+_CLEAR_EXCESS = 5.0  # below this, the excess may be rough ground, so the stated errors are tried first
+_LEAST_LIKELIHOOD_GAIN = 4.0  # the log-likelihood ratio over which the stated errors are rejected
+_SAFETY_FACTOR = 1.15  # the estimate runs a little low, and overfitting does more harm than underfitting
+
+# Leave-one-out residuals, in standard deviations.
+_SUSPECT = 4.0
+_OUTLIER = 5.0
+_OUTLIER_AT_A_PEAK = 7.0  # the top of an anomaly is always hard to predict
+_NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal variable
+
+_MOST_OUTLIERS = 0.1  # of the readings
+_LEAST_OF_LOCAL_RANGE = 0.3  # an outlier is out by at least this share of the range of its neighbours
+_LEAST_IN_AN_ANOMALY = 3  # so many neighbours that stand out in the same direction are a real anomaly
+_STEEPEST_FALL = 6.0  # the greatest ratio between the residuals of two neighbours in one anomaly
 
 
 class Noise(NamedTuple):
+    """What is known of a survey's noise. `outliers` is a (reading,) mask."""
+
     variance: float  # in squared errors: the target misfit, unless the readings show that it is more
-    wild: Mask
-    suggested: float = 0  # the likeliest variance, even where the readings are too few to show it
+    outliers: Mask
+    estimate: float = 0  # the likeliest variance, even where the readings are too few to show it
 
 
-def judge_noise(
-    candidates: Sequence[Patterns], readings: Floats, weights: Floats, neighbours: Ints, suspected: Mask, target: float
+def estimate_noise(
+    candidates: Sequence[Eigenbasis], data: Floats, weights: Floats, neighbours: Ints, suspected: Mask, target: float
 ) -> Noise:
-    """`readings` are in units of their errors, less what the reference model gives.
+    """Estimate the noise's variance and find the outliers, in whichever candidate basis has the highest likelihood.
 
-    Divided by `weights`, neighbours can be compared. Those `suspected` before are judged again.
-    The likeliest of the candidates' patterns are used.
+    `data` is the readings less the reference model's response, in units of their stated errors. Dividing it by
+    `weights` gives values that can be compared between `neighbours`, which is (reading, neighbour) indices. Readings
+    that were `suspected` before are tested again. The variance is never less than `target`, the target misfit.
     """
-    wild = suspected.copy()
-    if len(readings) < LEAST_TO_JUDGE:
-        return Noise(target, wild)
+    outliers = suspected.copy()
+    if len(data) < _LEAST_READINGS:
+        return Noise(target, outliers)
 
-    def likeliest(fixed: bool = False) -> tuple[_Spread, Floats]:
-        """Also the readings, with the wild ones as it would have them."""
+    def best_fit(fixed: bool = False) -> tuple[_Covariance, Floats]:
+        """Return the likeliest covariance, and the data with their outliers imputed by it."""
         fits = []
-        for patterns in candidates:
-            mended = np.where(wild, np.median((readings / weights)[neighbours], 1) * weights, readings)
-            for _ in range(2 * wild.any()):
-                mended, _ = _Spread.fitted(patterns, mended, target, fixed).mended(mended, wild)
-            fits.append((_Spread.fitted(patterns, mended, target, fixed), mended))
-        return max(fits, key=lambda each: each[0].likelihood)
+        for basis in candidates:
+            imputed = np.where(outliers, np.median((data / weights)[neighbours], 1) * weights, data)
+            for _ in range(2 * outliers.any()):
+                imputed, _ = _Covariance.fit_to(basis, imputed, target, fixed).impute(imputed, outliers)
+            fits.append((_Covariance.fit_to(basis, imputed, target, fixed), imputed))
+        return max(fits, key=lambda each: each[0].log_likelihood)
 
-    # The wildest hide the others, by making the noise seem large.
-    fit, mended = likeliest()
+    # Large outliers mask smaller ones by inflating the noise, so they are taken out in rounds, the largest first.
+    fit, imputed = best_fit()
     for _ in range(20):
-        surprises = np.abs(fit.surprises(mended))
-        usual = min(1, float(np.median(surprises[~wild])) / MEDIAN_SURPRISE)
-        is_far = (surprises > SUSPECT * usual) & (surprises > surprises.max() / 2)
-        suspects = is_far & (surprises >= surprises[neighbours].max(1)) & ~wild
-        if not suspects.any() or (wild | suspects).mean() > MOST_WILD:
+        loo_residuals = np.abs(fit.loo_residuals(imputed))
+        robust_scale = min(1, float(np.median(loo_residuals[~outliers])) / _NORMAL_MAD)
+        is_far = (loo_residuals > _SUSPECT * robust_scale) & (loo_residuals > loo_residuals.max() / 2)
+        suspects = is_far & (loo_residuals >= loo_residuals[neighbours].max(1)) & ~outliers
+        if not suspects.any() or (outliers | suspects).mean() > _MOST_OUTLIERS:
             break
-        wild |= suspects
-        fit, mended = likeliest()
-    if wild.any():
-        wild = _confirmed(fit, readings, mended, weights, wild, neighbours)
-        fit, mended = likeliest()
-    # Noise is in most readings. Roughness in only a few is shallow rock.
-    typical = (np.median(np.abs(fit.surprises(mended))[~wild]) / MEDIAN_SURPRISE) ** 2
-    if fit.noise * min(1, typical) <= WORTH_SAYING * target:
-        return Noise(target, wild)
-    noise = float(fit.noise * MARGIN / (1 - wild.mean()))
-    is_more = noise > PLAINLY_MORE * target and fit.likelihood - likeliest(fixed=True)[0].likelihood > DECISIVE
-    return Noise(noise if is_more else target, wild, noise)
+        outliers |= suspects
+        fit, imputed = best_fit()
+    if outliers.any():
+        outliers = _confirm_outliers(fit, data, imputed, weights, outliers, neighbours)
+        fit, imputed = best_fit()
+    # Noise affects most readings. Scatter in only a few is shallow rock, so the median residual must agree.
+    typical = (np.median(np.abs(fit.loo_residuals(imputed))[~outliers]) / _NORMAL_MAD) ** 2
+    if fit.noise * min(1, typical) <= _NOTABLE_EXCESS * target:
+        return Noise(target, outliers)
+    noise = float(fit.noise * _SAFETY_FACTOR / (1 - outliers.mean()))
+    if noise > _CLEAR_EXCESS * target:
+        as_stated, _ = best_fit(fixed=True)
+        if fit.log_likelihood - as_stated.log_likelihood > _LEAST_LIKELIHOOD_GAIN:
+            return Noise(noise, outliers, noise)
+    return Noise(target, outliers, noise)
 
 
-class _Spread(NamedTuple):
-    patterns: Patterns
-    signal: Floats  # the variance of each pattern's amount that rock causes
+class _Covariance(NamedTuple):
+    """A covariance of the data that is diagonal in an eigenbasis: a signal plus white noise."""
+
+    basis: Eigenbasis
+    signal: Floats  # the variance that the rock gives to each eigenvector's coefficient
     noise: float
-    likelihood: float  # its logarithm
+    log_likelihood: float
 
     @classmethod
-    def fitted(cls, patterns: Patterns, readings: Floats, least: float, fixed: bool = False) -> "_Spread":
-        """The noise is at least `least`, or if `fixed` exactly that."""
-        squares = patterns.amounts_in(readings) ** 2
-        others = len(readings) - len(squares)  # patterns too weak to have been found
-        rest = max(0.0, readings @ readings - squares.sum()) if others else 0.0
-        logs = np.log(patterns.strengths / patterns.strengths[-1])
+    def fit_to(cls, basis: Eigenbasis, data: Floats, least: float, fixed: bool = False) -> "_Covariance":
+        """Fit it by maximum likelihood. The noise's variance is at least `least`, or if `fixed` exactly that."""
+        squares = basis.project(data) ** 2
+        others = len(data) - len(squares)  # the dimensions outside a truncated basis, which hold only noise
+        rest = max(0.0, data @ data - squares.sum()) if others else 0.0
+        logs = np.log(basis.eigenvalues / basis.eigenvalues[-1])
 
-        def cost(parameters: Floats) -> tuple[float, Floats]:
+        def negative_log_likelihood(parameters: Floats) -> tuple[float, Floats]:
             level, power, log_noise = parameters
             signal, noise = np.exp(level + power * logs), np.exp(log_noise)
             variances = signal + noise
@@ -107,52 +123,59 @@ class _Spread(NamedTuple):
         tail = np.log(max(least, squares[: len(squares) // 4 + 1].mean()))
         bounds = [(-10, level + 20), (0.5, 8), (np.log(least), np.log(least) if fixed else level + 1)]
         starts = [(level, power, np.log(least) if fixed else tail) for power in (1, 3)]
-        found = (optimize.minimize(cost, start, jac=True, bounds=bounds) for start in starts)
+        found = (optimize.minimize(negative_log_likelihood, start, jac=True, bounds=bounds) for start in starts)
         best = min(found, key=lambda each: each.fun)
-        return cls(patterns, np.exp(best.x[0] + best.x[1] * logs), float(np.exp(best.x[2])), -best.fun)
+        return cls(basis, np.exp(best.x[0] + best.x[1] * logs), float(np.exp(best.x[2])), -best.fun)
 
     @property
-    def _explained(self) -> Floats:
-        """The share of each pattern's amount that rock causes."""
+    def _filter_factors(self) -> Floats:
+        """The share of each coefficient that is signal, as in a Wiener filter."""
         return self.signal / (self.signal + self.noise)
 
-    def _pulls(self, readings: Floats) -> Floats:
-        """The inverse of the readings' covariance, times them."""
-        return (readings - self.patterns.sum_of(self._explained * self.patterns.amounts_in(readings))) / self.noise
+    def _precision_times(self, data: Floats) -> Floats:
+        """Multiply the data by the inverse of the covariance."""
+        return (data - self.basis.combine(self._filter_factors * self.basis.project(data))) / self.noise
 
-    def surprises(self, readings: Floats) -> Floats:
-        """How far each lies from what all the others predict, in standard deviations."""
-        shapes = self.patterns.shapes
-        own_share = np.einsum("rp,rp,p->r", shapes, shapes, self._explained.astype(np.float32))
-        return self._pulls(readings) / np.sqrt((1 - own_share).clip(min=1e-5) / self.noise)
+    def loo_residuals(self, data: Floats) -> Floats:
+        """Return how far each reading lies from what all the others predict, in standard deviations."""
+        eigenvectors = self.basis.eigenvectors
+        leverages = np.einsum("rp,rp,p->r", eigenvectors, eigenvectors, self._filter_factors.astype(np.float32))
+        return self._precision_times(data) / np.sqrt((1 - leverages).clip(min=1e-5) / self.noise)
 
-    def mended(self, readings: Floats, wild: Mask) -> tuple[Floats, Floats]:
-        """With the wild ones replaced by what the others predict. Also the standard deviation of that."""
-        shapes = self.patterns.shapes[wild].astype(float)
-        precision = ((1 + 1e-5) * np.eye(len(shapes)) - (shapes * self._explained) @ shapes.T) / self.noise
+    def impute(self, data: Floats, outliers: Mask) -> tuple[Floats, Floats]:
+        """Replace the outliers by their conditional mean given the others. Also returns its standard deviations."""
+        eigenvectors = self.basis.eigenvectors[outliers].astype(float)
+        smoother = (eigenvectors * self._filter_factors) @ eigenvectors.T
+        precision = ((1 + 1e-5) * np.eye(len(eigenvectors)) - smoother) / self.noise
         covariance = np.linalg.inv(precision)
-        mended = readings.copy()
-        mended[wild] -= covariance @ self._pulls(readings)[wild]
-        return mended, np.sqrt(np.abs(np.diag(covariance)))
+        imputed = data.copy()
+        imputed[outliers] -= covariance @ self._precision_times(data)[outliers]
+        return imputed, np.sqrt(np.abs(np.diag(covariance)))
 
 
-def _confirmed(
-    fit: _Spread, readings: Floats, mended: Floats, weights: Floats, suspects: Mask, neighbours: Ints
+def _confirm_outliers(
+    fit: _Covariance, data: Floats, imputed: Floats, weights: Floats, suspects: Mask, neighbours: Ints
 ) -> Mask:
-    """A real anomaly surprises too, but several neighbours show it, or the readings around it are restless or steep."""
-    mended, deviations = fit.mended(mended, suspects)
-    surprises = fit.surprises(mended)
-    restlessness = np.sqrt(np.mean(surprises[neighbours] ** 2, 1)).clip(min=1)
-    surprises[suspects] = (readings - mended)[suspects] / deviations
-    signs = np.sign(surprises) * (suspects & (np.abs(surprises) > WILD))
-    sizes = np.log(np.abs(surprises).clip(min=1))
-    is_alike = np.abs(sizes[:, None] - sizes[neighbours]) < np.log(STEEPEST_FALL)
+    """Return the suspects that are outliers and not geology.
+
+    A real anomaly has large leave-one-out residuals too. But several neighbours show it, or the readings around it are
+    scattered or steep.
+    """
+    imputed, deviations = fit.impute(imputed, suspects)
+    loo_residuals = fit.loo_residuals(imputed)
+    local_scatter = np.sqrt(np.mean(loo_residuals[neighbours] ** 2, 1)).clip(min=1)
+    loo_residuals[suspects] = (data - imputed)[suspects] / deviations
+    # Neighbours whose residuals are large, of one sign and of a similar size are linked into one anomaly.
+    signs = np.sign(loo_residuals) * (suspects & (np.abs(loo_residuals) > _OUTLIER))
+    sizes = np.log(np.abs(loo_residuals).clip(min=1))
+    is_alike = np.abs(sizes[:, None] - sizes[neighbours]) < np.log(_STEEPEST_FALL)
     rows, nth = np.nonzero((signs[:, None] * signs[neighbours] > 0) & is_alike)
-    links = sparse.csr_array((np.ones(len(rows)), (rows, neighbours[rows, nth])), (len(readings),) * 2)
+    links = sparse.csr_array((np.ones(len(rows)), (rows, neighbours[rows, nth])), (len(data),) * 2)
     groups = sparse.csgraph.connected_components(links, directed=False)[1]
-    is_lone = np.bincount(groups)[groups] < LEAST_IN_AN_ANOMALY
-    expected, offsets = mended / weights, (readings - mended) / weights
-    overtopping = np.sign(offsets)[:, None] * (expected[neighbours] - expected[:, None]) > 0
-    threshold = np.where(overtopping.sum(1) <= 1, WILD_AT_A_PEAK, WILD) * restlessness
-    stands_out = np.abs(offsets) > LEAST_OF_THE_RELIEF * np.ptp(expected[neighbours], axis=1)
-    return suspects & is_lone & stands_out & (np.abs(surprises) > threshold)
+    is_isolated = np.bincount(groups)[groups] < _LEAST_IN_AN_ANOMALY
+    # A reading is at a peak or a trough if at most one neighbour is expected to lie beyond it.
+    expected, offsets = imputed / weights, (data - imputed) / weights
+    exceeds = np.sign(offsets)[:, None] * (expected[neighbours] - expected[:, None]) > 0
+    threshold = np.where(exceeds.sum(1) <= 1, _OUTLIER_AT_A_PEAK, _OUTLIER) * local_scatter
+    stands_out = np.abs(offsets) > _LEAST_OF_LOCAL_RANGE * np.ptp(expected[neighbours], axis=1)
+    return suspects & is_isolated & stands_out & (np.abs(loo_residuals) > threshold)

@@ -1,4 +1,4 @@
-"""What the inversions share: where they take place, their reference, and their outputs."""
+"""What every inversion from files to files shares: its mesh and topography, its reference model, and its outputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,9 +20,11 @@ from ..volumes.geotiff import read_volume, write_volume
 from ..volumes.mesh import Mesh, Volume
 from ..volumes.ubc import is_2d_mesh, read_2d_mesh, read_mesh
 from .anomaly_files import INDUCING
+from .electrical_files import electrode_columns
 from .meshes import Meshing
-from .results import Inverted, Reference
-from .surveys import SECONDARY, geometric_factors, pseudo_depths, same_arrays
+from .regularisation import Reference
+from .results import Inverted
+from .surveys import SECONDARY, geometric_factors, match_arrays, pseudo_depths
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Setting:
     crs: str = ""
 
     def meshing(self, meshing: Meshing, crs: str, on_a_line: bool = False) -> Meshing:
-        """With this mesh, and its cell size in the unit of `crs`."""
+        """Return `meshing` with this setting's mesh, and its cell size turned from metres to the units of `crs`."""
         metres = metres_in(crs)
         meshing = replace(meshing, cell_size=meshing.cell_size and meshing.cell_size / metres)
         if not self.mesh:
@@ -64,19 +66,19 @@ class Setting:
 
 
 def read_reference(source: float | RasterLike | None, crs: str, name: str) -> tuple[Reference, str]:
-    """As `read_beside`, where a number will do too."""
+    """Read a reference model: a number, a volume or None. Also returns the CRS, as `read_in_survey_crs` does."""
     if source is None or isinstance(source, int | float):
         return source, crs
-    return read_beside(source, crs, name)
+    return read_in_survey_crs(source, crs, name)
 
 
-def read_beside(source: RasterLike, crs: str, name: str) -> tuple[Volume, str]:
-    """A volume, and the CRS that it shares with the survey `name`."""
+def read_in_survey_crs(source: RasterLike, crs: str, name: str) -> tuple[Volume, str]:
+    """Read a volume, and return it with the CRS that it shares with the survey `name`. Two that differ are refused."""
     volume = read_volume(source)
     return volume, require_same_crs([volume, replace(volume, name=name, crs=crs)])
 
 
-def delivered(
+def write_outputs(
     results: Sequence[Inverted],
     outputs: Sequence[FilePath | None],
     sensitivity: FilePath | None,
@@ -86,7 +88,10 @@ def delivered(
     provenance: Provenance,
     progress: Progress,
 ) -> list[Inverted]:
-    """Tells how they fitted, writes an output for each to its staged path, and returns them with their CRS."""
+    """Log how each result fitted, write the volumes and the report, and return the results with their CRS.
+
+    `outputs` has a file for each result, and `paths` maps every output to the staged path that is written.
+    """
     results = [replace(each, volume=replace(each.volume, crs=crs)) for each in results]
     for result in results:
         if wild := result.wild_in_words():
@@ -129,7 +134,7 @@ def predicted_points(results: Inverted | Sequence[Inverted]) -> Features:
     """
     first, *others = [results] if isinstance(results, Inverted) else results
     places = first.survey.places
-    columns = _fit(first, ("observed", "predicted", "error", "misfit", "wild"))
+    columns = _fit_columns(first, ("observed", "predicted", "error", "misfit", "wild"))
     if places.ndim == 2:
         columns["clearance"] = places[:, 2] - first.ground
         for name in INDUCING if first.inducing else ():
@@ -139,31 +144,33 @@ def predicted_points(results: Inverted | Sequence[Inverted]) -> Features:
     factors = geometric_factors(places, metres_in(first.volume.crs))
     columns |= {"rho": columns["observed"] * factors, "rho_pred": columns["predicted"] * factors}
     for ip in others:
-        rows, signs = same_arrays(ip.survey.places, places)
+        rows, signs = match_arrays(ip.survey.places, places)
         # A repeated reading, or one that DC lacks, gets a row of its own.
         alone = (rows < 0) | ~np.isin(np.arange(len(rows)), np.unique(rows, return_index=True)[1])
         rows[alone], signs[alone] = len(places) + np.arange(alone.sum()), 1
         places, ground = np.vstack([places, ip.survey.places[alone]]), np.r_[ground, ip.ground[alone]]
         columns = {name: np.r_[values, np.full(alone.sum(), np.nan)] for name, values in columns.items()}
-        for name, values in _fit(ip, ("ip", "ip_pred", "ip_error", "ip_misfit", "ip_wild")).items():
+        for name, values in _fit_columns(ip, ("ip", "ip_pred", "ip_error", "ip_misfit", "ip_wild")).items():
             columns[name] = np.full(len(places), np.nan)
             columns[name][rows] = values * (
                 signs if ip.unit == SECONDARY and name in ("ip", "ip_pred", "ip_misfit") else 1
             )
         columns["ip_unit"] = np.full(len(places), ip.unit)
-    columns |= {"abmn"[each] + "xyz"[axis]: places[:, each, axis] for each, axis in np.ndindex(4, 3)}
+    columns |= electrode_columns(places)
     middles = places.mean(1)
     middles[:, 2] = np.minimum(middles[:, 2], ground) - pseudo_depths(places)
     return _features(middles, columns, first.volume.crs)
 
 
-def _fit(result: Inverted, names: Sequence[str]) -> dict[str, Floats]:
+def _fit_columns(result: Inverted, names: Sequence[str]) -> dict[str, Floats]:
+    """Return the observed, predicted, error, residual and outlier columns, under these five names."""
     survey = result.survey
     values = survey.values, result.predicted, survey.errors, result.residuals, result.fit.wild.astype(float)
     return dict(zip(names, values, strict=True))
 
 
 def _features(places: Floats, columns: dict[str, Floats], crs: str) -> Features:
+    """Make points at rows of (x, y, z), with NaN as NULL and the outliers' flags as integers."""
     cells = {
         name: [None if each != each else int(each) if name.endswith("wild") else each for each in values.tolist()]
         for name, values in columns.items()

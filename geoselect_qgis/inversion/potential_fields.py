@@ -1,4 +1,8 @@
-"""Gravity to density contrast, and total-field anomalies to susceptibility."""
+"""Inverting gravity for density contrast, and total-field magnetic anomalies for susceptibility.
+
+Both are linear problems on a mesh of prisms, after Li and Oldenburg (1996, 1998). Each cell is weighted by its distance
+from the nearest reading, which is their depth weighting made to follow the topography.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,78 +16,45 @@ from ..core.errors import InputError
 from ..core.portable import portable
 from ..core.progress import Progress
 from ..volumes.mesh import Mesh, Volume, above_ground, ground_at, spans_decades, to_cell_order
-from .data_space import bytes_for_patterns
-from .meshes import Layout, Meshing, nice, require_inside, surface_of, thinnest_level
+from .data_space import bytes_for_eigenbasis
+from .meshes import Layout, Meshing, as_volume, require_inside, rock_centres, round_size, surface_of, thinnest_level
 from .prisms import gravity_matrix, magnetic_matrix
-from .regularisation import SOURCES, Roughness
-from .results import Control, Inverted, Reference, against_the_surface, as_volume, reference_at, responses, rock_centres
-from .solver import Linear, solve
+from .regularisation import POTENTIAL_FIELD_SPARSITY, Reference, Regularisation, reference_at
+from .results import Control, Inverted, cumulative_sensitivity, relative_to_surface
+from .solver import LinearForward, solve
 from .surveys import ErrorModel, InducingField, Survey, down_holes, thinned
 
-TRENDS = ("none", "level", "plane", "automatic")
-MOST_MILLIGALS = 1000  # of any anomaly on Earth
+_TRENDS = ("none", "level", "plane", "automatic")
+_MOST_MILLIGALS = 1000  # of any anomaly on Earth
 
-MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
-BYTES_FOR_A_CELL = 800
-SMOOTH_CELLS = 3.0
-ERROR_PERCENT = 2  # of a reading that comes without an error
-LIGHTEST_ROCK = 1.5  # g/cm³, which no contrast reaches throughout a model
-
-
-def without_regional(survey: Survey, field: InducingField | None, trend: str, unit: str, progress: Progress) -> Survey:
-    """With no inducing `field`, the readings are of gravity."""
-    if trend not in TRENDS:
-        raise InputError(f"There is no trend '{trend}', only {', '.join(TRENDS)}.")
-    typical = np.median(survey.values)
-    if field and typical > field.strength / 2:
-        progress.info(f"The readings are of the whole field, so the inducing {field.strength:g} nT is taken off.")
-        survey = replace(survey, values=survey.values - field.strength)
-    if not field and abs(typical) > MOST_MILLIGALS:
-        raise InputError(
-            f"The readings of '{survey.name}' are about {typical:,.0f}, which is no anomaly in mGal. Give the Bouguer "
-            "anomaly, and if it is in another unit, say so in its heading, as in 'Bouguer_uGal'."
-        )
-    if trend == "none":
-        return survey
-    regional = regional_trend(survey, int(trend == "plane"))
-    # An anomaly's own flanks lift the rim too, and taking them off would take mass from the body.
-    if trend == "automatic" and abs(regional[0]) <= survey.span():
-        return survey
-    amount = (
-        f"plane of {regional.min():.4g} to {regional.max():.4g}" if trend == "plane" else f"level of {regional[0]:.4g}"
-    )
-    progress.info(f"Removed a regional {amount} {unit}.")
-    return replace(survey, values=survey.values - regional)
+_MANY_READINGS = 2500  # with more, they are thinned to one for each column of cells
+_BYTES_FOR_A_CELL = 800
+_LENGTH_SCALE = 3.0  # of smoothing, in cells
+_ERROR_PERCENT = 2  # of a reading that comes without an error
+_LIGHTEST_ROCK = 1.5  # g/cm³, which no contrast reaches throughout a model
 
 
-def regional_trend(survey: Survey, degree: int) -> Floats:
-    """A level or a plane, fitted robustly to the outer third of the readings, where the target's anomaly has faded."""
-    offsets = survey.places[:, :2] - survey.places[:, :2].mean(0)
-    offsets /= offsets.std(0).clip(min=1e-3 * offsets.std())
-    reach = np.abs(offsets).max(1)
-    rim = reach >= np.quantile(reach, 2 / 3)
-    terms = np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
+class _Property(NamedTuple):
+    """What differs between the two inversions, apart from their forward operators."""
 
-    def residuals(weights: Floats) -> Floats:
-        return terms[rim] @ weights - survey.values[rim]
-
-    start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
-    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=survey.span() / 50).x
-
-
-class Property(NamedTuple):
     name: str
     unit: str  # of the readings
-    lowest: float
-    depth_power: float  # a cell's cost falls with its distance from the readings to this power
+    lowest: float  # the default lower bound
+    depth_power: float  # the exponent of distance weighting
 
 
-SUSCEPTIBILITY = Property("Susceptibility", "nT", 0, 2.0)
-DENSITY = Property("Density contrast", "mGal", -np.inf, 1.7)
+_SUSCEPTIBILITY = _Property("Susceptibility", "nT", 0, 2.0)
+_DENSITY = _Property("Density contrast", "mGal", -np.inf, 1.7)
 
 
 @dataclass(frozen=True)
 class PotentialFieldSettings:
+    """The options of a gravity or magnetic inversion.
+
+    `trend` is the regional field to remove: "none", "level", "plane", or "automatic" for a level only if it is far from
+    zero. `height` is in metres, and `iterations` is the most that the smooth model may take.
+    """
+
     meshing: Meshing = Meshing()  # noqa: RUF009 - it is frozen
     errors: ErrorModel = ErrorModel()  # noqa: RUF009
     trend: str = "automatic"
@@ -94,12 +65,12 @@ class PotentialFieldSettings:
 
 @dataclass(frozen=True)
 class MagneticSettings(PotentialFieldSettings):
-    """Where neither the readings nor the topography give the sensor's `height`, it must be given."""
+    """The options of `invert_magnetics`. Readings without elevations need the sensor's `height`."""
 
 
 @dataclass(frozen=True)
 class GravitySettings(PotentialFieldSettings):
-    """Unless a `height` is given, the stations stand on the ground."""
+    """The options of `invert_gravity`. Unless a `height` is given, the stations stand on the ground."""
 
 
 @portable("psutil")
@@ -113,16 +84,16 @@ def invert_readings(
     reference: Reference = None,
     metres: float = 1.0,
 ) -> Inverted:
-    """Susceptibility in SI from readings in nT, or with no inducing `field`, density contrast in g/cm³ from mGal.
+    """Invert nT for susceptibility in SI, or with no inducing `field`, mGal for density contrast in g/cm³.
 
-    `topography` is rows of (x, y, z), in the survey's map units, each of which is `metres` long. The model may change
-    sharply where `guide` does.
+    `topography` is rows of (x, y, z). It and the lengths in `settings` are in the survey's map units, each of which is
+    `metres` long. The model may change sharply where `guide` does.
     """
     stage = progress.stages(matrix=1, solve=1)
-    kind = SUSCEPTIBILITY if field else DENSITY
+    kind = _SUSCEPTIBILITY if field else _DENSITY
     bounds = settings.control.bounds(kind.name.lower(), kind.lowest, np.inf)
     survey = _without_boreholes(survey, topography, progress)
-    survey = without_regional(survey, field, settings.trend, kind.unit, progress)
+    survey = _without_regional(survey, field, settings.trend, kind.unit, progress)
     given = settings.meshing.mesh
     cell = _default_cell(survey)
     if not field and settings.height is None and (topography is None or np.isnan(survey.places[:, 2]).all()):
@@ -134,29 +105,34 @@ def invert_readings(
     layout = Layout(survey.places, topography, depth, extent.max() / 4, on_nodes=False)
 
     def kept(mesh: Mesh) -> Survey:
-        return survey.of(thinned(survey.places, min(mesh.cell_size))) if len(survey.values) > MANY_READINGS else survey
+        return survey.of(thinned(survey.places, min(mesh.cell_size))) if len(survey.values) > _MANY_READINGS else survey
 
     def bytes_for(mesh: Mesh) -> float:
         count = len(kept(mesh).values)
-        return mesh.cells * (4.0 * count + BYTES_FOR_A_CELL) + bytes_for_patterns(count)
+        return mesh.cells * (4.0 * count + _BYTES_FOR_A_CELL) + bytes_for_eigenbasis(count)
 
     if given:
         require_inside(given, survey.places, f"readings of '{survey.name}'", slack=extent.max() / 4)
     mesh, memory = settings.meshing.fitted(layout, cell, bytes_for, progress)
     if len((fewer := kept(mesh)).values) < len(survey.values):
         progress.info(f"Thinned {len(survey.values):,} readings to {len(fewer.values):,}, one to a column of cells.")
-    survey = settings.errors.applied(fewer, ERROR_PERCENT, fewer.span() / 100, kind.unit, progress)
+    survey = settings.errors.applied(fewer, _ERROR_PERCENT, fewer.span() / 100, kind.unit, progress)
     rock = ~above_ground(mesh, topography)
     sensors = _clear_of_rock(survey, mesh, rock, progress)
     centres = rock_centres(mesh, rock)
     start = reference_at(reference, centres, 0, progress)
-    if not field and np.median(start[start != 0] if start.any() else 0) > LIGHTEST_ROCK:
+    if not field and np.median(start[start != 0] if start.any() else 0) > _LIGHTEST_ROCK:
         raise InputError("The REFERENCE holds whole densities, so take the Bouguer density off it, to leave contrasts.")
-    # Distance weighting, after Li and Oldenburg: a far cell has little effect, so it must cost little too.
+    # Distance weighting: a far cell has little effect, so without a smaller weight all bodies would be at the surface.
     distances = KDTree(sensors).query(centres)[0] + min(mesh.cell_size) / 2
     weights = (distances.min() / distances) ** kind.depth_power
-    roughness = Roughness(
-        mesh, rock, weights, SMOOTH_CELLS * min(mesh.cell_size), SOURCES, _structure(guide, mesh, rock)
+    regularisation = Regularisation(
+        mesh,
+        rock,
+        weights,
+        _LENGTH_SCALE * min(mesh.cell_size),
+        POTENTIAL_FIELD_SPARSITY,
+        _guide_values(guide, mesh, rock),
     )
     if field:
         matrix = magnetic_matrix(mesh, rock, sensors, field, stage["matrix"])
@@ -164,17 +140,27 @@ def invert_readings(
         matrix = gravity_matrix(mesh, rock, sensors, metres, stage["matrix"])
     core = layout.core(mesh, given)
     model, fit = solve(
-        Linear(matrix), survey, roughness, start, bounds, settings.control, settings.iterations, stage["solve"]
+        LinearForward(matrix),
+        survey,
+        regularisation,
+        start,
+        bounds,
+        settings.control,
+        settings.iterations,
+        stage["solve"],
     )
-    strengths = responses(matrix, np.ones(len(matrix)), mesh, rock)
-    sensitivity = against_the_surface(as_volume("", strengths / strengths.max(), mesh, rock, core))
+    sensitivities = cumulative_sensitivity(matrix, np.ones(len(matrix)), mesh, rock)
+    sensitivity = relative_to_surface(as_volume("", sensitivities / sensitivities.max(), mesh, rock, core))
     ground = ground_at(topography, survey.places[:, :2])
     volume = as_volume(kind.name, model, mesh, rock, core)
     return Inverted(volume, replace(survey, unit=kind.unit), fit, sensitivity, memory, ground, inducing=field)
 
 
 def _without_boreholes(survey: Survey, topography: Floats | None, progress: Progress) -> Survey:
-    """The formulae hold only outside the rock, and such a reading would mislead if it were moved to the surface."""
+    """Leave out readings that are underground.
+
+    The prism formulae hold only outside the rock, and such a reading would mislead if it were moved to the surface.
+    """
     places = survey.places
     if np.isnan(places).any():
         return survey
@@ -194,8 +180,52 @@ def _without_boreholes(survey: Survey, topography: Floats | None, progress: Prog
     return survey.of(np.flatnonzero(~buried))
 
 
+def _without_regional(survey: Survey, field: InducingField | None, trend: str, unit: str, progress: Progress) -> Survey:
+    """Subtract the regional trend, and from readings of the whole magnetic field the inducing `field` too."""
+    if trend not in _TRENDS:
+        raise InputError(f"There is no trend '{trend}', only {', '.join(_TRENDS)}.")
+    typical = np.median(survey.values)
+    if field and typical > field.strength / 2:
+        progress.info(f"The readings are of the whole field, so the inducing {field.strength:g} nT is taken off.")
+        survey = replace(survey, values=survey.values - field.strength)
+    if not field and abs(typical) > _MOST_MILLIGALS:
+        raise InputError(
+            f"The readings of '{survey.name}' are about {typical:,.0f}, which is no anomaly in mGal. Give the Bouguer "
+            "anomaly, and if it is in another unit, say so in its heading, as in 'Bouguer_uGal'."
+        )
+    if trend == "none":
+        return survey
+    regional = _regional_trend(survey, int(trend == "plane"))
+    # An anomaly's own flanks lift the rim too, and taking them off would take mass from the body.
+    if trend == "automatic" and abs(regional[0]) <= survey.span():
+        return survey
+    amount = (
+        f"plane of {regional.min():.4g} to {regional.max():.4g}" if trend == "plane" else f"level of {regional[0]:.4g}"
+    )
+    progress.info(f"Removed a regional {amount} {unit}.")
+    return replace(survey, values=survey.values - regional)
+
+
+def _regional_trend(survey: Survey, degree: int) -> Floats:
+    """Return a level (degree 0) or a plane (degree 1) at each reading.
+
+    It is fitted with a robust loss to the outer third of the readings, where the target's anomaly has faded.
+    """
+    offsets = survey.places[:, :2] - survey.places[:, :2].mean(0)
+    offsets /= offsets.std(0).clip(min=1e-3 * offsets.std())
+    reach = np.abs(offsets).max(1)
+    rim = reach >= np.quantile(reach, 2 / 3)
+    terms = np.column_stack([np.ones(len(offsets)), offsets])[:, : 1 + 2 * degree]
+
+    def residuals(weights: Floats) -> Floats:
+        return terms[rim] @ weights - survey.values[rim]
+
+    start = np.linalg.lstsq(terms[rim], survey.values[rim], rcond=None)[0]
+    return terms @ optimize.least_squares(residuals, start, loss="soft_l1", f_scale=survey.span() / 50).x
+
+
 def _default_cell(survey: Survey) -> float:
-    """About one column of cells to a reading, within what a laptop inverts in minutes."""
+    """Choose a cell width that gives about one column to a reading, within what a laptop inverts in minutes."""
     extent = np.ptp(survey.places[:, :2], axis=0)
     if extent.max() == 0:
         raise InputError(f"The readings of '{survey.name}' are all at one place.")
@@ -203,15 +233,15 @@ def _default_cell(survey: Survey) -> float:
         area = ConvexHull(survey.places[:, :2] - survey.places[0, :2]).volume
     except QhullError:  # a single line
         area = 0
-    for_each_reading = np.sqrt(area / np.clip(len(survey.values), 600, MANY_READINGS))
-    least_affordable = max(np.sqrt(extent.prod() / 2 / MANY_READINGS), extent.max() / 120)
-    return nice(max(for_each_reading, least_affordable))
+    for_each_reading = np.sqrt(area / np.clip(len(survey.values), 600, _MANY_READINGS))
+    least_affordable = max(np.sqrt(extent.prod() / 2 / _MANY_READINGS), extent.max() / 120)
+    return round_size(max(for_each_reading, least_affordable))
 
 
 def _with_elevations(
     survey: Survey, topography: Floats | None, settings: PotentialFieldSettings, cell: float, progress: Progress
 ) -> tuple[Survey, Floats]:
-    """The readings with their elevations, and the ground. The sensor's height gives either from the other."""
+    """Return the readings with elevations, and the topography. The sensor's height gives either from the other."""
     places = survey.places.copy()
     mesh = settings.meshing.mesh
     height = settings.height
@@ -235,7 +265,10 @@ def _with_elevations(
 
 
 def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -> Floats:
-    """The sensors' places. Steps of cells can stand above one near the ground, and inside a cell the formulae fail."""
+    """Return the sensors as rows of (x, y, z), raised where necessary to clear the top cells.
+
+    The mesh's steps can stand above a sensor near the ground, and inside a cell the prism formulae fail.
+    """
     if not rock.any():
         raise InputError("The whole mesh lies above the topography, so check the elevations of both.")
     cell = min(mesh.cell_size)
@@ -253,8 +286,8 @@ def _clear_of_rock(survey: Survey, mesh: Mesh, rock: Mask, progress: Progress) -
     return np.column_stack([survey.places[:, :2], np.maximum(survey.places[:, 2], lowest)])
 
 
-def _structure(guide: Volume | None, mesh: Mesh, rock: Mask) -> Floats | None:
-    """The guide's value in each rock cell, as logarithms if they span decades."""
+def _guide_values(guide: Volume | None, mesh: Mesh, rock: Mask) -> Floats | None:
+    """Return the guide's value in each rock cell, as logarithms if they span decades."""
     if guide is None:
         return None
     values = to_cell_order(guide.onto(mesh).values)[to_cell_order(rock)].astype(float)

@@ -17,23 +17,86 @@ from ..volumes.figures import colour_scale, slices
 from ..volumes.lines import Trace, lines_among
 from ..volumes.mesh import OHM_METRES
 from .results import Inverted, Section
-from .surveys import Survey, geometric_factors, numbered, pseudo_depths, spacing_of
+from .surveys import Survey, geometric_factors, index_electrodes, pseudo_depths, spacing_of
 
-MOST_PSEUDOSECTIONS = 12
+_MOST_PSEUDOSECTIONS = 12
 
-WELL_SEEN, BARELY_SEEN = 0.02, 0.002  # of the sensitivity at the surface
-SMOOTH = "Many models fit the same readings. This is a smooth one: real bodies are smaller, sharper and stronger."
-COMPACT = (
+_WELL_SEEN, _BARELY_SEEN = 0.02, 0.002  # of the sensitivity at the surface
+_SMOOTH = "Many models fit the same readings. This is a smooth one: real bodies are smaller, sharper and stronger."
+_COMPACT = (
     "Many models fit the same readings. This is a compact one: the readings fix a body's contrast times its size, and "
     "hardly either alone, so its sharp edges and its peak are a choice."
 )
-ONE_LINE = (
+_ONE_LINE = (
     "One line cannot tell what lies under it from what lies beside it. The ground is taken not to change across it."
 )
 
 
-def section_figure(section: Section, survey: Survey, colours: str, logarithmic: bool, faintest: float = 0) -> Figure:
-    """Of its model. Cells whose sensitivity is under `faintest` are pale."""
+def write_inversion_report(path: Path, results: Sequence[Inverted], provenance: Provenance) -> None:
+    """Write one HTML page with the verdict, each property's model and fit, and the sensitivity."""
+    page = Page(f"Inversion of {' and '.join(dict.fromkeys(result.survey.name for result in results))}")
+    tone = "good" if all(each.reached for each in results) else "bad"
+    findings = [words for each in results for words in (each.in_words(), each.wild_in_words()) if words]
+    cautions = [_COMPACT if results[0].fit.control.compact else _SMOOTH, *[_ONE_LINE] * bool(results[0].section)]
+    page.verdict(tone, [*findings, *cautions])
+    for result in results:
+        page.heading(result.volume.name)
+        _add_model(page, result)
+        if result.survey.places.ndim == 2 or not _add_pseudosections(page, result, *_for_display(result)):
+            caption = (
+                "The readings in plan. Residuals should look like noise: a pattern is something that the model lacks."
+            )
+            page.figure(
+                _plan_figure(result),
+                caption + " Each is drawn at the middle of its array." * (result.survey.places.ndim == 3),
+            )
+        caption = "The fit. A misfit of one means that the readings are matched as well as their errors allow."
+        page.figure(_fit_figure(result), caption)
+    page.heading("Sensitivity")
+    first = results[0]
+    page.figure(
+        _section_figure(first.section._replace(model=first.section.sensitivity), first.survey, "magma", True)
+        if first.section
+        else slices(first.sensitivity, strongest_anomaly(first), colours="magma", logarithmic=True),
+        "How much the readings respond to each cell, against a typical cell at the surface. Where this is very small, "
+        "the model is the background that it started from.",
+    )
+    derived = {"Volume": first.volume.mesh.describe(), "Memory estimate": f"{first.memory / 1e9:.2f} GB"}
+    page.write(path, provenance, derived)
+
+
+def _add_model(page: Page, result: Inverted) -> None:
+    """Add the figure of a model: the section under a line, or else slices through the strongest anomaly."""
+    volume = result.volume
+    is_resistivity = volume.unit == OHM_METRES
+    unit = {"nT": "SI", "mGal": "g/cm³", "V/A": volume.unit or "V/V"}.get(result.unit, result.unit)
+    title = f"{volume.name}, {unit}"
+    colours = "Spectral" if is_resistivity else "RdBu_r" if result.unit == "mGal" else "viridis"
+    if result.section:
+        titled = result.section._replace(model=replace(result.section.model, name=title))
+        figure = _section_figure(titled, result.survey, colours, is_resistivity, _BARELY_SEEN)
+        page.figure(
+            figure, f"{volume.name} under the line. Ticks are electrodes, and what the readings barely see is pale."
+        )
+        return
+    figure = slices(
+        replace(volume, name=title), strongest_anomaly(result), None, colours, is_resistivity, result.unit == "mGal"
+    )
+    page.figure(figure, f"{volume.name}, through its strongest anomaly that the readings see well.")
+
+
+def strongest_anomaly(result: Inverted) -> tuple[int, ...]:
+    """Return the (level, row, column) that departs furthest from the background, among cells that are well resolved."""
+    values = np.log(result.volume.values) if result.volume.unit == OHM_METRES else result.volume.values
+    threshold = min(_WELL_SEEN, float(np.nanmedian(result.sensitivity.values)))
+    seen = (result.sensitivity.values >= threshold) & ~np.isnan(values)
+    departures = np.where(seen, values - np.median(values[seen]), 0)
+    peak = (np.abs(ndimage.gaussian_filter(departures, 1.5, mode="constant")) * seen).argmax()
+    return tuple(map(int, np.unravel_index(peak, values.shape)))
+
+
+def _section_figure(section: Section, survey: Survey, colours: str, logarithmic: bool, faintest: float = 0) -> Figure:
+    """Draw a section's model, with its electrodes. Cells whose sensitivity is under `faintest` are pale."""
     mesh, cut = section.model.mesh, section.model.values[:, 0]
     stretch = max(1, int(0.22 * np.ptp(mesh.x) / np.ptp(mesh.z)))
     height = float(np.clip(0.8 * WIDTH * stretch * np.ptp(mesh.z) / np.ptp(mesh.x), 1.5, 5))
@@ -41,7 +104,7 @@ def section_figure(section: Section, survey: Survey, colours: str, logarithmic: 
     faint = section.sensitivity.values[:, 0] < faintest
     image = axes.pcolormesh(mesh.x, mesh.z, cut, **colour_scale(cut[~faint], {}, colours, logarithmic))
     axes.pcolormesh(mesh.x, mesh.z, np.where(faint, 0, np.nan), cmap="Greys", vmin=0, vmax=1, alpha=0.6)
-    electrodes = numbered(survey)[0]
+    electrodes = index_electrodes(survey)[0]
     axes.plot(section.trace.stations(electrodes), electrodes[:, 2], "k|", markersize=4)
     axes.set(xlim=mesh.x[[0, -1]], aspect=stretch)
     axes.ticklabel_format(useOffset=False, style="plain")
@@ -50,10 +113,10 @@ def section_figure(section: Section, survey: Survey, colours: str, logarithmic: 
     return figure
 
 
-def fit_views(
+def _fit_views(
     result: Inverted, observed: Floats, predicted: Floats, colours: str | None = None
 ) -> list[tuple[str, Floats, dict[str, Any]]]:
-    """The title, values and colour scale of the three panels that show a fit. Wild readings stretch no scale."""
+    """Return the title, values and colour scale of the three panels that show a fit. Outliers stretch no scale."""
     low, high = np.nanquantile(observed[~result.fit.wild], [0.01, 0.99])
     shared = {"vmin": low, "vmax": high, "cmap": colours}
     reach = 3 * result.error_factor
@@ -64,13 +127,13 @@ def fit_views(
     ]
 
 
-def add_pseudosections(page: Page, result: Inverted, observed: Floats, predicted: Floats, unit: str) -> bool:
-    """One figure for each line. Returns whether those show nearly all the readings."""
+def _add_pseudosections(page: Page, result: Inverted, observed: Floats, predicted: Floats, unit: str) -> bool:
+    """Add a figure of pseudosections for each line. Returns whether those show nearly all the readings."""
     places = result.survey.places
     if result.section:
         lines: list[tuple[Trace, Ints]] = [(result.section.trace, np.arange(len(places)))]
     else:
-        lines = lines_among(places, spacing_of(numbered(result.survey)[0]))[:MOST_PSEUDOSECTIONS]
+        lines = lines_among(places, spacing_of(index_electrodes(result.survey)[0]))[:_MOST_PSEUDOSECTIONS]
     for trace, rows in lines:
         stations = trace.stations(places[rows])
         start, end = (f"{x:.0f}, {y:.0f}" for x, y in trace.at(np.array([stations.min(), stations.max()])))
@@ -88,7 +151,7 @@ def _pseudosections(
     figure, axes = panels(3, 1, 5.2, sharex=True)
     places, wild = result.survey.places[rows], result.fit.wild[rows]
     x, depths = trace.stations(places).mean(1), pseudo_depths(places)
-    views = fit_views(result, observed, predicted, "Spectral" if "ohm" in unit else "viridis")
+    views = _fit_views(result, observed, predicted, "Spectral" if "ohm" in unit else "viridis")
     size = np.clip(22_000 / len(rows), 6, 130)
     images = []
     for each, (title, values, colours) in zip(axes, views, strict=True):
@@ -102,69 +165,11 @@ def _pseudosections(
     return figure
 
 
-def write_inversion_report(path: Path, results: Sequence[Inverted], provenance: Provenance) -> None:
-    page = Page(f"Inversion of {' and '.join(dict.fromkeys(result.survey.name for result in results))}")
-    tone = "good" if all(each.reached for each in results) else "bad"
-    findings = [words for each in results for words in (each.in_words(), each.wild_in_words()) if words]
-    cautions = [COMPACT if results[0].fit.control.compact else SMOOTH, *[ONE_LINE] * bool(results[0].section)]
-    page.verdict(tone, [*findings, *cautions])
-    for result in results:
-        page.heading(result.volume.name)
-        _add_model(page, result)
-        if result.survey.places.ndim == 2 or not add_pseudosections(page, result, *_comparable(result)):
-            caption = (
-                "The readings in plan. Residuals should look like noise: a pattern is something that the model lacks."
-            )
-            page.figure(
-                _maps(result), caption + " Each is drawn at the middle of its array." * (result.survey.places.ndim == 3)
-            )
-        caption = "The fit. A misfit of one means that the readings are matched as well as their errors allow."
-        page.figure(_fit(result), caption)
-    page.heading("Sensitivity")
-    first = results[0]
-    page.figure(
-        section_figure(first.section._replace(model=first.section.sensitivity), first.survey, "magma", True)
-        if first.section
-        else slices(first.sensitivity, strongest(first), colours="magma", logarithmic=True),
-        "How much the readings respond to each cell, against a typical cell at the surface. Where this is very small, "
-        "the model is the background that it started from.",
-    )
-    derived = {"Volume": first.volume.mesh.describe(), "Memory estimate": f"{first.memory / 1e9:.2f} GB"}
-    page.write(path, provenance, derived)
+def _for_display(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
+    """Return the observed and predicted readings as they are drawn, and their unit.
 
-
-def _add_model(page: Page, result: Inverted) -> None:
-    volume = result.volume
-    is_resistivity = volume.unit == OHM_METRES
-    unit = {"nT": "SI", "mGal": "g/cm³", "V/A": volume.unit or "V/V"}.get(result.unit, result.unit)
-    title = f"{volume.name}, {unit}"
-    colours = "Spectral" if is_resistivity else "RdBu_r" if result.unit == "mGal" else "viridis"
-    if result.section:
-        titled = result.section._replace(model=replace(result.section.model, name=title))
-        figure = section_figure(titled, result.survey, colours, is_resistivity, BARELY_SEEN)
-        page.figure(
-            figure, f"{volume.name} under the line. Ticks are electrodes, and what the readings barely see is pale."
-        )
-        return
-    figure = slices(
-        replace(volume, name=title), strongest(result), None, colours, is_resistivity, result.unit == "mGal"
-    )
-    page.figure(figure, f"{volume.name}, through its strongest anomaly that the readings see well.")
-
-
-def strongest(result: Inverted) -> tuple[int, ...]:
-    """The (level, row, column) that departs furthest from the background, either way."""
-    values = np.log(result.volume.values) if result.volume.unit == OHM_METRES else result.volume.values
-    seen = (result.sensitivity.values >= min(WELL_SEEN, float(np.nanmedian(result.sensitivity.values)))) & ~np.isnan(
-        values
-    )
-    departures = np.where(seen, values - np.median(values[seen]), 0)
-    peak = (np.abs(ndimage.gaussian_filter(departures, 1.5, mode="constant")) * seen).argmax()
-    return tuple(map(int, np.unravel_index(peak, values.shape)))
-
-
-def _comparable(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
-    """Voltages mostly show the array's size, so they are drawn as apparent resistivities."""
+    Voltages mostly show the size of the array, so they are drawn as apparent resistivities.
+    """
     if result.volume.name != "Resistivity":
         return result.survey.values, result.predicted, result.unit
     factors = geometric_factors(result.survey.places, metres_in(result.volume.crs))
@@ -174,9 +179,10 @@ def _comparable(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
     return observed, predicted, "log₁₀ apparent ohm-m"
 
 
-def _fit(result: Inverted) -> Figure:
+def _fit_figure(result: Inverted) -> Figure:
+    """Draw the convergence curve, predicted against observed, and a histogram of the residuals."""
     figure, (steps, pairs, spread) = panels(1, 3, 2.9)
-    observed, predicted, unit = _comparable(result)
+    observed, predicted, unit = _for_display(result)
     steps.semilogy(result.history, "o-", color=BLUE, markersize=3)
     steps.axhline(result.fit.control.target_misfit, color=GREY)
     steps.xaxis.get_major_locator().set_params(integer=True)
@@ -191,12 +197,13 @@ def _fit(result: Inverted) -> Figure:
     return figure
 
 
-def _maps(result: Inverted) -> Figure:
+def _plan_figure(result: Inverted) -> Figure:
+    """Draw the observed readings, the predicted ones and the residuals in plan."""
     figure, axes = panels(1, 3, 3.6, sharey=True)
-    observed, predicted, unit = _comparable(result)
+    observed, predicted, unit = _for_display(result)
     places = result.survey.middles
     dot_size = np.clip(30_000 / len(observed), 4, 30)
-    views = fit_views(result, observed, predicted)
+    views = _fit_views(result, observed, predicted)
     for each, (title, values, colours) in zip(axes, views, strict=True):
         image = each.scatter(*places[:, :2].T, dot_size, values, marker="s", linewidths=0, **colours)
         each.plot(*places[result.fit.wild, :2].T, "kx", markersize=4)

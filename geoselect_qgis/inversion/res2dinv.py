@@ -3,20 +3,18 @@
 import re
 from collections import deque
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
 from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..files.text import numbers_in, plain_text
-from .anomaly_files import measured
-from .surveys import Survey, half_space
+from ..files.text import numbers_in
+from .surveys import Survey, drop_missing, half_space
 
-GENERAL = 11
+_GENERAL = 11  # the number of the general array, whose rows give each electrode's place
 # By the array's number: A, B, M and N from its first electrode, in spacings, for a separation n.
-INDEXED: dict[int, Callable[[float], tuple[float, ...]]] = {
+_INDEXED: dict[int, Callable[[float], tuple[float, ...]]] = {
     1: lambda n: (0, 3, 1, 2),  # Wenner
     2: lambda n: (0, 0, 1, 1),  # pole-pole
     3: lambda n: (1, 0, n + 1, n + 2),  # dipole-dipole
@@ -25,24 +23,22 @@ INDEXED: dict[int, Callable[[float], tuple[float, ...]]] = {
     6: lambda n: (0, 0, n, n + 1) if n > 0 else (1 - n, 1 - n, 1, 0),  # pole-dipole, and reversed
     7: lambda n: (0, 2 * n + 1, n, n + 1),  # Wenner-Schlumberger
 }
-WITH_SEPARATION = (3, 6, 7)
-ALONG_THE_GROUND = 2  # as a flag says of distances that are not horizontal
+_WITH_SEPARATION = (3, 6, 7)
+_ALONG_THE_GROUND = 2  # as a flag says of distances that are not horizontal
 
 
-def is_res2dinv(path: Path) -> bool:
-    """After its title, it has several lines of one number each."""
-    lines = [numbers_in(line) for line in plain_text(path).split("\n", 40)[:40] if line.strip()]
+def is_res2dinv(text: str) -> bool:
+    """Whether a file's text is in Res2DInv's layout, in which several lines of one number each follow the title."""
+    lines = [numbers_in(line) for line in text.split("\n", 40)[:40] if line.strip()]
     return "".join("1" if len(line) == 1 else "-" for line in lines[:8]).find("111") >= 0
 
 
 class _Lines:
-    """Those that are not empty, taken in turn."""
+    """A file's lines that are not empty, taken in turn. `expected` words what should come next, for messages."""
 
-    def __init__(self, path: Path) -> None:
-        self.name = path.name
-        self.waiting = deque(
-            (number, line) for number, line in enumerate(plain_text(path).splitlines(), 1) if line.strip()
-        )
+    def __init__(self, text: str, name: str) -> None:
+        self.name = name
+        self.waiting = deque((number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip())
         self._number = 0
 
     def failure(self, expected: str) -> InputError:
@@ -55,7 +51,7 @@ class _Lines:
         return line.strip()
 
     def titles(self) -> str:
-        """Any lines of words that come next."""
+        """Take any lines of words that come next, and return them joined."""
         words = []
         while self.waiting and not numbers_in(self.waiting[0][1]):
             words.append(self.text(""))
@@ -67,7 +63,7 @@ class _Lines:
             raise self.failure(expected)
         return values
 
-    def whole(self, expected: str, most: int) -> int:
+    def integer(self, expected: str, most: int) -> int:
         self.titles()
         (value,) = self.numbers(expected, 1)
         if value % 1 or not 0 <= value <= most:
@@ -75,56 +71,64 @@ class _Lines:
         return int(value)
 
 
-def read_res2dinv(path: Path, progress: Progress) -> tuple[Survey, Survey | None]:
-    """DC in volts per ampere, and any IP. Places have a horizontal x and no y."""
-    lines = _Lines(path)
+def read_res2dinv(text: str, name: str, progress: Progress) -> tuple[Survey, Survey | None]:
+    """Read the text of the file `name`. Returns its DC readings in volts per ampere, and its IP if it has any.
+
+    The electrodes' x is the horizontal distance along the line, in metres, and their y is NaN.
+    """
+    lines = _Lines(text, name)
     lines.titles()
     if len(lines.waiting) > 2 and lines.waiting[0][0] == 1 and _has_a_number_for_a_title(lines):
         lines.text("a title")
     lines.numbers("the electrodes' spacing", 1)
-    array = lines.whole("the array's number", 20)
-    if array != GENERAL and array not in INDEXED:
-        raise InputError(f"'{path.name}' has Res2DInv's array {array}, which is not along one line on the ground.")
+    array = lines.integer("the array's number", 20)
+    if array != _GENERAL and array not in _INDEXED:
+        raise InputError(f"'{name}' has Res2DInv's array {array}, which is not along one line on the ground.")
     is_resistance = False
-    if array == GENERAL:
-        lines.whole("the kind of array", 99)
-        is_resistance = bool(lines.whole("0 for apparent resistivity or 1 for resistance", 1))
-    count = lines.whole("the number of readings", 10**7)
+    if array == _GENERAL:
+        lines.integer("the kind of array", 99)
+        is_resistance = bool(lines.integer("0 for apparent resistivity or 1 for resistance", 1))
+    count = lines.integer("the number of readings", 10**7)
     if not count:
-        raise InputError(f"'{path.name}' has no readings.")
-    position = lines.whole("the kind of x-location", 2)
-    ip_unit = _ip_unit(lines) if lines.whole("0, or 1 for IP", 1) else ""
+        raise InputError(f"'{name}' has no readings.")
+    position = lines.integer("the kind of x-location", 2)
+    ip_unit = _ip_unit(lines) if lines.integer("0, or 1 for IP", 1) else ""
     with_errors = "error" in lines.titles().casefold()
     if with_errors:
-        lines.whole("0, for errors in the unit of the readings", 0)
+        lines.integer("0, for errors in the unit of the readings", 0)
     width = (1 + bool(ip_unit)) * (1 + with_errors)
     expected = f"one of its {count:,} readings"
     rows = [
-        _general(lines, width, expected) if array == GENERAL else _indexed(lines, array, position, width, expected)
+        _general_row(lines, width, expected)
+        if array == _GENERAL
+        else _indexed_row(lines, array, position, width, expected)
         for _ in range(count)
     ]
     table = np.array(rows).reshape(count, 8 + width)
     places = np.full((count, 4, 3), np.nan)
     places[..., ::2] = table[:, :8].reshape(count, 4, 2)
-    on_the_ground = array == GENERAL and position == ALONG_THE_GROUND
+    on_the_ground = array == _GENERAL and position == _ALONG_THE_GROUND
     factors = np.ones(count) if is_resistance else half_space(places * (1, 1, not on_the_ground))
-    places = _on_the_profile(places, lines, on_the_ground, array != GENERAL, progress)
+    places = _on_the_profile(places, lines, on_the_ground, array != _GENERAL, progress)
     columns = table[:, 8:].reshape(count, -1, 1 + with_errors)
 
     def survey(index: int, scales: Floats, unit: str) -> Survey:
         errors = columns[:, index, 1] if with_errors else np.full(count, np.nan)
-        kept = measured(np.column_stack([np.arange(count), columns[:, index, 0], errors]), path.name, progress, False)
+        kept = drop_missing(np.column_stack([np.arange(count), columns[:, index, 0], errors]), name, progress, False)
         which = kept[:, 0].astype(int)
-        return Survey(path.name, places[which], kept[:, 1] * scales[which], kept[:, 2] * np.abs(scales[which]), unit)
+        return Survey(name, places[which], kept[:, 1] * scales[which], kept[:, 2] * np.abs(scales[which]), unit)
 
     has_ip = ip_unit and np.ptp(columns[:, 1, 0]) > 0
     return survey(0, factors, "V/A"), survey(1, np.ones(count), ip_unit) if has_ip else None
 
 
 def _has_a_number_for_a_title(lines: _Lines) -> bool:
-    """A file that has lost its title has a spacing, then an array's number, and a count or a kind of array."""
+    """Whether the first line is a numeric title, and not the spacing of a file that has lost its title.
+
+    Such a file goes on with an array's number, and then a count or a kind of array.
+    """
     second, third = (numbers_in(lines.waiting[index][1])[:1] for index in (1, 2))
-    return not (second == [GENERAL] or (second and second[0] in INDEXED and third > [GENERAL]))
+    return not (second == [_GENERAL] or (second and second[0] in _INDEXED and third > [_GENERAL]))
 
 
 def _ip_unit(lines: _Lines) -> str:
@@ -135,18 +139,21 @@ def _ip_unit(lines: _Lines) -> str:
     return unit
 
 
-def _indexed(lines: _Lines, array: int, position: int, width: int, expected: str) -> list[float]:
-    """The x and z of each electrode, and then the readings. `position` is 1 if x is the array's middle."""
-    start = 3 if array in WITH_SEPARATION else 2
+def _indexed_row(lines: _Lines, array: int, position: int, width: int, expected: str) -> list[float]:
+    """Read an indexed array's row as the x and z of A, B, M and N, followed by the readings.
+
+    `position` is 1 if the file's x is the array's middle, and 0 if it is its first electrode.
+    """
+    start = 3 if array in _WITH_SEPARATION else 2
     values = lines.numbers(expected, start + width)
     x, spacing, separation = values[:3]
-    offsets = spacing * np.array(INDEXED[array](separation), float)
+    offsets = spacing * np.array(_INDEXED[array](separation), float)
     stations = x + offsets - (position == 1) * offsets.max() / 2
     return [*np.column_stack([stations, np.zeros(4)]).ravel(), *values[start:]]
 
 
-def _general(lines: _Lines, width: int, expected: str) -> list[float]:
-    """The same, from a row that starts with its number of electrodes."""
+def _general_row(lines: _Lines, width: int, expected: str) -> list[float]:
+    """Read a general array's row, which starts with its number of electrodes, in the form that `_indexed_row` gives."""
     count, *values = lines.numbers(expected)
     electrodes = {4: [0, 1, 2, 3], 3: [0, 0, 1, 2], 2: [0, 0, 1, 1]}.get(int(count))
     if electrodes is None or len(values) != 2 * count + width:
@@ -155,21 +162,21 @@ def _general(lines: _Lines, width: int, expected: str) -> list[float]:
 
 
 def _on_the_profile(places: Floats, lines: _Lines, on_the_ground: bool, indexed: bool, progress: Progress) -> Floats:
-    """With horizontal distances, and the elevations of any list of topography that follows the readings."""
+    """Return the electrodes with horizontal distances, and elevations from any topography after the readings."""
     stations, first = np.unique(places[..., 0], return_index=True)
     profile = np.column_stack([stations, places[..., 2].ravel()[first]])
     lines.titles()
-    kind = lines.whole("the kind of topography, and no further reading", 2) if lines.waiting else 0
+    kind = lines.integer("the kind of topography, and no further reading", 2) if lines.waiting else 0
     is_sloping = on_the_ground
     if kind:
-        count = lines.whole("the number of elevations", 10**6)
+        count = lines.integer("the number of elevations", 10**6)
         profile = np.array([lines.numbers("a distance and an elevation")[:2] for _ in range(count)], object)
         if count < 2 or profile.ndim != 2 or profile.shape[1] != 2 or (np.diff(profile[:, 0]) <= 0).any():
             raise InputError(f"The topography in '{lines.name}' must be rows of a rising distance and an elevation.")
         profile = profile.astype(float)
         if lines.waiting:
-            lines.whole("the number of the first electrode's elevation", count)
-        is_sloping = kind == ALONG_THE_GROUND
+            lines.integer("the number of the first electrode's elevation", count)
+        is_sloping = kind == _ALONG_THE_GROUND
         # A tape laid on the ground reads further than a horizontal list reaches.
         on_the_ground = on_the_ground or is_sloping or (indexed and stations[-1] > profile[-1, 0])
     if any(numbers_in(line) != [0] for _, line in lines.waiting):

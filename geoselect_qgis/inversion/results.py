@@ -1,4 +1,4 @@
-"""What a user may ask of any inversion, and what it gives."""
+"""What a user may ask of any inversion, and what it returns: the model, its fit, and the sensitivity."""
 
 import math
 from dataclasses import dataclass
@@ -8,14 +8,12 @@ import numpy as np
 
 from ..core.arrays import Floats, Mask
 from ..core.errors import InputError
-from ..core.progress import Progress
 from ..volumes.lines import Trace
-from ..volumes.mesh import Mesh, Volume, from_cell_order, to_cell_order
+from ..volumes.mesh import Mesh, Volume
+from .meshes import rock_volumes
 from .surveys import InducingField, Survey
 
-Reference = float | Volume | None
-
-ON_TARGET = (0.9, 1.05)  # times the target misfit
+ON_TARGET = (0.9, 1.05)  # the range of misfits that count as on target, as multiples of it
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Control:
             raise InputError("TARGET_MISFIT must be above zero. At 1, the readings are fitted to their errors.")
 
     def bounds(self, what: str, lower: float, upper: float) -> tuple[float, float]:
-        """`lower` and `upper` are the defaults for the property `what`."""
+        """Return the user's bounds on the property `what`, with `lower` and `upper` as the defaults."""
         lower = lower if self.lower is None else self.lower
         upper = upper if self.upper is None else self.upper
         if not lower < upper:
@@ -60,35 +58,19 @@ class Control:
         return lower, upper
 
 
-def reference_at(reference: Reference, centres: Floats, otherwise: float, progress: Progress) -> Floats:
-    """Its value at rows of (x, y, z). Where it has none, `otherwise`."""
-    if not isinstance(reference, Volume):
-        return np.full(len(centres), otherwise if reference is None else reference, float)
-    if reference.classes:
-        raise InputError(f"The reference '{reference.name}' holds classes, and must hold the property itself.")
-    cells = reference.mesh.cells_at(centres)
-    values = np.where(cells >= 0, reference.values.ravel()[cells], np.nan).astype(float)
-    if np.isnan(values).all():
-        raise InputError(f"The reference '{reference.name}' has no rock inside the mesh, so check where it lies.")
-    if np.isnan(values).any():
-        share = np.isnan(values).mean()
-        progress.info(
-            f"'{reference.name}' lacks {share:.0%} of the cells, padding included. They take {otherwise:.3g}."
-        )
-    return np.nan_to_num(values, nan=otherwise)
-
-
 @dataclass(frozen=True)
 class Fit:
+    """How the solver fitted a survey. `predicted` and `wild` are (reading,)."""
+
     predicted: Floats
     history: tuple[float, ...]  # the misfit at the start, and after each iteration
-    wild: Mask  # the readings that were left out
+    wild: Mask  # the outliers, which were left out
     control: Control
-    finished: bool  # and not out of iterations
+    finished: bool  # false if it ran out of iterations
 
 
 class Section(NamedTuple):
-    """Under a line. Each volume is one row of cells, whose x is the station."""
+    """The result under one line. Each volume is one row of cells, whose x is the station."""
 
     model: Volume
     sensitivity: Volume
@@ -97,6 +79,8 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Inverted:
+    """The result of inverting for one property: its `volume`, and how well that fits the readings."""
+
     volume: Volume
     survey: Survey  # as it was fitted
     fit: Fit
@@ -108,29 +92,32 @@ class Inverted:
 
     @property
     def unit(self) -> str:
-        """Of the readings."""
+        """The unit of the readings."""
         return self.survey.unit
 
     @property
     def predicted(self) -> Floats:
+        """The model's response at each reading, in the readings' unit."""
         return self.fit.predicted
 
     @property
     def history(self) -> tuple[float, ...]:
+        """The misfit at the start, and after each iteration."""
         return self.fit.history
 
     @property
     def residuals(self) -> Floats:
-        """In standard deviations."""
+        """Observed less predicted for each reading, in standard deviations."""
         return (self.survey.values - self.predicted) / self.survey.errors
 
     @property
     def misfit(self) -> float:
-        """Chi-squared for each reading that is not wild."""
+        """The data misfit: chi-squared divided by the number of readings, without the outliers."""
         return float(np.mean(np.square(self.residuals[~self.fit.wild])))
 
     @property
     def reached(self) -> bool:
+        """Whether the misfit is at or below its target, to within 5 %."""
         return self.misfit <= ON_TARGET[1] * self.fit.control.target_misfit
 
     @property
@@ -139,6 +126,7 @@ class Inverted:
         return 1.0 if self.reached or not self.fit.finished else max(1.0, math.sqrt(self.misfit))
 
     def in_words(self) -> str:
+        """Say whether the target misfit was reached, and if it was not, what to try."""
         name = self.volume.name
         count = np.sum(~self.fit.wild)
         figures = f"{self.misfit:.3g} for each of {count:,} readings, after {len(self.history) - 1} iterations"
@@ -156,7 +144,7 @@ class Inverted:
         )
 
     def wild_in_words(self) -> str:
-        """Empty if there are none."""
+        """Say how many outliers were left out, and where the worst is. It is empty if there are none."""
         wild = np.flatnonzero(self.fit.wild)
         if not len(wild):
             return ""
@@ -168,34 +156,19 @@ class Inverted:
         )
 
 
-def as_volume(name: str, values: Floats, mesh: Mesh, rock: Mask, core: Mesh) -> Volume:
-    """From a value for each rock cell, in discretize's order."""
-    full = np.full(mesh.cells, np.nan, np.float32)
-    full[to_cell_order(rock)] = values
-    return Volume(name, mesh, from_cell_order(full, mesh)).onto(core)
+def cumulative_sensitivity(matrix: Floats, row_weights: Floats, mesh: Mesh, rock: Mask) -> Floats:
+    """Return each rock cell's sensitivity: the norm of its column of the weighted Jacobian, per unit volume.
 
-
-def rock_volumes(mesh: Mesh, rock: Mask) -> Floats:
-    """The size of each rock cell, in cubic map units and in discretize's order."""
-    down, south, east = np.ix_(*(np.abs(np.diff(edges)) for edges in mesh.edges))
-    return to_cell_order(down * south * east)[to_cell_order(rock)]
-
-
-def rock_centres(mesh: Mesh, rock: Mask) -> Floats:
-    """Rows of (x, y, z), in the same order."""
-    return mesh.centres(to_cell_order(np.arange(mesh.cells).reshape(mesh.shape))[to_cell_order(rock)])
-
-
-def responses(matrix: Floats, row_weights: Floats, mesh: Mesh, rock: Mask) -> Floats:
-    """How much the weighted readings respond to a unit volume of each rock cell."""
+    `matrix` is the (reading, rock cell) Jacobian, and `row_weights` is (reading,).
+    """
     total = np.zeros(matrix.shape[1])
     for start in range(0, len(matrix), 64):  # a few rows at a time, so that the matrix is not copied
         total += np.square(row_weights[start : start + 64]).astype(np.float32) @ np.square(matrix[start : start + 64])
     return np.sqrt(total) / rock_volumes(mesh, rock)
 
 
-def against_the_surface(volume: Volume) -> Volume:
-    """Responses as shares of a typical surface cell's, and at most one."""
+def relative_to_surface(volume: Volume) -> Volume:
+    """Divide sensitivities by their median over the top cells of rock, and cap them at one."""
     surface = np.take_along_axis(volume.values, np.isfinite(volume.values).argmax(0)[None], 0)
     shares = (volume.values / np.nanmedian(surface)).clip(max=1)
     return Volume("Sensitivity", volume.mesh, shares)

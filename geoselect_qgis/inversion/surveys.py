@@ -1,4 +1,8 @@
-"""Readings with their errors, the geometry of electrode arrays, and IP readings."""
+"""A survey's readings and their errors, and the geometry of electrode arrays.
+
+An array has the current electrodes A and B, and the potential electrodes M and N. The `places` of arrays are (reading,
+ABMN, xyz) in map units. A pole has its remote electrode written as a copy of the near one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,18 +15,19 @@ from ..core.arrays import Floats, Ints, Mask
 from ..core.errors import InputError
 from ..core.progress import Progress
 
-LEAST_READINGS = 5
-LEAST_IN_A_HOLE = 4
-NEIGHBOURS = 8
+SAME_PLACE = 0.05  # map units, within which two electrodes are one
+SECONDARY = "V/A"  # the unit of IP readings that are secondary voltages
 
-SAME_PLACE = 0.05  # map units
-
-ERROR_PERCENT = 5  # of a reading that comes without an error
-SECONDARY = "V/A"  # the unit of secondary voltages
+_LEAST_READINGS = 5
+_LEAST_IN_A_HOLE = 4
+_NEIGHBOURS = 8
+_NO_READING = 99999  # files write this, its negative or something beyond them for a missing value
 
 
 @dataclass(frozen=True)
 class InducingField:
+    """The geomagnetic field that magnetises the rock, at the place and time of a survey."""
+
     inclination: float  # degrees, positive down
     declination: float  # degrees east of grid north
     strength: float  # nT
@@ -38,6 +43,8 @@ class InducingField:
 
 @dataclass(frozen=True)
 class Survey:
+    """Readings of one kind, with their places. `values` and `errors` are (reading,), and `name` is for messages."""
+
     name: str
     # (reading, xyz), or for DC and IP (reading, ABMN, xyz), where a pole's two are equal. An unknown elevation is NaN,
     # and so is y along a line that has not been placed on the map.
@@ -47,9 +54,9 @@ class Survey:
     unit: str = ""  # where it is known
 
     def __post_init__(self) -> None:
-        if len(self.values) < LEAST_READINGS or np.ptp(self.values) == 0:
+        if len(self.values) < _LEAST_READINGS or np.ptp(self.values) == 0:
             raise InputError(
-                f"'{self.name}' needs at least {LEAST_READINGS} readings, and they must not all be the same."
+                f"'{self.name}' needs at least {_LEAST_READINGS} readings, and they must not all be the same."
             )
 
     @property
@@ -58,28 +65,29 @@ class Survey:
         return self.places.reshape(len(self.values), -1, 3).mean(1)
 
     def neighbours(self) -> Ints:
-        """(reading, neighbour): the indices of the nearest others."""
+        """Return the indices of each reading's nearest others, as (reading, neighbour)."""
         flat = np.nan_to_num(self.places).reshape(len(self.values), -1)
-        return KDTree(flat).query(flat, range(2, min(len(flat), NEIGHBOURS + 1) + 1))[1]
+        return KDTree(flat).query(flat, range(2, min(len(flat), _NEIGHBOURS + 1) + 1))[1]
 
     def span(self) -> float:
-        """The range of the values, which wild ones do not stretch."""
-        calm = np.ptp(np.median(self.values[self.neighbours()], 1))
-        return float(min(span(self.values), 2 * calm or np.inf))
+        """Return the range of the values. It is checked against their local medians, so outliers do not stretch it."""
+        filtered_range = np.ptp(np.median(self.values[self.neighbours()], 1))
+        return float(min(span(self.values), 2 * filtered_range or np.inf))
 
     def of(self, rows: Ints) -> "Survey":
+        """Return the survey of only the readings at these indices."""
         return replace(self, places=self.places[rows], values=self.values[rows], errors=self.errors[rows])
 
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """A share of each reading plus a floor. Giving either replaces the file's own errors."""
+    """Errors as a `percent` of each reading plus a `floor` in its unit. Giving either replaces the file's own."""
 
     percent: float | None = None
     floor: float | None = None
 
     def applied(self, survey: Survey, percent: float, floor: float, unit: str, progress: Progress) -> Survey:
-        """The survey with an error for every reading. `percent` and `floor`, in `unit`, are its kind's defaults."""
+        """Return the survey with an error for every reading. `percent` and `floor`, in `unit`, are the defaults."""
         lacking = ~(survey.errors > 0) | (self.percent is not None or self.floor is not None)
         if not lacking.any():
             return survey
@@ -96,19 +104,36 @@ class ErrorModel:
 
 
 def span(values: Floats) -> float:
-    """The range of the values, without the outer hundredths unless nothing else varies."""
+    """Return the range between the 1st and 99th percentiles, or the whole range if that is zero."""
     return float(np.ptp(np.quantile(values, [0.01, 0.99])) or np.ptp(values))
 
 
+def drop_missing(table: Floats, name: str, progress: Progress, bounded: bool = True) -> Floats:
+    """Return the rows of a table that have a place and a reading, and warn of the rest.
+
+    The last two columns are the reading and its error. Unless the readings are `bounded`, as resistivities are not, a
+    large positive one is real.
+    """
+    readings = table[:, -2]
+    kept = np.isfinite(table[:, :-1]).all(1) & (readings > -_NO_READING) & (readings != -9999)
+    kept &= readings < (_NO_READING if bounded and (readings < _NO_READING).any() else 1e30)
+    if not kept.all():
+        progress.warn(f"{np.sum(~kept):,} readings of '{name}' lack a place or a value, and are left out.")
+    return table[kept]
+
+
 def thinned(places: Floats, cell: float) -> Ints:
-    """The reading nearest the middle of each block. Flight lines stay whole, and lose only what a cell cannot show."""
+    """Decimate rows of (x, y, z), returning the index of the one nearest the middle of each `cell`-wide block.
+
+    Flight lines stay whole, and lose only the detail that a cell cannot show.
+    """
     blocks = (places - places.min(0)) / (cell, cell, 4 * cell) + (0.5, 0.5, 0)
     order = np.argsort(np.square(blocks[:, :2] % 1 - 0.5).sum(1), kind="stable")
     return np.sort(order[np.unique(np.floor(blocks[order]), axis=0, return_index=True)[1]])
 
 
 def down_holes(places: Floats) -> Mask:
-    """Which rows of (x, y, z) hang below another in a string steeper than any ground, as those in a borehole do."""
+    """Find the rows of (x, y, z) in boreholes: each hangs below another, in a string steeper than any ground."""
     near = KDTree(places).query(places, range(1, min(len(places), 5) + 1))[1]
     offsets = places[near] - places[:, None]
     below, nth = np.nonzero(offsets[..., 2] > np.maximum(1.2 * np.linalg.norm(offsets[..., :2], axis=-1), 0.2))
@@ -116,12 +141,12 @@ def down_holes(places: Floats) -> Mask:
     strings = sparse.csgraph.connected_components(links, directed=False)[1]
     # Two sensors on one staff link up too, but none of them lies between two others.
     between = np.intersect1d(below, near[below, nth])
-    is_hole = np.bincount(strings[between], minlength=strings.max() + 1) >= LEAST_IN_A_HOLE - 2
+    is_hole = np.bincount(strings[between], minlength=strings.max() + 1) >= _LEAST_IN_A_HOLE - 2
     return is_hole[strings] & np.isin(np.arange(len(places)), below)
 
 
 def _pairs(places: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """Each current electrode with each measuring one, and the sign of their potential in the reading."""
+    """Yield the places of each current electrode with each potential one, and that pair's sign in the reading."""
     places = np.nan_to_num(places)
     for source, receiver in np.ndindex(2, 2):
         here, there = places[:, source], places[:, 2 + receiver]
@@ -131,7 +156,10 @@ def _pairs(places: Floats) -> Iterator[tuple[Floats, Floats, Floats]]:
 
 
 def half_space(places: Floats, ground: float | None = None) -> Floats:
-    """Volts for an ampere in an ohm-metre, below flat ground or else on its surface."""
+    """Return each array's analytic volts per ampere over a half-space whose resistivity is one ohm times a map unit.
+
+    The electrodes are on its surface, or else below flat `ground` at that elevation, by the method of images.
+    """
     total = np.zeros(len(places))
     for here, there, signs in _pairs(places):
         image = here if ground is None else here * (1, 1, -1) + (0, 0, 2 * ground)
@@ -141,13 +169,16 @@ def half_space(places: Floats, ground: float | None = None) -> Floats:
 
 
 def geometric_factors(places: Floats, metres: float) -> Floats:
-    """From volts per ampere to apparent ohm-metres, where a map unit is `metres` long."""
+    """Return the factors from volts per ampere to apparent resistivity in ohm-m. A map unit is `metres` long."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return metres / half_space(places)
 
 
 def pseudo_depths(places: Floats) -> Floats:
-    """Above which half of each reading comes from, in a uniform earth (Edwards, 1977)."""
+    """Return each array's median depth of investigation (Edwards, 1977), in map units.
+
+    In a uniform earth, half of the reading comes from the ground above that depth. It is found by bisection.
+    """
     _, _, signs = zip(*(pairs := list(_pairs(places))), strict=True)
     apart = np.array([np.linalg.norm(here - there, axis=1) for here, there, _ in pairs])
 
@@ -162,8 +193,8 @@ def pseudo_depths(places: Floats) -> Floats:
     return high
 
 
-def numbered(survey: Survey) -> tuple[Floats, Ints]:
-    """The distinct electrodes as rows of (x, y, z), and the indices among them of each reading's A, B, M and N."""
+def index_electrodes(survey: Survey) -> tuple[Floats, Ints]:
+    """Return the distinct electrodes as rows of (x, y, z), and each reading's (ABMN) indices among them."""
     places = survey.places.reshape(-1, 3)
     rounded = np.nan_to_num(places / SAME_PLACE).round()
     _, first, arrays = np.unique(rounded, axis=0, return_index=True, return_inverse=True)
@@ -174,17 +205,17 @@ def numbered(survey: Survey) -> tuple[Floats, Ints]:
 
 
 def spacing_of(electrodes: Floats) -> float:
-    """The usual distance from one to the next, from rows of (x, y, z)."""
+    """Return the median distance from an electrode to the nearest other, from rows of (x, y, z)."""
     return float(np.median(KDTree(electrodes).query(electrodes, 2)[0][:, 1]))
 
 
 def reach_of(places: Floats) -> float:
-    """How far the longer arrays measure from their nearest current electrode."""
+    """Return how far the longer arrays (the 95th percentile) measure from their nearest current electrode."""
     return float(np.quantile(np.linalg.norm(places[:, :2, None] - places[:, None, 2:], axis=-1).min(1).max(1), 0.95))
 
 
-def same_arrays(places: Floats, others: Floats) -> tuple[Ints, Floats]:
-    """For each array, the index of the same among `others`, or -1, and -1 or 1 as it is wired the other way or not."""
+def match_arrays(places: Floats, others: Floats) -> tuple[Ints, Floats]:
+    """Find each array among `others`. Returns its index there or -1, and a sign that is -1 for reversed polarity."""
     tree = KDTree(np.nan_to_num(others).reshape(-1, 12))
     found, signs = np.full(len(places), -1), np.ones(len(places))
     for order, sign in (([1, 0, 3, 2], 1), ([1, 0, 2, 3], -1), ([0, 1, 3, 2], -1), ([0, 1, 2, 3], 1)):
@@ -192,49 +223,3 @@ def same_arrays(places: Floats, others: Floats) -> tuple[Ints, Floats]:
         same = apart <= 4 * SAME_PLACE
         found[same], signs[same] = nearest[same], sign
     return found, signs
-
-
-def of_one_kind(ip: Survey, secondary: Mask, dc: Survey, progress: Progress) -> Survey:
-    """With its unit. In a mixture, the `secondary` voltages become chargeabilities by their DC readings."""
-    if secondary.all():
-        return replace(ip, unit=SECONDARY)
-    is_in_millivolts = np.quantile(np.abs(ip.values[~secondary]), 0.95) > 1
-    unit = ip.unit or ("mV/V" if is_in_millivolts else "V/V")
-    if not secondary.any():
-        return replace(ip, unit=unit)
-    rows, signs = same_arrays(ip.places, dc.places)
-    voltages = np.where(rows >= 0, signs * dc.values[rows], 0)
-    if lacking := np.sum(secondary & (voltages == 0)):
-        raise InputError(
-            f"'{ip.name}' mixes IPTYPE 1 and 2, and {lacking:,} of its secondary voltages have no reading in "
-            f"'{dc.name}' to turn them into chargeabilities."
-        )
-    scales = np.ones(len(secondary))
-    scales[secondary] = (1000 if is_in_millivolts else 1) / voltages[secondary]
-    progress.info(
-        f"{secondary.sum():,} secondary voltages of '{ip.name}' are turned into chargeabilities like the rest."
-    )
-    return replace(ip, values=ip.values * scales, errors=ip.errors * np.abs(scales), unit=unit)
-
-
-def with_ip_errors(ip: Survey, errors: ErrorModel, progress: Progress) -> Survey:
-    secondary = ip.unit == SECONDARY
-    progress.info(f"The IP readings are in {ip.unit}, and the chargeability in {'V/V' if secondary else ip.unit}.")
-    floor = np.quantile(np.abs(ip.values), 0.1) / 10 if secondary else ip.span() / 50
-    return errors.applied(ip, ERROR_PERCENT, floor, ip.unit, progress)
-
-
-def on_dc_electrodes(ip: Survey, dc: Survey, electrodes: Floats, progress: Progress) -> tuple[Survey, Ints]:
-    """IP may lack some of DC's readings, or have others, but it must come from the same electrodes."""
-    numbered(ip)
-    axes = 2 if np.isnan(electrodes[:, 2]).any() or np.isnan(ip.places).any() else 3
-    distances, arrays = KDTree(electrodes[:, :axes]).query(ip.places[..., :axes])
-    known = (distances <= 4 * SAME_PLACE).all(1)
-    if known.mean() < 0.9:
-        raise InputError(
-            f"'{ip.name}' and '{dc.name}' are not of the same survey: {np.sum(~known):,} of {len(known):,} IP readings "
-            "use electrodes that no DC reading does."
-        )
-    if not known.all():
-        progress.warn(f"{np.sum(~known)} IP readings use electrodes that no DC reading does, and are left out.")
-    return ip.of(np.flatnonzero(known)), arrays[known]

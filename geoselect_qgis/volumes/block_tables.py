@@ -69,7 +69,10 @@ def _cell_text(value: float, classes: dict[Any, str]) -> str:
 
 
 def write(path: Path, *volumes: Volume) -> None:
-    """Write a row for each cell and a column for each volume. Air has an empty row, so that the mesh comes back whole."""
+    """Write a row for each cell and a column for each volume.
+
+    Air has a row with no value, so that the mesh comes back whole.
+    """
     mesh = volumes[0].mesh
     names = [inert(volume.name) for volume in volumes] if len(volumes) > 1 else ["value"]
     columns = mesh.columns().round(6).tolist()

@@ -128,23 +128,6 @@ def _without_air(
     return replace(volume, values=np.where(air, np.float32("nan"), volume.values))
 
 
-def _for_one_file(volumes: list[Volume], progress: Progress) -> list[Volume]:
-    """Resample the volumes onto the first one's mesh, and give each a name that no other has."""
-    require_same_crs(volumes)
-    mesh = volumes[0].mesh
-    taken = {"x", "y", "z", "dx", "dy", "dz"} if len(volumes) > 1 else set()
-    ready = []
-    for volume in volumes:
-        if not mesh.matches(volume.mesh):
-            shared_mesh([volumes[0], volume])  # refuses one that lies elsewhere
-            progress.warn(f"'{volume.name}' is resampled onto the mesh of '{volumes[0].name}'.")
-        names = chain([volume.name], (f"{volume.name}_{number}" for number in count(2)))
-        name = next(each for each in names if each.casefold() not in taken)
-        taken.add(name.casefold())
-        ready.append(replace(volume.onto(mesh), name=name))
-    return ready
-
-
 def export_volume(
     source: RasterLike, output: FilePath, progress: Progress = SILENT, *, others: Sequence[RasterLike] = ()
 ) -> Path | None:
@@ -190,7 +173,7 @@ def export_volume(
 
 
 def _for_one_file(volumes: list[Volume], progress: Progress) -> list[Volume]:
-    """On the first one's mesh, and each with a name of its own."""
+    """Resample the volumes onto the first one's mesh, and give each a name that no other has."""
     require_same_crs(volumes)
     mesh = volumes[0].mesh
     taken = {"x", "y", "z", "dx", "dy", "dz"} if len(volumes) > 1 else set()

@@ -52,7 +52,10 @@ def middles(edges: Floats) -> Floats:
 
 
 def containing(edges: Floats, places: Floats) -> Ints:
-    """Return the index of the cell that holds each coordinate, or -1. `edges` rise or fall, and both ends are inside."""
+    """Return the index of the cell that holds each coordinate, or -1.
+
+    `edges` may rise or fall, and both ends count as inside.
+    """
     sign = np.sign(edges[-1] - edges[0])
     index = np.searchsorted(sign * edges, sign * places, "right") - 1
     index[places == edges[-1]] = len(edges) - 2

@@ -21,8 +21,8 @@ with atheris.instrument_imports(include=["geoselect_qgis"]):
     from geoselect_qgis.core.progress import SILENT
     from geoselect_qgis.files.columns import Columns
     from geoselect_qgis.files.vectors import places_of, read_features
-    from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
     from geoselect_qgis.inversion.electrical_files import Fields, read_electrical
+    from geoselect_qgis.inversion.ubc_files import read_ubc_anomalies
     from geoselect_qgis.volumes.formats import BLOCK_TABLE, ReadOptions
     from geoselect_qgis.volumes.topography import read_profile
     from geoselect_qgis.volumes.ubc import read_2d_model, read_ubc

@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from geoselect_qgis import workflows
 from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.files.vectors import places_of, read_features
-from geoselect_qgis.inversion import data_space as patterns
+from geoselect_qgis.inversion import data_space
 from geoselect_qgis.inversion.potential_fields import invert_readings
 from geoselect_qgis.inversion.prisms import gravity_matrix
-from geoselect_qgis.inversion.report import strongest
+from geoselect_qgis.inversion.report import strongest_anomaly
 from geoselect_qgis.inversion.surveys import Survey
 from geoselect_qgis.synthetic.deposits import FIELD
 from geoselect_qgis.synthetic.writing import write_gravity, write_magnetic
@@ -165,10 +165,10 @@ def test_what_the_bounds_forbid_stops_at_the_corner():
     assert len(result.history) < 15
 
 
-def test_a_survey_with_more_readings_than_patterns_gives_the_same_model(monkeypatch):
+def test_a_survey_with_more_readings_than_eigenvectors_gives_the_same_model(monkeypatch):
     survey, wild = spoiled(readings("gravity"))
     whole = solved(survey)
-    monkeypatch.setattr(patterns, "MOST_PATTERNS", 200)
+    monkeypatch.setattr(data_space, "MOST_EIGENVECTORS", 200)
     result = solved(survey)
     assert likeness(result.volume, whole.volume) > 0.99
     assert result.fit.wild.tolist() == wild.tolist()
@@ -283,7 +283,7 @@ def test_stations_and_a_grid_of_topography_are_read_from_one_geoh5_file(run, tmp
 
 def test_laguna_del_maule_has_a_light_body_under_its_middle(shared, tmp_path):
     result = workflows.invert_gravity(shared / "laguna_del_maule/LdM_grav_obs.grv", tmp_path / "v.tif")
-    cell = np.ravel_multi_index(strongest(result), result.volume.mesh.shape)
+    cell = np.ravel_multi_index(strongest_anomaly(result), result.volume.mesh.shape)
     x, y, z = result.volume.mesh.centres(np.array([cell]))[0]
     plan = result.survey.places[:, :2]
     assert result.reached

@@ -7,11 +7,10 @@ from qgis.core import QgsProcessingException
 from support import Log, Read, layer, raster
 
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.inversion.anomaly_files import read_ubc_anomalies
-from geoselect_qgis.inversion.electrical_files import read_ubc_electrical
 from geoselect_qgis.inversion.potentials import Potentials
 from geoselect_qgis.inversion.prisms import magnetic_matrix
 from geoselect_qgis.inversion.surveys import InducingField, half_space, thinned
+from geoselect_qgis.inversion.ubc_files import read_ubc_anomalies, read_ubc_electrical
 from geoselect_qgis.synthetic.deposits import FIELD, electrical_readings, magnetic_readings
 from geoselect_qgis.synthetic.writing import write_electrical, write_magnetic
 from geoselect_qgis.volumes.geotiff import read_volume, write_volume

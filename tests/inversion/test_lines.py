@@ -29,7 +29,7 @@ UTM = "EPSG:32610"
 def domain(arrays=ARRAYS, heights=0 * STATIONS):
     electrodes = np.column_stack([STATIONS, 0 * STATIONS, heights])
     made = section_under(Trace(), electrodes, arrays, len(arrays), electrodes, workflows.Meshing(), SILENT)
-    made.physics.use(arrays, made.exact)
+    made.forward.set_readings(arrays, made.correction)
     return made
 
 
@@ -42,8 +42,8 @@ def line():
     """DC and IP over a conductive, chargeable body. The IP is from two DC models."""
     made, random = domain(), np.random.default_rng(0)
     model = -np.log(np.where(with_a_body(made), 20, 200))
-    plain = made.physics.predicted(model)
-    ratios = 1000 * (1 - plain / made.physics.predicted(model + np.log(1 - np.where(with_a_body(made), 0.08, 0.004))))
+    plain = made.forward.predicted(model)
+    ratios = 1000 * (1 - plain / made.forward.predicted(model + np.log(1 - np.where(with_a_body(made), 0.08, 0.004))))
     pairs = ((plain, 0.03 * np.abs(plain), "V/A"), (ratios, 0.3 + 0 * ratios, "mV/V"))
     return [Survey("line", made.electrodes[ARRAYS], random.normal(v, e), e, unit) for v, e, unit in pairs]
 
@@ -70,7 +70,7 @@ def test_two_layers_give_their_series_of_images_for_dipoles_and_poles():
 
     is_dipole = arrays[:, 0] != arrays[:, 1]
     expected = potential(0, 2) + is_dipole * (potential(1, 3) - potential(0, 3) - potential(1, 2))
-    found = made.physics.predicted(-np.log(np.where(made.centres[:, 2] > -thickness, 50, 200)))
+    found = made.forward.predicted(-np.log(np.where(made.centres[:, 2] > -thickness, 50, 200)))
     assert found == pytest.approx(expected, rel=0.015)
 
 
@@ -89,18 +89,29 @@ def test_a_bodys_voltages_are_simpegs():
         return resistivity.Simulation2DNodal(mesh, survey=resistivity.Survey(sources), sigma=sigma).dpred()
 
     expected = simpeg(conductivity) / simpeg(np.ones(mesh.n_cells)) * half_space(made.electrodes[ARRAYS[::5]])
-    assert made.physics.predicted(np.log(conductivity))[::5] == pytest.approx(expected, rel=0.03)
+    assert made.forward.predicted(np.log(conductivity))[::5] == pytest.approx(expected, rel=0.03)
 
 
 def test_a_steep_slope_is_a_tilted_half_space_and_the_jacobian_matches_a_nudge():
     made = domain(heights=0.6 * STATIONS)
     middle = ((ARRAYS >= 5) & (ARRAYS <= 15)).all(1)  # the slope ends where the line does
     model = np.zeros(len(made.centres))
-    assert made.physics.predicted(model)[middle] == pytest.approx(half_space(made.electrodes[ARRAYS])[middle], rel=0.03)
+    assert made.forward.predicted(model)[middle] == pytest.approx(half_space(made.electrodes[ARRAYS])[middle], rel=0.03)
     random = np.random.default_rng(0)
     model, nudge = random.normal(0, 0.5, len(model)), random.normal(0, 1e-4, len(model))
-    change = made.physics.predicted(model + nudge) - made.physics.predicted(model - nudge)
-    assert change == pytest.approx(2 * made.physics.jacobian(model) @ nudge, rel=1e-3, abs=1e-11)
+    change = made.forward.predicted(model + nudge) - made.forward.predicted(model - nudge)
+    assert change == pytest.approx(2 * made.forward.jacobian(model) @ nudge, rel=1e-3, abs=1e-11)
+
+
+def test_a_jacobian_is_kept_until_the_model_or_the_readings_change():
+    forward = (made := domain()).forward
+    model = np.random.default_rng(0).normal(0, 0.5, len(made.centres))
+    first = forward.jacobian(model)
+    assert forward.jacobian(model.copy()) is first
+    forward.set_readings(ARRAYS[:5], 2 * made.correction[:5])
+    assert np.allclose(forward.jacobian(model), 2 * first[:5], rtol=1e-4, atol=1e-12)
+    uniform = forward.jacobian(0 * model)
+    assert np.allclose(forward.jacobian(0 * model + np.log(4)), uniform / 4, rtol=1e-4, atol=1e-12)
 
 
 def test_depths_of_investigation_are_edwards():

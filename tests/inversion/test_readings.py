@@ -7,10 +7,10 @@ from geoselect_qgis.core.errors import InputError
 from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.files.headings import GRAVITY
 from geoselect_qgis.inversion import dcip, potential_fields
-from geoselect_qgis.inversion import surveys as chargeability
-from geoselect_qgis.inversion.anomaly_files import read_anomalies, read_ubc_anomalies
-from geoselect_qgis.inversion.electrical_files import read_ubc_electrical
+from geoselect_qgis.inversion.anomaly_files import read_anomalies
+from geoselect_qgis.inversion.survey_lines import unify_ip
 from geoselect_qgis.inversion.surveys import Survey, down_holes
+from geoselect_qgis.inversion.ubc_files import read_ubc_anomalies, read_ubc_electrical
 
 GRID = np.array([(x, y, 102.0) for x in range(0, 500, 25) for y in range(0, 500, 25)])
 HOLE = np.array([210, 210, 100]) + np.arange(1, 30)[:, None] * np.array([2.5, 0, -4.3])
@@ -34,9 +34,7 @@ def test_each_iptype_holds_until_the_next(tmp_path):
     charges = np.arange(10.0, 16)
     (tmp_path / "dc.dat").write_text(poles(VOLTS))
     (tmp_path / "ip.dat").write_text(f"IPTYPE=2\n{poles(charges / 1000 * VOLTS)}IPTYPE=1\n{poles(charges)}")
-    ip = chargeability.of_one_kind(
-        *read_ubc_electrical(tmp_path / "ip.dat"), read_ubc_electrical(tmp_path / "dc.dat")[0], SILENT
-    )
+    ip = unify_ip(*read_ubc_electrical(tmp_path / "ip.dat"), read_ubc_electrical(tmp_path / "dc.dat")[0], SILENT)
     assert ip.unit == "mV/V"
     assert ip.values == pytest.approx(np.tile(charges, 2))
 

@@ -1,4 +1,6 @@
 import base64
+import sys
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,6 +14,10 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QSize
 from support import Log, Read, raster
+
+from geoselect_qgis import workflows
+from geoselect_qgis.volumes import formats
+from geoselect_qgis.volumes.mesh import Mesh, Volume
 
 MESH = "5 4 3\n1000 2000 300\n40 3*10 40\n4*20\n5 10 30\n"
 # Each value spells its own place: hundreds from the west, tens from the south, and units from the top.
@@ -86,6 +92,30 @@ def test_a_volume_survives_export_and_import(run, load, tmp_path, suffix):
     before, after = Read(first), Read(run("importvolume", MODEL=exported, OUTPUT=tmp_path / "b.tif")["OUTPUT"])
     assert np.array_equal(before.values, after.values, equal_nan=True)
     assert (before.transform, levels(before)) == (after.transform, levels(after))
+
+
+def test_a_new_format_needs_only_its_module_and_its_row(load, tmp_path, monkeypatch):
+    def read(path, options):
+        with np.load(path) as file:
+            return Volume(path.stem, Mesh(file["z"], file["y"], file["x"]), file["values"])
+
+    def write(path, volume):
+        np.savez(path, z=volume.mesh.z, y=volume.mesh.y, x=volume.mesh.x, values=volume.values)
+
+    monkeypatch.setitem(sys.modules, "geoselect_qgis.volumes.npz", SimpleNamespace(read=read, write=write))
+    monkeypatch.setattr(formats, "FORMATS", (*formats.FORMATS, formats.Format("NumPy", "npz", (".npz",), (".npz",))))
+    workflows.export_volume(load(), tmp_path / "a.npz")
+    workflows.import_volume(tmp_path / "a.npz", tmp_path / "b.tif")
+    assert (Read(tmp_path / "b.tif").values == CORE).all()
+
+
+def test_a_ubc_mesh_and_model_are_written_as_discretize_reads_them(run, load, tmp_path):
+    from discretize import TensorMesh
+
+    found = run("exportvolume", INPUT=load(), OUTPUT=tmp_path / "out.mod")
+    mesh = TensorMesh.read_UBC(found["MESH"])
+    assert (mesh.origin.tolist(), mesh.h[2].tolist()) == ([1040, 2000, 255], [30, 10, 5])
+    assert mesh.read_model_UBC(found["OUTPUT"]).tolist() == CORE[::-1, ::-1].ravel().tolist()
 
 
 def test_vtk_holds_the_cells_from_the_bottom_south_west(run, load, tmp_path):

@@ -1,4 +1,4 @@
-"""The gravity and magnetic inversions."""
+"""The dialogs 'Invert gravity' and 'Invert magnetics'."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,24 +10,24 @@ from . import shared as inversion
 if TYPE_CHECKING:
     from ...inversion.results import Inverted
 
-TRENDS = {"none": "None", "level": "A level", "plane": "A plane", "automatic": "A level, if it is far from zero"}
-GUIDE_HELP = (
+_TRENDS = {"none": "None", "level": "A level", "plane": "A plane", "automatic": "A level, if it is far from zero"}
+_GUIDE_HELP = (
     "A guide, such as chargeability, lends its structure: the result is smooth where the guide is even, and may "
     "change sharply at its edges. No relation between the two properties is assumed."
 )
 
-INDUCING = {
+_INDUCING = {
     "INCLINATION": "Inclination, in degrees, positive down",
     "DECLINATION": "Declination, in degrees east of grid north",
     "STRENGTH": "Inducing field, in nT",
 }
 
 
-def declare(unit: str, own: list[Parameter], model: list[Parameter], title: str) -> list[Parameter]:
-    """`own` are the parameters of this physics alone, and `model` its bounds and reference."""
+def _declare(unit: str, own: list[Parameter], model: list[Parameter], title: str) -> list[Parameter]:
+    """Declare either dialog. `own` are the parameters of its physics alone, and `model` its bounds and reference."""
     kinds = f"A UBC observation file, a table, Geosoft XYZ, geoh5, or a file of points or a grid, in {unit}."
-    trend = parameters.choice("TREND", "Regional trend to remove", TRENDS, "Fitted to the survey's rim.", False)
-    trend.setDefaultValue(list(TRENDS).index("automatic"))
+    trend = parameters.choice("TREND", "Regional trend to remove", _TRENDS, "Fitted to the survey's rim.", False)
+    trend.setDefaultValue(list(_TRENDS).index("automatic"))
     return [
         *inversion.readings("OBSERVATIONS", "File of readings", kinds),
         *own,
@@ -45,8 +45,8 @@ def declare(unit: str, own: list[Parameter], model: list[Parameter], title: str)
     ]
 
 
-def execute(run: Run, invert: "Callable[..., Inverted]", settings: Callable[..., Any], **own: Any) -> Results:
-    """`invert` is the workflow, `settings` the class of its settings, and `own` its further arguments."""
+def _execute(run: Run, invert: "Callable[..., Inverted]", settings: Callable[..., Any], **own: Any) -> Results:
+    """Run either dialog. `invert` is its workflow, `settings` that one's class of settings, and `own` its keywords."""
     source = inversion.given_readings(run, "OBSERVATIONS")
     volumes = run.output_rasters("SENSITIVITY", "OUTPUT")
     files = run.output_files("REPORT")
@@ -59,7 +59,7 @@ def execute(run: Run, invert: "Callable[..., Inverted]", settings: Callable[...,
             settings(
                 inversion.meshing(run),
                 inversion.errors(run),
-                run.choice("TREND", TRENDS),
+                run.choice("TREND", _TRENDS),
                 run.optional_number("HEIGHT"),
                 run.integer("MAX_ITERATIONS"),
                 inversion.control(run),
@@ -91,16 +91,16 @@ class InvertGravity(GeoSelectAlgorithm):
     help_paragraphs = (
         "Turns Bouguer anomalies into a volume of density contrast in g/cm³, with depth weighting. It takes a UBC "
         "observation file, points or a grid. Stations stand on the ground unless a height is given.",
-        GUIDE_HELP,
+        _GUIDE_HELP,
         *inversion.INVERSION_HELP,
     )
 
     def declare(self) -> list[Parameter]:
         model = inversion.model_parameters("", "density contrast, in g/cm³", "there is none", "zero")
-        return declare("mGal", [], model, "Density contrast")
+        return _declare("mGal", [], model, "Density contrast")
 
     def execute(self, run: Run) -> Results:
-        return execute(run, workflows.invert_gravity, workflows.GravitySettings)
+        return _execute(run, workflows.invert_gravity, workflows.GravitySettings)
 
 
 class InvertMagnetics(GeoSelectAlgorithm):
@@ -113,18 +113,18 @@ class InvertMagnetics(GeoSelectAlgorithm):
     help_paragraphs = (
         "Turns total-field anomalies into a volume of susceptibility, with depth weighting and no negative values. It "
         "takes a UBC observation file, points, or a grid with its flight height. Dense readings are thinned.",
-        GUIDE_HELP,
+        _GUIDE_HELP,
         *inversion.INVERSION_HELP,
     )
 
     def declare(self) -> list[Parameter]:
         inducing = [
             parameters.amount(name, title, "A UBC file gives its own.", lowest=-360, advanced=False)
-            for name, title in INDUCING.items()
+            for name, title in _INDUCING.items()
         ]
         model = inversion.model_parameters("", "susceptibility, in SI", "zero", "zero")
-        return declare("nT", inducing, model, "Susceptibility")
+        return _declare("nT", inducing, model, "Susceptibility")
 
     def execute(self, run: Run) -> Results:
-        inducing = {name.lower(): value for name in INDUCING if (value := run.optional_number(name)) is not None}
-        return execute(run, workflows.invert_magnetics, workflows.MagneticSettings, inducing=inducing)
+        inducing = {name.lower(): value for name in _INDUCING if (value := run.optional_number(name)) is not None}
+        return _execute(run, workflows.invert_magnetics, workflows.MagneticSettings, inducing=inducing)

@@ -1,3 +1,5 @@
+"""The dialog 'Invert DC and IP'."""
+
 from qgis.core import Qgis, QgsProcessingOutputNumber, QgsProcessingParameterMultipleLayers, QgsProcessingUtils
 
 from ...files.staging import together
