@@ -1,4 +1,4 @@
-"""Registers the provider with QGIS."""
+"""The plugin as QGIS loads it: it registers the provider, and in the desktop adds its settings."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ from .provider import GeoSelectProvider
 
 
 class GeoSelectPlugin:
+    """What `classFactory` returns. `iface` is the desktop's interface, and None elsewhere."""
+
     def __init__(self, iface: Any = None) -> None:
         self._iface = iface
         self._canvas: Any = None
@@ -17,12 +19,13 @@ class GeoSelectPlugin:
         self._has_settings = False
 
     def initProcessing(self) -> None:
-        """qgis_process calls only this, and the desktop may call it as well as initGui."""
+        """Register the provider. qgis_process calls only this, and the desktop may call it as well as initGui."""
         if self._provider is None:
             self._provider = GeoSelectProvider()
             QgsApplication.processingRegistry().addProvider(self._provider)
 
     def initGui(self) -> None:
+        """Also add the settings, and keep volumes' legends in step with the elevation controller."""
         self.initProcessing()
         show_settings()
         self._has_settings = True
@@ -34,6 +37,7 @@ class GeoSelectPlugin:
         name_levels(self._canvas.layers(), self._canvas.zRange())
 
     def unload(self) -> None:
+        """Undo all of that."""
         if self._has_settings:
             hide_settings()
             if self._canvas:

@@ -1,10 +1,10 @@
-"""The Processing provider."""
+"""The Processing provider, and the list of its algorithms."""
 
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from . import __version__
-from .algorithms.common.base import ICON, GeoSelectAlgorithm
+from . import ICON, __version__
+from .algorithms.common.base import GeoSelectAlgorithm
 
 # Each is a module under algorithms/, and its class.
 ALGORITHMS = (
@@ -47,12 +47,15 @@ ALGORITHMS = (
 
 
 def algorithm_named(entry: str) -> GeoSelectAlgorithm:
+    """Make the algorithm of an entry in ALGORITHMS."""
     module, name = entry.split(":")
     # QGIS watches __import__, and not importlib, to know which modules to forget when the plugin is upgraded.
     return getattr(__import__(f"algorithms.{module}", globals(), fromlist=[name], level=1), name)()
 
 
 class GeoSelectProvider(QgsProcessingProvider):
+    """GeoSelect's branch of the toolbox."""
+
     def id(self) -> str:
         return "geoselect"
 

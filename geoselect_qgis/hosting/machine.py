@@ -1,4 +1,4 @@
-"""This machine, and the build of torch that suits it."""
+"""This machine's system and NVIDIA card, and the build of torch that suits them."""
 
 import csv
 import platform
@@ -11,16 +11,20 @@ from typing import NamedTuple
 
 from .programs import NO_WINDOW
 
-OLDEST_MACOS_FOR_TORCH = 14
+_OLDEST_MACOS_FOR_TORCH = 14
 
 
 class Card(NamedTuple):
+    """An NVIDIA graphics card."""
+
     name: str
     capability: float  # NVIDIA's compute capability
     driver: int  # its major version
 
 
 class CudaBuild(NamedTuple):
+    """A build of torch, with the range of compute capabilities that it has kernels for and the driver that it needs."""
+
     name: str
     oldest_card: float
     newest_card: float
@@ -32,7 +36,7 @@ CUDA_BUILDS = (CudaBuild("cu130", 7.5, 12.9, 580), CudaBuild("cu126", 5.0, 9.0, 
 
 
 def cards_in(report: str) -> list[Card]:
-    """From nvidia-smi's rows of name, compute capability and driver."""
+    """Parse nvidia-smi's rows of name, compute capability and driver, skipping any that it could not fill."""
     cards = []
     for row in csv.reader(report.splitlines(), skipinitialspace=True):
         with suppress(ValueError):
@@ -42,7 +46,7 @@ def cards_in(report: str) -> list[Card]:
 
 
 def nvidia_card() -> Card | None:
-    """The newest, which is the one that CUDA takes first."""
+    """This machine's newest card, which is the one that CUDA takes first, or None if nvidia-smi finds none."""
     if not (program := shutil.which("nvidia-smi")):
         return None
     command = [program, "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
@@ -55,7 +59,7 @@ def nvidia_card() -> Card | None:
 
 
 def build_for(card: Card | None) -> tuple[str, str]:
-    """torch's build, and for "cpu", why no other."""
+    """The name of torch's build for a card, and, if that is "cpu", a sentence that says why no CUDA build suits."""
     if card is None:
         return "cpu", "No NVIDIA card with a recent driver was found."
     fitting = [build for build in CUDA_BUILDS if build.oldest_card <= card.capability <= build.newest_card]
@@ -69,12 +73,15 @@ def build_for(card: Card | None) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Machine:
+    """A system and processor, as far as they decide which wheels are published for it."""
+
     system: str  # as in sys.platform
     arm: bool = False
     macos: int = 0  # its major version
 
     @classmethod
     def here(cls) -> "Machine":
+        """The machine that this runs on."""
         if sys.platform == "darwin":
             # An Intel QGIS under Rosetta is told that it runs on Intel, but the kernel's own name is true.
             darwin = int(platform.release().partition(".")[0])
@@ -83,11 +90,11 @@ class Machine:
         return cls(sys.platform, sys.platform != "win32" and platform.machine() == "aarch64")
 
     def lacking_parts(self) -> dict[str, str]:
-        """The parts of the environment whose packages are not published for it, and why."""
+        """The keys of `packages.PARTS` that are not published for this machine, each with the reason."""
         if self.system != "darwin":
             return {}
         if not self.arm:
             return {"networks": "torch is not made for Intel Macs", "geosoft": "Numba is not made for Intel Macs"}
-        if self.macos < OLDEST_MACOS_FOR_TORCH:
-            return {"networks": f"torch needs macOS {OLDEST_MACOS_FOR_TORCH} or later"}
+        if self.macos < _OLDEST_MACOS_FOR_TORCH:
+            return {"networks": f"torch needs macOS {_OLDEST_MACOS_FOR_TORCH} or later"}
         return {}

@@ -17,18 +17,22 @@ PINS = Path(__file__).with_name("pins.txt")
 
 @dataclass(frozen=True)
 class Package:
+    """An outside package, by the name that is imported and the name that pip installs."""
+
     module: str
     name: str
-    part: str
+    part: str  # a key of PARTS
 
     @property
     def pinned(self) -> str:
-        """As pip takes it: 'torch==2.13.0'."""
+        """The tested version, as a requirement for pip: 'torch==2.13.0'."""
         lines = PINS.read_text(encoding="utf-8").splitlines()
         return next(line for line in lines if line.startswith(f"{self.name.lower()}=="))
 
 
 class Part(NamedTuple):
+    """A set of packages that serve one purpose, and are installed or left out together."""
+
     purpose: str
     megabytes: int  # roughly, to download
 
@@ -68,13 +72,13 @@ GEOH5PY = BY_MODULE["geoh5py"]  # it asks for numpy 1.26 and works with 2, so it
 
 
 def missing(modules: Iterable[str]) -> list[str]:
-    """In this interpreter. Nothing is imported."""
+    """Those of the modules that this interpreter lacks. Nothing is imported."""
     return [module for module in modules if find_spec(module) is None]
 
 
 @portable("torch")
 def versions() -> dict[str, str]:
-    """Of Python and of each package that the engine's interpreter has, by the package's name."""
+    """The versions of Python and of each package that the engine's interpreter has, by the package's name."""
     found = {"Python": platform.python_version()}
     for package in PACKAGES:
         if not missing([package.module]):
@@ -82,22 +86,24 @@ def versions() -> dict[str, str]:
     return found
 
 
-class Proof(NamedTuple):
+class DeviceCheck(NamedTuple):
+    """What `check_device` found."""
+
     prefix: str  # of the interpreter
     device: str  # in words
     problem: str  # a line for the log, if something that is there does not work
 
 
 @portable("torch")
-def proven_device() -> Proof:
-    """Where the engine's interpreter would train, once torch has run a kernel there."""
+def check_device() -> DeviceCheck:
+    """Run a kernel of torch in the engine's interpreter, and say which device would train there."""
     prove_kernels("cpu")
     gpu = Gpu.proven()
-    return Proof(sys.prefix, describe_device(gpu.device or "cpu"), gpu.problem)
+    return DeviceCheck(sys.prefix, describe_device(gpu.device or "cpu"), gpu.problem)
 
 
 @portable()
 def load(modules: list[str]) -> None:
-    """Raises whatever stops one of them from loading."""
+    """Import the modules in the engine's interpreter, raising whatever stops one of them."""
     for module in modules:
         import_module(module)

@@ -16,17 +16,19 @@ from typing import NamedTuple
 from ..core.errors import InputError, reported_as
 from ..core.progress import Progress
 
-POLL_SECONDS = 0.1
-NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-EXPECTED_LINES = 150  # roughly, for the progress bar
-KEPT_LINES = 400
-# Each could make another Python take itself for QGIS's, or send pip there. Some work even under -I.
-REDIRECTING = re.compile(r"PYTHON.*|__PYVENV_LAUNCHER__|VIRTUAL_ENV|PIP_(TARGET|PREFIX|ROOT|USER|PYTHON)", re.I)
-CREDENTIALS = re.compile(r"(?<=://)[^\s/@]+@")
+POLL_SECONDS = 0.1  # between checks for a cancel, while waiting for another process
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)  # Windows would otherwise open a console
 
-QUOTED_LINES = 6
+_EXPECTED_LINES = 150  # roughly, for the progress bar
+_KEPT_LINES = 400  # in which to look for the cause of a failure
+_QUOTED_LINES = 6
+# Each could make another Python take itself for QGIS's, or send pip there. Some work even under -I.
+_REDIRECTING_VARIABLES = re.compile(
+    r"PYTHON.*|__PYVENV_LAUNCHER__|VIRTUAL_ENV|PIP_(TARGET|PREFIX|ROOT|USER|PYTHON)", re.I
+)
+_CREDENTIALS = re.compile(r"(?<=://)[^\s/@]+@")  # in a URL
 # The first that matches is the cause. pip ends nearly every failure with "No matching distribution", so that is last.
-CAUSES = {
+_CAUSES = {
     r"No space left|Errno 28|WinError 112|os error (28|112)\b|not enough space|quota exceeded": "the disk is full",
     r"WinError 206|Long Path|name too long": "a path is too long, so choose a shorter FOLDER",
     r"WinError (225|1260|4551)|group policy|Application Control": "security software or a company policy blocked it",
@@ -50,8 +52,11 @@ CAUSES = {
 
 
 def without_qgis(variables: Mapping[str, str]) -> dict[str, str]:
-    """On Windows, QGIS's older runtime libraries on the PATH would also stop torch from loading."""
-    kept = {name: value for name, value in variables.items() if not REDIRECTING.fullmatch(name)}
+    """The environment variables for another Python, less those that would lead it to QGIS's.
+
+    On Windows QGIS's folders also leave the PATH, since its older runtime libraries would stop torch from loading.
+    """
+    kept = {name: value for name, value in variables.items() if not _REDIRECTING_VARIABLES.fullmatch(name)}
     if sys.platform == "win32":
         roots = [Path(kept[name]) for name in ("OSGEO4W_ROOT", "QGIS_PREFIX_PATH") if kept.get(name)]
         folders = kept.get("PATH", "").split(os.pathsep)
@@ -60,14 +65,19 @@ def without_qgis(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 class Outcome(NamedTuple):
+    """How a program ended."""
+
     status: int
     lines: list[str]  # the last that it wrote, with no passwords
 
 
 def run_program(command: Sequence[str | Path], variables: Mapping[str, str], progress: Progress) -> Outcome:
-    """`variables` are added to this process's own. Lines that announce a download go to the log."""
+    """Run a program to its end, or kill it if the user cancels.
+
+    `variables` are added to this process's own. Lines that announce a download go to the log.
+    """
     lines = queue.SimpleQueue[str]()
-    last = deque[str](maxlen=KEPT_LINES)
+    last = deque[str](maxlen=_KEPT_LINES)
     with reported_as(f"'{command[0]}' cannot be started"):
         process = subprocess.Popen(  # nosec B603
             command,
@@ -90,11 +100,11 @@ def run_program(command: Sequence[str | Path], variables: Mapping[str, str], pro
         threading.Thread(target=listen, daemon=True).start()
         try:
             while True:
-                progress.update(min(1, len(last) / EXPECTED_LINES))
+                progress.update(min(1, len(last) / _EXPECTED_LINES))
                 with suppress(queue.Empty):
                     if not (line := lines.get(timeout=POLL_SECONDS)):
                         break
-                    last.append(CREDENTIALS.sub("", line.strip()))
+                    last.append(_CREDENTIALS.sub("", line.strip()))
                     if last[-1].startswith(("Downloading", "Installing collected")) and ".metadata" not in last[-1]:
                         progress.info(last[-1][:200])
         except BaseException:
@@ -107,16 +117,17 @@ def run_program(command: Sequence[str | Path], variables: Mapping[str, str], pro
 
 
 def cause_of(outcome: Outcome) -> str:
+    """Why pip or uv failed, as a clause that a user can act on."""
     written = "\n".join(outcome.lines)
-    for pattern, cause in CAUSES.items():
+    for pattern, cause in _CAUSES.items():
         if found := re.search(pattern, written, re.I):
             return found.expand(cause)
     return f"it ended with status {outcome.status}"
 
 
-def require(outcome: Outcome, problem: str, advice: str = "") -> None:
-    """Raises InputError, with the cause and the last lines, unless the program succeeded."""
+def require_success(outcome: Outcome, problem: str, advice: str = "") -> None:
+    """Unless the program succeeded, raise InputError with the problem, its cause, the advice and the last lines."""
     if outcome.status:
         sentences = [f"{problem}: {cause_of(outcome)}", advice, "Any earlier environment is still in use"]
-        quoted = "\n".join(outcome.lines[-QUOTED_LINES:])
+        quoted = "\n".join(outcome.lines[-_QUOTED_LINES:])
         raise InputError(f"{'. '.join(filter(None, sentences))}. The last lines were:\n{quoted}")

@@ -1,16 +1,18 @@
 """GeoPackages with other layers, inputs under other names, styles, loaded layers, and what a killed run leaves."""
 
+import gc
 import os
 import signal
 import stat
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 from osgeo import gdal, ogr
-from qgis.core import QgsProcessingException, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import QgsProcessingContext, QgsProcessingException, QgsProject, QgsRasterLayer, QgsVectorLayer
 from support import NORTH, UTM, WEST, Log, Read, disk_full_beyond, raster
 
 from geoselect_qgis import workflows
@@ -142,6 +144,23 @@ def test_a_layer_that_is_being_edited_is_refused_before_the_work(run, peaks, pro
         run("extracttargets", log, PROSPECTIVITY=peaks, OUTPUT=output)
     assert not log.steps
     shown.rollBack()
+
+
+@pytest.mark.parametrize("stage", ["prepareAlgorithm", "processAlgorithm"])
+def test_a_run_that_fails_does_not_keep_its_callers_layers_alive(provider, peaks, stage):
+    """A layer that is still alive after exitQgis() crashes Python as it exits."""
+
+    def script():
+        layer = QgsRasterLayer(str(peaks))
+        inputs = [layer, "gone.tif"] if stage == "prepareAlgorithm" else [layer]
+        given, log = {"INPUTS": inputs, "OUTPUT": str(peaks)}, Log()
+        assert not provider.algorithm("assemblestack").run(given, QgsProcessingContext(), log)[1]
+        assert ("cannot be opened" if stage == "prepareAlgorithm" else "already an input") in log
+        return weakref.ref(layer)
+
+    layer = script()
+    gc.collect()
+    assert layer() is None
 
 
 def test_a_read_only_file_is_refused_before_the_work(run, peaks, tmp_path):

@@ -19,8 +19,8 @@ from geoselect_qgis.algorithms.common.execution import home
 from geoselect_qgis.core.errors import InputError
 from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.hosting import building
-from geoselect_qgis.hosting.building import places_for
-from geoselect_qgis.hosting.home import EngineChoice, read_choice, write_choice
+from geoselect_qgis.hosting.building import environment_folders
+from geoselect_qgis.hosting.interpreter import EngineChoice, read_choice, write_choice
 from geoselect_qgis.hosting.programs import Outcome, cause_of
 
 NO_MATCH = "ERROR: No matching distribution found for torch==2.13.0"
@@ -118,7 +118,7 @@ def refusing_proxy(monkeypatch):
     ],
 )
 def test_a_failed_set_up_goes_through_the_proxy_and_changes_nothing(run, refusing_proxy, tmp_path, base, message, host):
-    earlier, log = EngineChoice(str(places_for(home(), tmp_path)[0] / "bin" / "python")), Log()
+    earlier, log = EngineChoice(str(environment_folders(home(), tmp_path)[0] / "bin" / "python")), Log()
     Path(earlier.python).parent.mkdir(parents=True)
     write_choice(home(), earlier)
     log.progressChanged.connect(lambda done: host or log.cancel())

@@ -1,6 +1,7 @@
 """The engine in another interpreter."""
 
 import io
+import json
 import os
 import signal
 import subprocess
@@ -29,7 +30,7 @@ def elsewhere(monkeypatch):
 
 
 def engines(parent=None):
-    return [each for each in psutil.Process(parent).children() if "hosting.serving" in " ".join(each.cmdline())]
+    return [each for each in psutil.Process(parent).children() if "hosting.interpreter" in " ".join(each.cmdline())]
 
 
 def test_plain_data_crosses_whole_and_nothing_else_does():
@@ -45,7 +46,7 @@ def test_plain_data_crosses_whole_and_nothing_else_does():
     with pytest.raises(TypeError, match="cannot be sent"):
         serialization.as_bytes(print)
     with pytest.raises(TypeError):
-        serialization.named(".engine.execution.serialization:import_module")
+        serialization.named(".hosting.serialization:import_module")
     with pytest.raises(EOFError):
         serialization.read(io.BytesIO(serialization.as_bytes(np.ones(9))[:-1]))
 
@@ -94,7 +95,7 @@ def test_a_cancel_or_crash_leaves_qgis_alive_and_no_process_behind(run, chain, e
 
 def test_the_engine_ends_when_its_caller_is_killed(chain, tmp_path):
     script = (
-        "import sys; from geoselect_qgis.hosting.interpreter import engine_in; from geoselect_qgis.workflows.train "
+        "import sys; from geoselect_qgis.hosting.interpreter import engine_in; from geoselect_qgis.workflows "
         "import *\nwith engine_in(sys.executable): train_model(*sys.argv[1:], training=Training(epochs=999), "
         "progress=Progress(lambda event: event[0] != 'info' or not print(flush=True)))"
     )
@@ -109,6 +110,13 @@ def test_the_engine_ends_when_its_caller_is_killed(chain, tmp_path):
         time.sleep(0.05)
 
 
+def test_the_job_for_windows_also_runs_here(elsewhere, tmp_path):
+    """The platforms' tests run only when set-up changes, and their driver must not fall behind the engine meanwhile."""
+    driver = Path(__file__).parents[1] / "platforms" / "windows_driver.py"
+    said = subprocess.check_output([sys.executable, driver, "job", tmp_path, "done"], text=True)
+    assert "networks" in json.loads(said.rpartition("ANSWER")[2])["outcome"]
+
+
 def test_a_lack_of_memory_in_torch_is_reported_as_one(run, chain, monkeypatch, tmp_path):
     import torch
 
@@ -121,7 +129,7 @@ def test_the_engine_takes_nothing_from_qgiss_python_and_reads_no_console(monkeyp
     monkeypatch.setenv("PYTHONEXECUTABLE", str(tmp_path / "bin" / "python3"))
     monkeypatch.setenv("PYTHONHOME", str(tmp_path))
     with engine_in(sys.executable):
-        assert packages.proven_device().prefix == sys.prefix
+        assert packages.check_device().prefix == sys.prefix
         (engine,) = engines()
         assert not [name for name in engine.environ() if name.startswith("PYTHON")]
         assert Path(f"/proc/{engine.pid}/fd/0").readlink() == Path(os.devnull)

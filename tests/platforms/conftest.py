@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import dev
-from geoselect_qgis.hosting.building import Order
+from geoselect_qgis.hosting.building import InstallPlan
 from geoselect_qgis.hosting.machine import Machine
 from geoselect_qgis.hosting.packages import EXTRAS, GEOH5PY, PINS, TORCH
 
@@ -30,8 +30,8 @@ def outside():
 def resolve():
     def resolve(machine, platform, python="3.12"):
         """Every package that a full set-up installs there, from wheels alone but for those that have none."""
-        order = Order(machine, EXTRAS)
-        wanted = order.requirements() + [TORCH.pinned] * (TORCH in order.packages())
+        plan = InstallPlan(machine, EXTRAS)
+        wanted = plan.requirements() + [TORCH.pinned] * (TORCH in plan.packages())
         command = ["uv", "pip", "compile", "-", "--constraint", PINS, "--no-annotate", "--no-header", "--quiet"]
         command += ["--python-platform", platform, "--python-version", python, "--only-binary", ":all:"]
         command += [f"--no-binary={name}" for name in PUBLISHED_AS_SOURCE]

@@ -13,6 +13,7 @@ from support import QUICK, Read
 
 import dev
 from geoselect_qgis.hosting.packages import PACKAGES
+from geoselect_qgis.provider import ALGORITHMS
 
 pytestmark = pytest.mark.platforms
 DUMP = "import json, os; print(json.dumps(dict(os.environ)))"
@@ -54,7 +55,7 @@ class OtherQgis:
 def test_the_oldest_qgis_runs_the_main_job_and_writes_targets(outside, archive, region, tmp_path):
     qgis = OtherQgis("oldest", outside, archive, tmp_path)
     assert "QGIS 3.40." in qgis.run("checkenvironment")["VERSIONS"]
-    assert qgis.call("list").count("geoselect:") >= 26
+    assert qgis.call("list").count("geoselect:") == len(ALGORITHMS)
     mapped = qgis.main_job(region)["PROSPECTIVITY"]
     for most in (4, 3):
         targets = qgis.run("extracttargets", PROSPECTIVITY=mapped, MAX_TARGETS=most, OUTPUT=tmp_path / "t.gpkg")

@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 
 import pytest
 
-from geoselect_qgis.hosting.building import LONGEST_PACKAGE_PATH, places_for
+from geoselect_qgis.hosting.building import LONGEST_PACKAGE_PATH, environment_folders
 
 pytestmark = pytest.mark.platforms
 
@@ -74,6 +74,8 @@ def test_the_longest_path_fits_for_a_user_name_of_thirty(windows_wheels):
     compiled = len("__pycache__/.cpython-312c")
     longest = max(len(f"/Lib/site-packages/{name}") + compiled * name.endswith(".py") for name in names)
     user = PureWindowsPath("C:/Users", "n" * 30)
-    folder, _ = places_for(user / "AppData/Roaming/QGIS/QGIS3/profiles/default", user / "AppData/Local/GeoSelect")
+    folder, _ = environment_folders(
+        user / "AppData/Roaming/QGIS/QGIS3/profiles/default", user / "AppData/Local/GeoSelect"
+    )
     assert longest == LONGEST_PACKAGE_PATH
     assert len(str(folder)) + longest < 260

@@ -11,9 +11,8 @@ from geoselect_qgis.core.errors import CancelledError, InputError
 from geoselect_qgis.core.progress import Progress
 from geoselect_qgis.files.staging import Caller, called_by, staged
 from geoselect_qgis.hosting import packages
-from geoselect_qgis.hosting.building import Order, build_environment
-from geoselect_qgis.hosting.home import read_choice
-from geoselect_qgis.hosting.interpreter import engine_in
+from geoselect_qgis.hosting.building import InstallPlan, build_environment
+from geoselect_qgis.hosting.interpreter import engine_in, read_choice
 from geoselect_qgis.hosting.machine import Machine
 from geoselect_qgis.prospectivity.pipeline import TrainingData, train_on_everything
 from geoselect_qgis.prospectivity.settings import Training
@@ -24,18 +23,18 @@ HOME = FOLDER / "profile"
 
 
 def build(base, wheels):
-    order = Order(Machine.here(), ["inversion"], base=base, wheels=Path(wheels))
+    plan = InstallPlan(Machine.here(), ["inversion"], base=base, wheels=Path(wheels))
     try:
-        build_environment(HOME, FOLDER / ("long" * 20), order, False, {}, Progress())
+        build_environment(HOME, FOLDER / ("long" * 20), plan, False, {}, Progress())
     except InputError as error:
         refusal = str(error)
-    python = build_environment(HOME, FOLDER / "GeoSelect", order, False, {}, Progress()).python
+    python = build_environment(HOME, FOLDER / "GeoSelect", plan, False, {}, Progress()).python
     with engine_in(python):
         return {
             "python": python,
             "refusal": refusal,
             "versions": packages.versions(),
-            **packages.proven_device()._asdict(),
+            **packages.check_device()._asdict(),
         }
 
 

@@ -1,6 +1,5 @@
 """What every algorithm shares: parameters, layers in, outputs and their styles."""
 
 from .base import GeoSelectAlgorithm, Results
-from .deferred import workflows
 from .parameters import Parameter
-from .run import Run
+from .run import Run, workflows

@@ -1,8 +1,9 @@
-"""What every algorithm shares: its identity, its progress, and errors as one sentence."""
+"""The base class of every algorithm, which answers QGIS's questions and turns errors into one sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 from qgis.core import (
     QgsProcessingAlgorithm,
@@ -13,7 +14,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ... import HOME
+from ... import ICON
 from ...core.errors import CancelledError, InputError, lack_of_memory_recognised
 from ...core.process_settings import warnings_restored
 from ...files.staging import called_by
@@ -22,12 +23,14 @@ from .execution import hosted, how_to_install, scheduler
 from .layers import gather_layers, gather_sources
 from .loaded_layers import LoadedLayers
 from .parameters import Parameter, columns
-from .run import Request, Run, as_asked
+from .run import Request, Run, describe_request
 
 Results = dict[str, Any]  # by the name of each output
 
-ICON = HOME / "resources" / "icon.svg"
-SECTIONS = {
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_SECTIONS = {
     "evidence": "Evidence",
     "maps": "Prospectivity maps",
     "steps": "Prospectivity, step by step",
@@ -38,26 +41,45 @@ SECTIONS = {
 }
 
 
+def _without_traceback(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """For a method that QGIS calls: let a QgsProcessingException leave it with no reference to any frame.
+
+    PyQGIS never releases such an exception. Its traceback would keep alive the locals of every calling frame, with
+    their layers and open files, and a layer that outlives `exitQgis()` crashes Python as it exits.
+    """
+
+    @wraps(method)
+    def call(*positional: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        try:
+            return method(*positional, **named)
+        except QgsProcessingException as error:
+            error.__traceback__ = error.__context__ = error.__cause__ = None
+            raise  # a bare raise does not add this frame to the traceback
+
+    return call
+
+
 class GeoSelectAlgorithm(QgsProcessingAlgorithm):
     """A subclass sets the names below, lists its parameters in `declare`, and calls its workflow in `execute`."""
 
-    id_name: ClassVar[str]
+    id_name: ClassVar[str]  # what scripts call it, after "geoselect:"
     title: ClassVar[str]
-    section: ClassVar[str] = "steps"
-    keywords: ClassVar[str] = ""
+    section: ClassVar[str] = "steps"  # of the toolbox: a key of _SECTIONS
+    keywords: ClassVar[str] = ""  # for the toolbox's search, separated by commas
     needs: ClassVar[tuple[str, ...]] = ()  # the modules that its engine imports
     reads_tables: ClassVar[bool] = False  # and so has the parameter COLUMNS
-    help_paragraphs: ClassVar[Sequence[str]]
+    help_paragraphs: ClassVar[Sequence[str]]  # the first sentence is also the tooltip
 
     def declare(self) -> Sequence[Parameter]:
-        """The parameters and outputs."""
+        """List the parameters and outputs, in the order of the dialog."""
         raise NotImplementedError
 
     def execute(self, run: Run) -> Results:
+        """Do the work, on a background thread, and return the value of each output by its name."""
         raise NotImplementedError
 
     def wants(self, run: Run) -> Sequence[str]:
-        """Further modules, which this run will use if they are there."""
+        """Modules beyond `needs` that this run will use if they are installed, and can do without."""
         return ()
 
     def host_and_execute(self, run: Run) -> Results:
@@ -78,7 +100,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         return self.section
 
     def group(self) -> str:
-        return SECTIONS[self.section]
+        return _SECTIONS[self.section]
 
     def tags(self) -> list[str]:
         return f"mineral,exploration,prospectivity,{self.keywords}".strip(",").split(",")
@@ -106,7 +128,7 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
                 self.addParameter(item)
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
-        """QGIS would name only the parameter and not the layer at fault, and refuse files that we can read."""
+        """Check as QGIS does, but name the layer at fault, and accept files that only GeoSelect can read."""
         valid, message = super().checkParameterValues(parameters, context)
         if valid:
             return True, ""
@@ -121,23 +143,27 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         return True, ""
 
     def validateInputCrs(self, parameters: dict[str, Any], context: QgsProcessingContext) -> bool:
-        """Every algorithm reprojects its inputs, or refuses them by name."""
+        """Accept any mix of CRSs, since every algorithm reprojects its inputs or refuses them by name."""
         return True
 
+    @_without_traceback
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        """Layers belong to the main thread, which is where this runs."""
+        """Take what is needed from the layers. They belong to the main thread, which is where this runs."""
         self._inputs = gather_layers(self, parameters, context)
         self._loaded = LoadedLayers(context)
         self._sources = gather_sources(self, parameters, context)
         # Only a report quotes the request, and making it holds up the main thread.
-        self._request = as_asked(self, parameters, context) if self.parameterDefinition("REPORT") else Request({}, "")
+        has_report = self.parameterDefinition("REPORT")
+        self._request = describe_request(self, parameters, context) if has_report else Request({}, "")
         return True
 
+    @_without_traceback
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> Results:
+        """Execute, and report any error that a user can put right as a sentence with no traceback."""
         earlier = context.layersToLoadOnCompletion()
         feedback = feedback or QgsProcessingFeedback()
         run = Run(self, parameters, context, feedback, self._inputs, self._request, self._sources, self._loaded)

@@ -1,4 +1,7 @@
-"""Layers that show a file which a run is about to replace. They let go of it, and then show the new one."""
+"""Closing the loaded layers that show a file which a run is about to replace, and reopening them on the new one.
+
+Windows cannot replace a file that is open, and elsewhere a layer would go on showing the old one.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -19,16 +22,16 @@ from qgis.PyQt.QtCore import QObject, pyqtSignal, pyqtSlot
 from ...core.errors import InputError
 from ...files.sources import is_among
 
-PATIENCE_SECONDS = 10  # for the main thread, which in a script may be waiting for this one
+_TIMEOUT_SECONDS = 10  # for the main thread, which in a script may be waiting for this one
 
 
 def address_of(layer: QgsMapLayer) -> tuple[str, str]:
-    """Its file, and its table or sheet there. Either may be empty."""
+    """A layer's file, and its table or sheet there. Either may be empty."""
     parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
     return str(parts.get("path") or ""), str(parts.get("layerName") or "")
 
 
-class _Errand(QObject):
+class _ThreadCaller(QObject):
     """Runs a function on the thread where this object lives."""
 
     asked = pyqtSignal(object, object)
@@ -44,35 +47,37 @@ class _Errand(QObject):
 
 
 class LoadedLayers:
+    """The layers of a run's project, which a background thread can close and reopen through the main thread."""
+
     def __init__(self, context: QgsProcessingContext) -> None:
         self._project = context.project() or QgsProject.instance()
-        self._errand = _Errand()
-        self._errand.moveToThread(self._project.thread())
-        self._errand.asked.connect(self._errand.run)
+        self._caller = _ThreadCaller()
+        self._caller.moveToThread(self._project.thread())
+        self._caller.asked.connect(self._caller.run)
 
     @contextmanager
     def closing(self, context: QgsProcessingContext, files: Sequence[Path], table: str = "") -> Iterator[None]:
-        """Within the block, no layer has one of these files open. With `table`, only that table's layers let go."""
-        of_the_project = ExitStack()
+        """Within the block, no layer has one of these files open. With `table`, only that table's are closed."""
+        project_layers = ExitStack()
 
-        def let_go(layers: Callable[[], dict[str, QgsMapLayer]], again: ExitStack) -> None:
+        def close_layers(layers: Callable[[], dict[str, QgsMapLayer]], reopening: ExitStack) -> None:
             for layer in _showing(layers().values(), files, table):
-                again.enter_context(_closed(layer))
+                reopening.enter_context(_closed(layer))
 
-        with ExitStack() as of_the_run:
-            of_the_run.callback(self._on_main_thread, of_the_project.close, must=True)
-            let_go(context.temporaryLayerStore().mapLayers, of_the_run)
-            self._on_main_thread(partial(let_go, self._project.mapLayers, of_the_project))
+        with ExitStack() as run_layers:
+            run_layers.callback(self._on_main_thread, project_layers.close, required=True)
+            close_layers(context.temporaryLayerStore().mapLayers, run_layers)
+            self._on_main_thread(partial(close_layers, self._project.mapLayers, project_layers))
             yield
 
-    def _on_main_thread(self, function: Callable[[], None], must: bool = False) -> None:
-        """If that thread is busy, the function is dropped, or if it `must` run, left for it."""
+    def _on_main_thread(self, function: Callable[[], None], required: bool = False) -> None:
+        """Run a function there and wait. If that thread stays busy, drop it, or leave it queued if `required`."""
         done = Future[None]()
-        self._errand.asked.emit(function, done)
+        self._caller.asked.emit(function, done)
         try:
-            done.result(PATIENCE_SECONDS)
+            done.result(_TIMEOUT_SECONDS)
         except TimeoutError:
-            if not must and not done.cancel():
+            if not required and not done.cancel():
                 done.result()
 
 

@@ -1,4 +1,8 @@
-"""The parameters that several algorithms share, each declared once."""
+"""Short ways to declare parameters, and those that several algorithms share.
+
+`name` is what scripts call a parameter, `title` is its label in the dialog, and `help_text` is its tooltip. One that is
+`advanced` is folded away until the user opens that part of the dialog.
+"""
 
 from typing import Any, TypeAlias
 
@@ -36,6 +40,7 @@ NEGATIVES = {
 
 
 def described(parameter: Any, help_text: str, advanced: bool = False) -> Parameter:
+    """Give any parameter its help, and return it."""
     parameter.setHelp(help_text)
     if advanced:
         parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
@@ -43,11 +48,13 @@ def described(parameter: Any, help_text: str, advanced: bool = False) -> Paramet
 
 
 def whole_number(name: str, title: str, default: int | None, lowest: int, highest: int, help_text: str) -> Parameter:
+    """An advanced, optional integer from `lowest` to `highest`."""
     kind = Qgis.ProcessingNumberParameterType.Integer
     return described(QgsProcessingParameterNumber(name, title, kind, default, True, lowest, highest), help_text, True)
 
 
 def choice(name: str, title: str, options: dict[str, str], help_text: str, advanced: bool = True) -> Parameter:
+    """A menu of the values of `options`, the first by default. `Run.choice` gives back the key."""
     menu = QgsProcessingParameterEnum(name, title, list(options.values()), defaultValue=0)
     return described(menu, help_text, advanced)
 
@@ -55,30 +62,36 @@ def choice(name: str, title: str, options: dict[str, str], help_text: str, advan
 def amount(
     name: str, title: str, help_text: str, optional: bool = True, lowest: float = 0, advanced: bool = True
 ) -> Parameter:
+    """A real number with no default. One that is required is never advanced."""
     kind = Qgis.ProcessingNumberParameterType.Double
     number = QgsProcessingParameterNumber(name, title, kind, None, optional, lowest)
     return described(number, help_text, advanced=optional and advanced)
 
 
 def text(name: str, title: str, help_text: str, advanced: bool = True) -> Parameter:
+    """An optional line of text."""
     return described(QgsProcessingParameterString(name, title, optional=True), help_text, advanced)
 
 
 def fields(name: str, title: str, of: str, help_text: str, many: bool = False, advanced: bool = False) -> Parameter:
+    """An optional field of the layer parameter `of`, or several if `many`."""
     field = QgsProcessingParameterField(name, title, parentLayerParameterName=of, allowMultiple=many, optional=True)
     return described(field, help_text, advanced)
 
 
 def polygons(name: str, title: str, help_text: str, optional: bool = True, advanced: bool = False) -> Parameter:
+    """A layer of polygons."""
     kinds = [Qgis.ProcessingSourceType.VectorPolygon]
     return described(QgsProcessingParameterFeatureSource(name, title, kinds, optional=optional), help_text, advanced)
 
 
 def seed() -> Parameter:
+    """SEED, the random seed."""
     return whole_number("SEED", "Random seed", 0, 0, 2**31 - 1, "The same seed gives the same result.")
 
 
 def crs(help_text: str, advanced: bool = False, title: str = "CRS") -> Parameter:
+    """CRS, an optional coordinate reference system."""
     return described(QgsProcessingParameterCrs("CRS", title, optional=True), help_text, advanced)
 
 
@@ -91,42 +104,51 @@ def table(name: str, title: str, help_text: str, optional: bool = False, advance
 def input_file(
     name: str, title: str, help_text: str, file_filter: str = "All files (*)", optional: bool = False
 ) -> Parameter:
+    """A file that is not opened as a layer."""
     return described(QgsProcessingParameterFile(name, title, optional=optional, fileFilter=file_filter), help_text)
 
 
 def input_raster(name: str, title: str, help_text: str, optional: bool = False, advanced: bool = False) -> Parameter:
+    """One raster layer."""
     return described(QgsProcessingParameterRasterLayer(name, title, optional=optional), help_text, advanced)
 
 
 def input_rasters(name: str, title: str, help_text: str, optional: bool = False) -> Parameter:
+    """Any number of raster layers."""
     kind = Qgis.ProcessingSourceType.Raster
     return described(QgsProcessingParameterMultipleLayers(name, title, kind, optional=optional), help_text)
 
 
 def topography() -> Parameter:
+    """TOPOGRAPHY, an optional file with the elevation of the ground."""
     help_text = "A UBC topography file, an elevation raster, geoh5, or points with X, Y and Z."
     return input_file("TOPOGRAPHY", "Topography", help_text, optional=True)
 
 
 def stack() -> Parameter:
+    """STACK, the raster of evidence layers."""
     return input_raster("STACK", "Stack", "A raster whose bands are named layers, as from 'Assemble stack'.")
 
 
 def labels() -> Parameter:
+    """LABELS, the raster of classes and folds on that stack."""
     return input_raster("LABELS", "Labels", "From 'Label occurrences', on this stack.")
 
 
 def occurrences() -> Parameter:
+    """OCCURRENCES, the known deposits."""
     help_text = "Mines and showings of the kind that you want: any geometry, or a table with coordinates."
     return table("OCCURRENCES", "Known deposits", help_text)
 
 
 def band(of: str = "PROSPECTIVITY") -> Parameter:
+    """BAND, an optional band of the raster parameter `of`, which `Run.band_of` reads."""
     chosen = QgsProcessingParameterBand("BAND", "Band", None, of, optional=True)
     return described(chosen, "Of a raster that has several.", advanced=True)
 
 
 def columns() -> Parameter:
+    """COLUMNS, by which a user overrules what a table's columns are taken to be."""
     table = QgsProcessingParameterMatrix("COLUMNS", "What columns are", 1, False, ["Column", "Is"], optional=True)
     help_text = (
         "Only where the log shows one misread: x, y, z, identifier, concentration, reading, class, 'flag of Cu', "
@@ -136,36 +158,41 @@ def columns() -> Parameter:
 
 
 def negatives() -> Parameter:
+    """NEGATIVES, which says what a negative assay means."""
     return choice(
         "NEGATIVES", "Negative values are", NEGATIVES, "Some laboratories write <2 as -2, or no result as -9."
     )
 
 
 def report() -> Parameter:
+    """REPORT, an optional HTML page."""
     return file_output("REPORT", "Report", HTML_FILTER, optional=True)
 
 
 def table_output(name: str, title: str) -> Parameter:
+    """An optional table, which `sinks.Sink` writes."""
     return QgsProcessingParameterFeatureSink(name, title, Qgis.ProcessingSourceType.Vector, optional=True)
 
 
 def hidden(parameter: Any) -> Parameter:
-    """From the dialog. Scripts and models can still give it."""
+    """Hide a parameter from the dialog. Scripts and models can still give it."""
     parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Hidden)
     return parameter
 
 
 def on_request(output: Any) -> Parameter:
-    """An optional output that the dialog skips unless it is given a file."""
+    """Make the dialog skip an optional output unless it is given a file."""
     output.setCreateByDefault(False)
     return output
 
 
 def raster_output(title: str, name: str = "OUTPUT", optional: bool = False, by_default: bool = False) -> Parameter:
+    """An output raster. An optional one is skipped unless it is given a file, or is made `by_default`."""
     return QgsProcessingParameterRasterDestination(name, title, None, optional, by_default or not optional)
 
 
 def maps() -> list[Parameter]:
+    """The four output rasters of a prospectivity map, of which the last two are optional."""
     return [
         raster_output("Prospectivity", "PROSPECTIVITY"),
         raster_output("Uncertainty", "UNCERTAINTY"),
@@ -175,4 +202,5 @@ def maps() -> list[Parameter]:
 
 
 def file_output(name: str, title: str, file_filter: str, optional: bool = False) -> Parameter:
+    """An output file that is not loaded as a layer."""
     return QgsProcessingParameterFileDestination(name, title, file_filter, optional=optional)

@@ -1,4 +1,8 @@
-"""Finished features, handed to whatever destination the user chose."""
+"""Writing features to whatever destination the user chose: a file, a table in a GeoPackage, memory or a server.
+
+QGIS's own sinks overwrite a file as soon as they are opened. Here a file is written aside and moved into place once it
+is whole, and a GeoPackage keeps its other tables.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,12 +39,14 @@ from .run import Run
 if TYPE_CHECKING:
     from ...files.features import Features
 
-NEW_KEYS = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-TEXT_SUFFIXES = (".csv", ".tsv")
+_NEW_KEYS = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
+_TEXT_SUFFIXES = (".csv", ".tsv")
 
 
 @dataclass(frozen=True)
 class _File:
+    """A destination on disk, with the table in it if the user named one."""
+
     path: Path
     named_table: str = ""
 
@@ -50,7 +56,7 @@ class _File:
 
     @classmethod
     def of(cls, destination: str) -> "_File | None":
-        """As QGIS reads it. None for a layer in memory or on a server."""
+        """Parse a destination as QGIS does. The result is None for a layer in memory or on a server."""
         provider, _, address = destination.partition(":")
         if not destination or destination == QgsProcessing.TEMPORARY_OUTPUT:
             return None
@@ -65,7 +71,7 @@ class _File:
 
 
 class Sink:
-    """A vector output. Making one proves that it can be written, so do that before the work."""
+    """The vector output `name` of a run. Making one checks that it can be written, so do that before the work."""
 
     def __init__(self, run: Run, name: str) -> None:
         from ...files.vectors import is_database
@@ -79,13 +85,14 @@ class Sink:
             given = given.valueAsString(run.context.expressionContext())[0]
         appending = self._definition and self._definition.useRemapping()
         self._file = None if appending else _File.of(str(given or ""))
-        self._joins_others = bool(self._file and is_database(self._file.path))
-        if self._file and self._joins_others:
+        self._is_in_database = bool(self._file and is_database(self._file.path))
+        if self._file and self._is_in_database:
             self._require_free_table(self._file)
         elif self._file:
             require_writable(self._file.path, ())
 
     def _require_free_table(self, file: _File) -> None:
+        """Refuse a table of a GeoPackage that this run reads, or that is being edited."""
         from ...files.vectors import layer_names
 
         tables = layer_names(file.path, to_change=True)
@@ -98,17 +105,17 @@ class Sink:
             pass
 
     def write(self, features: "Features", geometry: Qgis.WkbType, progress: Progress) -> str:
-        """Returns the output's value, by which QGIS finds the layer."""
+        """Write the features, and return the output's value, by which QGIS finds the layer."""
         from ...files.vectors import layer_names
 
         run = self._run
         file = self._file
         crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
-        fields = _fields(features, bool(file and file.path.suffix.lower() in TEXT_SUFFIXES))
+        fields = _fields(features, bool(file and file.path.suffix.lower() in _TEXT_SUFFIXES))
         if file is None:
             progress.update(0)  # the last chance to cancel with nothing half written
             sink, identity = run.algorithm.parameterAsSink(
-                run.parameters, self._name, run.context, fields, geometry, crs, NEW_KEYS
+                run.parameters, self._name, run.context, fields, geometry, crs, _NEW_KEYS
             )
             _fill(sink, fields, features, False, Progress())
             return str(identity)
@@ -119,16 +126,17 @@ class Sink:
                 row_bytes = 100 + 16 * len(fields)  # generously, with its place in an index
                 check_written(path, file.path, sum(map(len, features.shapes)) + row_bytes * len(features.shapes))
                 raise
-        is_alone = not file.named_table and (not self._joins_others or layer_names(file.path) == [file.table])
+        is_alone = not file.named_table and (not self._is_in_database or layer_names(file.path) == [file.table])
         identity = str(file.path) if is_alone else f"{file.path}|layername={file.table}"
         self._load_when_done(identity)
         return identity
 
     @contextmanager
     def _staged(self, file: _File, progress: Progress) -> Iterator[Path]:
+        """Give a scratch file to write, and afterwards move it into place or copy its layer into the GeoPackage."""
         from ...files.vectors import copy_layer
 
-        if not self._joins_others:
+        if not self._is_in_database:
             with staged(file.path) as (path,):
                 yield path
             return
@@ -144,7 +152,7 @@ class Sink:
     ) -> None:
         from ...files.vectors import require_whole
 
-        is_text = path.suffix.lower() in TEXT_SUFFIXES
+        is_text = path.suffix.lower() in _TEXT_SUFFIXES
         options = QgsVectorFileWriter.SaveVectorOptions()
         options.driverName = QgsVectorFileWriter.driverForExtension(path.suffix)
         options.layerName = table
@@ -155,7 +163,7 @@ class Sink:
             options.layerOptions = ["GEOMETRY=AS_XYZ" if kind == Qgis.WkbType.PointZ else "GEOMETRY=AS_WKT"]
         crs = QgsCoordinateReferenceSystem.fromWkt(features.crs)
         transforms = self._run.context.transformContext()
-        writer = QgsVectorFileWriter.create(str(path), fields, kind, crs, transforms, options, NEW_KEYS)
+        writer = QgsVectorFileWriter.create(str(path), fields, kind, crs, transforms, options, _NEW_KEYS)
         try:
             if writer.hasError() != QgsVectorFileWriter.WriterError.NoError:
                 raise InputError(f"'{path.name}' cannot be written: {writer.errorMessage()}")
@@ -175,13 +183,13 @@ class Sink:
             self._run.context.addLayerToLoadOnCompletion(identity, details)
 
 
-def _kind(cells: Sequence[object]) -> QMetaType.Type:
+def _field_type(cells: Sequence[object]) -> QMetaType.Type:
     types = set(map(type, cells)) - {type(None)}
     return QMetaType.Type.Int if types == {int} else QMetaType.Type.QString if str in types else QMetaType.Type.Double
 
 
 def _fields(features: "Features", is_text: bool) -> QgsFields:
-    """Most formats take CO and Co for one name, and keep some names for themselves."""
+    """The columns as fields, numbered where they clash: most formats take CO and Co for one name, and reserve some."""
     from ...files.features import inert
 
     fields = QgsFields()
@@ -193,7 +201,7 @@ def _fields(features: "Features", is_text: bool) -> QgsFields:
             number += 1
             name = f"{title}_{number}"
         taken.add(name.casefold())
-        fields.append(QgsField(inert(name) if is_text else name, _kind(cells)))
+        fields.append(QgsField(inert(name) if is_text else name, _field_type(cells)))
     return fields
 
 

@@ -1,4 +1,7 @@
-"""Styles for outputs: a .qml beside each file, applied again when Processing loads the layer."""
+"""Styles for outputs: a .qml beside each file, applied again when Processing loads the layer.
+
+An algorithm passes one of the `Style` functions here to `Run.style`.
+"""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -33,52 +36,28 @@ from ...report import colours
 from ...report.colours import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE, INTERIM_ZONE, POSITIVE_ZONE, TRAINING_ZONE
 from ...report.text import readable
 
-IS_VOLUME = "geoselect/volume"
+_IS_VOLUME = "geoselect/volume"  # a custom property of a layer
 
-Style = Callable[[QgsRasterLayer], QgsRasterRenderer]
+Style = Callable[[QgsRasterLayer], QgsRasterRenderer]  # makes a renderer for a raster
 Styler = Callable[[Any], None]  # changes a layer of either kind in place
-Palette = dict[float, tuple[str, str]]  # a colour and a label at each stop
+_Palette = dict[float, tuple[str, str]]  # a colour and a label at each stop
 
 
 def applicability(layer: QgsRasterLayer) -> QgsRasterRenderer:
-    """Clear where the evidence is familiar, so that it can lie over the map."""
+    """A ramp that is clear where the evidence is familiar, so that it can lie over the map."""
     return _gradient(layer, colours.APPLICABILITY_COLOURS, 1)
 
 
 def attribution(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    """A diverging ramp about zero, on one scale for all bands."""
     from ...files.rasters import Raster
 
     reach = max(map(abs, Raster(layer.source()).quantiles([0.005, 0.995], all_bands=True))) or 1
     return _gradient(layer, {share * reach: each for share, each in colours.ATTRIBUTION_COLOURS.items()}, 1)
 
 
-def _levels(layer: QgsRasterLayer, palette: Palette) -> QgsRasterRenderer:
-    """One scale of colours for all levels, which the elevation controller moves through."""
-    from ...files.rasters import Raster
-    from ...volumes.geotiff import class_names, fullest_level, level_bounds
-
-    raster = Raster(layer.source(), needs_crs=False)
-    elevation = layer.elevationProperties()
-    spans = [QgsDoubleRange(bottom, top, True, False) for top, bottom in level_bounds(raster).tolist()]
-    elevation.setEnabled(True)
-    elevation.setMode(Qgis.RasterElevationMode.FixedRangePerBand)
-    elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
-    layer.setCustomProperty(IS_VOLUME, True)
-    names = class_names(raster)
-    band = fullest_level(raster) + 1
-    return _paletted(layer, names, band) if names else _ramp(layer, palette, band)
-
-
-def name_levels(layers: Iterable[QgsMapLayer], heights: QgsDoubleRange) -> None:
-    """QGIS draws the level at the elevation controller's heights, and would leave the legend naming another."""
-    for layer in layers:
-        if layer.customProperty(IS_VOLUME) and not heights.isInfinite():
-            band = layer.elevationProperties().bandForElevationRange(layer, heights)
-            if band > 0 and band != layer.renderer().inputBand() and layer.renderer().setInputBand(band):
-                layer.rendererChanged.emit()
-
-
 def classes(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    """A colour for each named class, or a plain ramp if the raster names none."""
     from ...files.rasters import Raster
     from ...volumes.geotiff import class_names
 
@@ -86,18 +65,14 @@ def classes(layer: QgsRasterLayer) -> QgsRasterRenderer:
     return _paletted(layer, names, 1) if names else first_layer(layer)
 
 
-def _paletted(layer: QgsRasterLayer, names: dict[int, str], band: int) -> QgsRasterRenderer:
-    chosen = colours.rock_colours(list(names.values()))
-    legend = [QgsPalettedRasterRenderer.Class(code, QColor(chosen[name]), name) for code, name in names.items()]
-    return QgsPalettedRasterRenderer(layer.dataProvider(), band, legend)
-
-
 def study_area(layer: QgsRasterLayer) -> QgsRasterRenderer:
+    """One pale colour for the ground inside a study area."""
     inside = QgsPalettedRasterRenderer.Class(1, QColor("#d9e6c3"), "Study area")
     return QgsPalettedRasterRenderer(layer.dataProvider(), 1, [inside])
 
 
 def zones(folds: int, fixed_split: bool) -> Style:
+    """The style of a labels raster with so many folds. `fixed_split` adds the training area to its legend."""
     legend = [
         (POSITIVE_ZONE, "#cb181d", "Positive"),
         (INTERIM_ZONE, "#fdae6b", "Interim"),
@@ -110,8 +85,40 @@ def zones(folds: int, fixed_split: bool) -> Style:
     return lambda layer: QgsPalettedRasterRenderer(layer.dataProvider(), 3, entries)
 
 
-def _ramp(layer: QgsRasterLayer, palette: Palette, level: int | None = None) -> QgsRasterRenderer:
-    """Of the first band, or of one level of a volume."""
+def name_levels(layers: Iterable[QgsMapLayer], heights: QgsDoubleRange) -> None:
+    """Make each volume's legend name the level at the elevation controller's heights, which is what QGIS draws."""
+    for layer in layers:
+        if layer.customProperty(_IS_VOLUME) and not heights.isInfinite():
+            band = layer.elevationProperties().bandForElevationRange(layer, heights)
+            if band > 0 and band != layer.renderer().inputBand() and layer.renderer().setInputBand(band):
+                layer.rendererChanged.emit()
+
+
+def _levels(layer: QgsRasterLayer, palette: _Palette) -> QgsRasterRenderer:
+    """Give each band of a volume its range of elevations, for the elevation controller, and all one colour scale."""
+    from ...files.rasters import Raster
+    from ...volumes.geotiff import class_names, fullest_level, level_bounds
+
+    raster = Raster(layer.source(), needs_crs=False)
+    elevation = layer.elevationProperties()
+    spans = [QgsDoubleRange(bottom, top, True, False) for top, bottom in level_bounds(raster).tolist()]
+    elevation.setEnabled(True)
+    elevation.setMode(Qgis.RasterElevationMode.FixedRangePerBand)
+    elevation.setFixedRangePerBand(dict(enumerate(spans, 1)))
+    layer.setCustomProperty(_IS_VOLUME, True)
+    names = class_names(raster)
+    band = fullest_level(raster) + 1
+    return _paletted(layer, names, band) if names else _ramp(layer, palette, band)
+
+
+def _paletted(layer: QgsRasterLayer, names: dict[int, str], band: int) -> QgsRasterRenderer:
+    chosen = colours.rock_colours(list(names.values()))
+    legend = [QgsPalettedRasterRenderer.Class(code, QColor(chosen[name]), name) for code, name in names.items()]
+    return QgsPalettedRasterRenderer(layer.dataProvider(), band, legend)
+
+
+def _ramp(layer: QgsRasterLayer, palette: _Palette, level: int | None = None) -> QgsRasterRenderer:
+    """A ramp whose stops are quantiles: of the first band, or with `level`, of a whole volume that shows that band."""
     from ...files.rasters import Raster
 
     raster = Raster(layer.source(), needs_crs=False)
@@ -122,7 +129,7 @@ def _ramp(layer: QgsRasterLayer, palette: Palette, level: int | None = None) -> 
     return _gradient(layer, stops, level or 1, raster.band(0).GetUnitType())
 
 
-def _gradient(layer: QgsRasterLayer, stops: Palette, band: int, unit: str = "") -> QgsRasterRenderer:
+def _gradient(layer: QgsRasterLayer, stops: _Palette, band: int, unit: str = "") -> QgsRasterRenderer:
     low, high = min(stops), max(stops)
     gradient = [QgsGradientStop((value - low) / (high - low), QColor(colour)) for value, (colour, _) in stops.items()]
     ramp = QgsGradientColorRamp(gradient[0].color, gradient[-1].color, False, gradient[1:-1])
@@ -152,6 +159,8 @@ uncertain_volume: Style = partial(_levels, palette=colours.UNCERTAINTY_COLOURS)
 
 
 class _Restyle(QgsProcessingLayerPostProcessorInterface):
+    """Styles a layer once Processing has loaded it."""
+
     def __init__(self, style: Styler) -> None:
         super().__init__()
         self._style = style
@@ -170,6 +179,7 @@ _ALIVE: set[_Restyle] = set()
 
 
 def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+    """Save a raster's style beside it, and have Processing apply it if it loads the layer."""
     from osgeo import gdal
 
     options = QgsRasterLayer.LayerOptions(loadDefaultStyle=False)
@@ -179,23 +189,24 @@ def apply_style(path: str, style: Style, context: QgsProcessingContext, feedback
     # A style reads the raster, which on the main thread would freeze the window, so there it is only copied.
     finished = QgsMapLayerStyle()
     finished.readFromLayer(layer)
-    _keep(path, layer, finished.writeToLayer, context, feedback)
+    _save_and_reapply(path, layer, finished.writeToLayer, context, feedback)
 
 
 def apply_vector_style(
     destination: str, style: Styler, context: QgsProcessingContext, feedback: QgsProcessingFeedback
 ) -> None:
+    """Save a vector layer's style beside it if it is a file, and have Processing apply it if it loads the layer."""
     on_disk = Path(destination).is_file()
     layer = QgsVectorLayer(destination, "", "ogr", QgsVectorLayer.LayerOptions(False)) if on_disk else None
     if layer is not None:
         style(layer)
-    _keep(destination, layer, style, context, feedback)
+    _save_and_reapply(destination, layer, style, context, feedback)
 
 
-def _keep(
+def _save_and_reapply(
     path: str, layer: QgsMapLayer | None, style: Styler, context: QgsProcessingContext, feedback: QgsProcessingFeedback
 ) -> None:
-    """`layer` has the style already, and `style` gives it to the one that Processing loads."""
+    """Save the style that `layer` has already. `style` gives the same to the layer that Processing loads."""
     if layer is not None:
         try:
             _save_beside(Path(path), layer)
@@ -206,7 +217,7 @@ def _keep(
 
 
 def _save_beside(path: Path, layer: QgsMapLayer) -> None:
-    """Files of one stem share a style file, so it is left alone where it may be another's."""
+    """Write the .qml, unless it may be another layer's: files with one stem share it."""
     is_raster = isinstance(layer, QgsRasterLayer)
     style_file = path.with_suffix(".qml")
     of_its_kind = [path.with_suffix(suffix) for suffix in (RASTER_SUFFIXES if is_raster else VECTOR_SUFFIXES)]

@@ -1,3 +1,5 @@
+"""'Set up environment': build a private Python with the engine's packages, or adopt one that has them."""
+
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,17 +23,17 @@ from ...hosting.machine import Machine, build_for, nvidia_card
 from ...hosting.packages import EXTRAS
 from ..common import Parameter, Results, Run, parameters
 from ..common.execution import home
-from .check_environment import SetupAlgorithm, checked, environment_outputs
+from .check_environment import SetupAlgorithm, check_environment, environment_outputs
 
 if TYPE_CHECKING:
-    from ...hosting.building import Order
+    from ...hosting.building import InstallPlan
 
-DEVICES = {"automatic": "Whichever suits this machine", "cpu": "The CPU", "cuda": "An NVIDIA GPU"}
-FOLDER = Qgis.ProcessingFileParameterBehavior.Folder
+_DEVICES = {"automatic": "Whichever suits this machine", "cpu": "The CPU", "cuda": "An NVIDIA GPU"}
+_FOLDER = Qgis.ProcessingFileParameterBehavior.Folder
 
 
-def proxy_variables() -> dict[str, str]:
-    """QGIS's proxy, as pip takes it. With none, pip follows the system's."""
+def _proxy_variables() -> dict[str, str]:
+    """QGIS's proxy as environment variables for pip and uv. With none, they follow the system's."""
     manager = QgsNetworkAccessManager.instance()
     proxy = manager.fallbackProxy()
     if not proxy.hostName():
@@ -44,8 +46,8 @@ def proxy_variables() -> dict[str, str]:
     return variables | {name.upper(): value for name, value in variables.items()}
 
 
-def default_root() -> Path:
-    """AppData\\Local on Windows, which is far shorter than a QGIS profile's path, and does not roam."""
+def _default_root() -> Path:
+    """Where environments go. On Windows it is in AppData, far shorter than a profile's path, and does not roam."""
     return Path(QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation), "GeoSelect")
 
 
@@ -77,51 +79,51 @@ class SetupEnvironment(SetupAlgorithm):
         every = list(range(len(EXTRAS)))
         always = QgsProcessingParameterBoolean("ALWAYS", "Always use it, even where QGIS has the packages", False)
         return [
-            parameters.choice("DEVICE", "Train on", DEVICES, "This chooses the build of torch.", advanced=False),
+            parameters.choice("DEVICE", "Train on", _DEVICES, "This chooses the build of torch.", advanced=False),
             QgsProcessingParameterEnum("EXTRAS", "Also install for", titles, True, every, True),
             QgsProcessingParameterBoolean("DRY_RUN", "Only say what would be downloaded", False),
             parameters.described(always, "It also keeps a crash of the engine away from QGIS.", advanced=True),
             _advanced_path("PYTHON", "Use this Python as it is", "It must have the packages. Nothing is installed."),
             _advanced_path("BASE_PYTHON", "Build on this Python", "Version 3.11 to 3.14. It is not changed."),
-            _advanced_path("WHEELS", "Install from this folder of wheels", "No network is used.", FOLDER),
-            _advanced_path("KEEP_WHEELS", "Keep the wheels in this folder", "For a machine with no network.", FOLDER),
-            _advanced_path("FOLDER", "Install under this folder", "On Windows, its path must be short.", FOLDER),
+            _advanced_path("WHEELS", "Install from this folder of wheels", "No network is used.", _FOLDER),
+            _advanced_path("KEEP_WHEELS", "Keep the wheels in this folder", "For a machine with no network.", _FOLDER),
+            _advanced_path("FOLDER", "Install under this folder", "On Windows, its path must be short.", _FOLDER),
             *environment_outputs(),
         ]
 
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        self._proxy = proxy_variables()  # only the main thread's manager follows the settings
+        self._proxy = _proxy_variables()  # only the main thread's manager follows the settings
         return super().prepareAlgorithm(parameters, context, feedback)
 
     def execute(self, run: Run) -> Results:
-        from ...hosting.home import read_choice, write_choice
+        from ...hosting.interpreter import read_choice, write_choice
 
         if run.input_file("PYTHON"):
             return self._adopt(run)
         earlier = read_choice(home())
-        order = self._order(run)
-        now = checked(run)
-        complete = now["READY"] and not {each.name for each in order.packages()} & set(now["MISSING"].split(","))
-        suited = now["DEVICE"].startswith("CUDA") == (order.build != "cpu") or bool(order.wheels)
-        asked_for = order.keep_wheels or run.given("FOLDER") or (run.flag("ALWAYS") and not earlier.python)
+        plan = self._plan(run)
+        now = check_environment(run)
+        complete = now["READY"] and not {each.name for each in plan.packages()} & set(now["MISSING"].split(","))
+        suited = now["DEVICE"].startswith("CUDA") == (plan.build != "cpu") or bool(plan.wheels)
+        asked_for = plan.keep_wheels or run.given("FOLDER") or (run.flag("ALWAYS") and not earlier.python)
         if complete and suited and not asked_for:
             run.progress.info("Nothing is missing, so nothing is downloaded.")
             if earlier.python and not run.flag("DRY_RUN"):
                 write_choice(home(), replace(earlier, always=run.flag("ALWAYS") or earlier.always))
-                return checked(run)
+                return check_environment(run)
             return now
-        run.progress.info(order.in_words())
+        run.progress.info(plan.in_words())
         if run.flag("DRY_RUN"):
             return now
         # If QGIS has a torch of its own that does not suit, the new one must be preferred to it.
-        self._build(run, order, always=run.flag("ALWAYS") or not (suited or packages.missing(["torch"])))
-        return checked(run)
+        self._build(run, plan, always=run.flag("ALWAYS") or not (suited or packages.missing(["torch"])))
+        return check_environment(run)
 
     def _adopt(self, run: Run) -> Results:
-        from ...hosting.home import EngineChoice, write_choice
-        from ...hosting.interpreter import engine_in
+        """Use the interpreter PYTHON as it is, if it has the packages."""
+        from ...hosting.interpreter import EngineChoice, engine_in, write_choice
 
         python = run.input_file("PYTHON")
         with engine_in(python, progress=run.progress):
@@ -133,13 +135,14 @@ class SetupEnvironment(SetupAlgorithm):
             )
         if not run.flag("DRY_RUN"):
             write_choice(home(), EngineChoice(python, always=True))
-        return checked(run)
+        return check_environment(run)
 
-    def _order(self, run: Run) -> "Order":
-        from ...hosting.building import Order
+    def _plan(self, run: Run) -> "InstallPlan":
+        """What to install, from the parameters and this machine's card."""
+        from ...hosting.building import InstallPlan
 
         machine = Machine.here()
-        device = run.choice("DEVICE", DEVICES)
+        device = run.choice("DEVICE", _DEVICES)
         card = None if device == "cpu" else nvidia_card()
         build, why_not = build_for(card)
         if device == "cuda" and why_not:
@@ -152,9 +155,10 @@ class SetupEnvironment(SetupAlgorithm):
         if wheels and not any(wheels.glob("*.whl")):
             raise InputError(f"'{wheels}' holds no wheels. Fill it on a machine with a network, by KEEP_WHEELS.")
         extras = [EXTRAS[index] for index in self.parameterAsEnums(run.parameters, "EXTRAS", run.context)]
-        return Order(machine, extras, build, run.input_file("BASE_PYTHON"), wheels, kept)
+        return InstallPlan(machine, extras, build, run.input_file("BASE_PYTHON"), wheels, kept)
 
-    def _build(self, run: Run, order: "Order", always: bool) -> None:
+    def _build(self, run: Run, plan: "InstallPlan", always: bool) -> None:
+        """Build the environment, under a lock that keeps out any other set-up of this profile."""
         from ...hosting.building import build_environment
 
         with reported_as(f"'{home()}' cannot be written"):
@@ -164,8 +168,8 @@ class SetupEnvironment(SetupAlgorithm):
         if not lock.tryLock(0):
             raise InputError("'Set up environment' is already running for this profile, so wait for that one.")
         try:
-            root = Path(run.input_file("FOLDER") or default_root()).absolute()
+            root = Path(run.input_file("FOLDER") or _default_root()).absolute()
             run.progress.info(f"Installing under '{root}'.")
-            build_environment(home(), root, order, always, self._proxy, run.progress)
+            build_environment(home(), root, plan, always, self._proxy, run.progress)
         finally:
             lock.unlock()
