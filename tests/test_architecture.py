@@ -1,3 +1,5 @@
+"""The rules that let the plugin start quickly in QGIS, and its engine run in another interpreter."""
+
 import ast
 import re
 import subprocess
@@ -10,9 +12,11 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from qgis.core import Qgis
 
 import geoselect_qgis
 from geoselect_qgis.hosting.packages import PACKAGES
+from geoselect_qgis.provider import ALGORITHMS
 
 PACKAGE = Path(geoselect_qgis.__file__).parent
 
@@ -146,8 +150,6 @@ def test_no_private_name_of_a_library_is_used():
 
 
 def test_every_algorithm_runs_in_the_background(provider):
-    from qgis.core import Qgis
-
-    assert len(provider.algorithms()) >= 7
+    assert len(provider.algorithms()) == len(ALGORITHMS)
     for algorithm in provider.algorithms():
         assert not algorithm.flags() & Qgis.ProcessingAlgorithmFlag.NoThreading

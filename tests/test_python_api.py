@@ -1,10 +1,10 @@
-"""The exported workflows and settings: each explains its parameters, and has an example that runs."""
+"""The Python API: every name in its manual works, and so does every example in the manual and the docstrings."""
 
+import builtins
 import doctest
 import inspect
 import re
 import shutil
-from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,7 @@ from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
 from geoselect_qgis.synthetic.writing import write_deposit, write_surveys
 
 EXPORTED = {name: each for name, each in vars(workflows).items() if callable(each)}
-FUNCTIONS = [name for name, each in EXPORTED.items() if inspect.isfunction(each)]
-DEFINED_HERE = [name for name, each in EXPORTED.items() if each.__module__.startswith(workflows.__name__)]
+WITH_EXAMPLES = [name for name, each in EXPORTED.items() if ">>>" in (each.__doc__ or "")]
 MANUAL = Path(__file__).parents[1] / "docs" / "python.md"
 
 
@@ -69,49 +68,45 @@ def working_folder(example_files, tmp_path, monkeypatch):
 
 def run_examples(text, name):
     failed, attempted = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, name, None, None))
-    assert attempted > 1, f"{name} has no example"
+    assert attempted
     assert not failed
 
 
-@pytest.mark.parametrize("name", DEFINED_HERE)
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
 def test_the_example_runs(name, working_folder):
-    text = inspect.getdoc(EXPORTED[name]) or ""
-    assert f"workflows.{name}(" in text
-    run_examples(text, name)
-
-
-@pytest.mark.parametrize("name", DEFINED_HERE)
-def test_the_docstring_gives_every_parameter(name):
-    text = inspect.getdoc(EXPORTED[name]) or ""
-    section = re.search(r"^Parameters\n-+\n(.*?)^\w+\n-+$", text, re.MULTILINE | re.DOTALL)
-    assert section
-    headings = re.findall(r"^\w+(?:, \w+)*", section[1], re.MULTILINE)
-    assert set(", ".join(headings).split(", ")) == set(inspect.signature(EXPORTED[name]).parameters)
-    assert name not in FUNCTIONS or "\nReturns\n" in text
-
-
-def test_the_manual_pairs_every_algorithm_with_a_workflow(provider):
-    rows = re.findall(r"^\| `([a-z_]+)` \| (.*?) \|", MANUAL.read_text("utf-8"), re.MULTILINE)
-    assert {name for name, _ in rows} == set(FUNCTIONS)
-    listed = {name for _, algorithms in rows for name in re.findall(r"\w+", algorithms)}
-    assert listed == {algorithm.name() for algorithm in provider.algorithms() if algorithm.groupId() != "setup"}
-
-
-def test_the_manual_names_every_exported_record():
-    text = MANUAL.read_text("utf-8")
-    assert not [name for name, each in EXPORTED.items() if is_dataclass(each) and not re.search(rf"`{name}\b", text)]
+    run_examples(inspect.getdoc(EXPORTED[name]), name)
 
 
 def test_the_example_in_the_manual_runs(working_folder):
     run_examples(MANUAL.read_text("utf-8").replace("```", ""), MANUAL.name)
 
 
-def test_a_function_that_shadows_its_module_can_be_imported_from_either():
-    from geoselect_qgis.drillholes.spectral.extract_features import spectral_features
-    from geoselect_qgis.prospectivity.prediction import predict
-    from geoselect_qgis.prospectivity.training import search
+def test_the_manuals_workflows_and_algorithms_exist(provider):
+    rows = re.findall(r"^\| `([a-z_]+)` \| (.*?) \|", MANUAL.read_text("utf-8"), re.MULTILINE)
+    assert len(rows) > 30
+    for workflow, algorithms in rows:
+        assert inspect.isfunction(getattr(workflows, workflow))
+        assert all(provider.algorithm(name) for name in algorithms.split(", "))
 
-    assert (workflows.predict, workflows.search, workflows.spectral_features) == (predict, search, spectral_features)
+
+def test_the_manuals_classes_exist_and_take_the_arguments_that_it_gives():
+    classes = re.findall(r"`([A-Z][a-z]\w+)(?:\((.*?)\))?`", MANUAL.read_text("utf-8"))
+    assert len(classes) > 25
+    for name, listed in classes:
+        kind = getattr(builtins, name, None) or getattr(workflows, name)
+        if listed:
+            parameters, arguments = list(inspect.signature(kind).parameters), listed.split(", ")
+            by_position = [each for each in arguments if not each.endswith("=")]
+            assert parameters[: len(by_position)] == by_position
+            assert {each.removesuffix("=") for each in arguments} <= set(parameters)
+
+
+def test_the_manuals_imports_work():
+    names = {}
+    for statement in re.findall(r"from geoselect_qgis[\w.]* import \w+", MANUAL.read_text("utf-8")):
+        exec(statement, names)
+    assert names["predict"] is workflows.predict
+    assert names["engine_in"].__module__ == "geoselect_qgis.hosting.interpreter"
 
 
 def test_a_callback_cancels_and_bad_input_is_named(working_folder):

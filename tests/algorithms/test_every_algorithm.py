@@ -17,6 +17,19 @@ from geoselect_qgis.synthetic.writing import write_electrical, write_gravity, wr
 from geoselect_qgis.volumes.mesh import Mesh, Volume
 
 WRITERS = [algorithm_named(entry).name() for entry in ALGORITHMS if not entry.startswith("setup")]
+# Faults are injected into one quick algorithm for each kind of file that is written, since they share the writers.
+REPRESENTATIVES = (
+    "assemblestack",  # a raster
+    "predict",  # several rasters at once
+    "importvolume",  # a volume
+    "exportvolume",  # a UBC model with its mesh
+    "extracttargets",  # a shapefile and a report
+    "inspectevidence",  # a table
+    "extractshells",  # a GeoPackage and a mesh
+    "searchadaptive",  # a selection
+    "trainmodel",  # a model
+    "spectralfeatures",  # features
+)
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +137,25 @@ def windows_rules(monkeypatch):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+def test_no_output_is_touched_while_a_run_can_still_be_cancelled(name, jobs, run, tmp_path, monkeypatch, windows_rules):
+    inputs, names = jobs[name]
+    outputs = {key: tmp_path / file for key, file in names.items()}
+    report, written_early = Run._report, []
+
+    def watched(self, event):
+        if not self._saved:
+            written_early.append([path.name for path in outputs.values() if path.exists()])
+        return report(self, event)
+
+    monkeypatch.setattr(Run, "_report", watched)
+    run(name, **inputs, **outputs)
+    assert written_early, "it never heeds Cancel"
+    assert not any(written_early)
+    assert all(path.stat().st_size for path in outputs.values())
+    assert not list(tmp_path.glob(".geoselect-*"))
+
+
+@pytest.mark.parametrize("name", REPRESENTATIVES)
 def test_nothing_is_lost_and_a_rerun_onto_loaded_layers_works(name, jobs, run, tmp_path, monkeypatch, windows_rules):
     inputs, names = jobs[name]
     outputs = {key: tmp_path / file for key, file in names.items()}
