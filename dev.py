@@ -3,8 +3,9 @@
 
     python3 dev.py demo [FOLDER]    the main job on a synthetic region
     python3 dev.py demo 3d [FOLDER] grades between the drillholes of a synthetic deposit
-    python3 dev.py test [ARGS...]   the tests
+    python3 dev.py test [ARGS...]   the tests; with no arguments, all of them, on several cores
     python3 dev.py platforms [ARGS] the tests in other versions of QGIS, and in Windows' Python under Wine
+    python3 dev.py platforms-passed succeeds if those have passed since set-up and packaging last changed
     python3 dev.py run COMMAND...   any command, with the plugin enabled in a private profile
 
 Everything is installed under GEOSELECT_DEV_HOME, by default ~/.cache/geoselect.
@@ -47,6 +48,26 @@ TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 PREFIX = HOME / ("env-" + hashlib.sha256(repr(INSTALLATIONS[CHOSEN]).encode()).hexdigest()[:8])
 PYTHON = PREFIX / ("python.exe" if WINDOWS else "bin/python")
 ACTIVATE = PREFIX / ("activate-geoselect.bat" if WINDOWS else "activate-geoselect.sh")
+
+# What the platforms' tests guard. The digest of these files is recorded, and committed, when those tests pass.
+SET_UP_AND_PACKAGING = (
+    "__init__.py",
+    "dev.py",
+    "metadata.txt",
+    "pb_tool.cfg",
+    "packaging/*.py",
+    "geoselect_qgis/__init__.py",
+    "geoselect_qgis/plugin.py",
+    "geoselect_qgis/hosting/**/*.py",
+    "geoselect_qgis/hosting/pins.txt",
+    "geoselect_qgis/algorithms/setup/**/*.py",
+    "tests/platforms/**/*.py",
+)
+PASSED_DIGEST = ROOT / "tests" / "platforms" / "passed.sha256"
+
+# A file's tests stay in one process, so that they share its fixtures. Each process builds the session's for itself.
+IN_PARALLEL = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
 
 PROFILE_SETTINGS = """\
 [PythonPlugins]
@@ -94,12 +115,13 @@ async def solve_and_install(prefix: str, system: str, *packages: str) -> None:
 
 
 def install_from_conda(prefix: Path, packages: list[str], system: str = "") -> None:
-    """`system` names another than this machine's, such as win-64."""
+    """Install packages from conda-forge into `prefix`. `system` names another than this machine's, such as win-64."""
     say(f"installing {', '.join(packages[:2])} from conda-forge into {prefix}")
     bootstrap = HOME / "bootstrap"
-    venv.create(bootstrap, with_pip=True, clear=True, symlinks=not WINDOWS)
     python = bootstrap / ("Scripts/python.exe" if WINDOWS else "bin/python")
-    call(python, "-m", "pip", "install", "--quiet", "py-rattler>=0.20,<0.31")
+    if not (python.exists() and any(bootstrap.glob("**/py_rattler-*.dist-info"))):
+        venv.create(bootstrap, with_pip=True, clear=True, symlinks=not WINDOWS)
+        call(python, "-m", "pip", "install", "--quiet", "py-rattler>=0.20,<0.31")
     # py-rattler's threads can crash the interpreter while it shuts down, after all is done.
     script = "import asyncio, os, sys; sys.path.insert(0, sys.argv[1]); import dev; "
     script += "asyncio.run(dev.solve_and_install(*sys.argv[2:])); os._exit(0)"
@@ -120,7 +142,7 @@ def install_packages() -> None:
     if CHOSEN == "main":
         project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
         packages = [package.pinned for package in PACKAGES] + project["dependency-groups"]["dev"]
-    stamp, wanted = PREFIX / "geoselect-packages.json", json.dumps(packages)
+    stamp, wanted = PREFIX / "installed-by-pip.json", json.dumps(packages)
     if not packages or (stamp.exists() and stamp.read_text(encoding="utf-8") == wanted):
         return
     say("installing the Python packages")
@@ -158,6 +180,7 @@ def runtime_folder() -> str:
 
 
 def environment() -> dict[str, str]:
+    """The variables of the activated installation, with this checkout and its private profile added."""
     dump = [str(PYTHON), "-I", "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
     if WINDOWS:
         command = ["cmd", "/d", "/c", "call", str(ACTIVATE), ">nul", "&&", *dump]
@@ -181,6 +204,27 @@ def environment() -> dict[str, str]:
     return variables
 
 
+def set_up_digest() -> str:
+    """The SHA-256 of the set-up and packaging files, by name and text, whatever their line endings."""
+    files = {path.relative_to(ROOT).as_posix(): path for pattern in SET_UP_AND_PACKAGING for path in ROOT.glob(pattern)}
+    texts = {name: path.read_text(encoding="utf-8") for name, path in files.items()}
+    return hashlib.sha256(json.dumps(texts, sort_keys=True).encode()).hexdigest()
+
+
+def platforms_have_passed() -> bool:
+    return PASSED_DIGEST.exists() and PASSED_DIGEST.read_text(encoding="utf-8").strip() == set_up_digest()
+
+
+def run_platforms(command: list[str], variables: dict[str, str]) -> int:
+    """Run all the platforms' tests, and if they pass, record the digest of the files as they were at the start."""
+    digest = set_up_digest()
+    status = subprocess.run(command, env=variables, check=False).returncode
+    if status == 0:
+        PASSED_DIGEST.write_text(digest + "\n", encoding="utf-8")
+        say(f"commit {PASSED_DIGEST.relative_to(ROOT)}, so that CI need not run these again")
+    return status
+
+
 def main(arguments: list[str]) -> int:
     match arguments:
         case ["demo", "3d", *rest]:
@@ -189,10 +233,12 @@ def main(arguments: list[str]) -> int:
             command = ["python", str(ROOT / "examples" / "demo.py"), *rest]
         case ["test", *rest]:
             os.chdir(ROOT)
-            command = ["python", "-m", "pytest", *rest]
+            command = ["python", "-m", "pytest", *(rest or IN_PARALLEL)]
         case ["platforms", *rest]:
             os.chdir(ROOT)
-            command = ["python", "-m", "pytest", "-m", "platforms", *rest]
+            command = ["python", "-m", "pytest", "-m", "platforms", *(rest or [*IN_PARALLEL, "tests/platforms"])]
+        case ["platforms-passed"]:
+            return 0 if platforms_have_passed() else 1
         case ["run", *command] if command:
             pass
         case _:
@@ -210,6 +256,10 @@ def main(arguments: list[str]) -> int:
     if program is None:
         say(f"there is no command {command[0]!r} in the environment")
         return 127
+    if arguments in (["test"], ["platforms"]):
+        variables |= ONE_THREAD
+    if arguments == ["platforms"]:
+        return run_platforms([program, *command[1:]], variables)
     if WINDOWS:
         return subprocess.run([program, *command[1:]], env=variables, check=False).returncode
     return os.execve(program, [program, *command[1:]], variables)
