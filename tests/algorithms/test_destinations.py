@@ -163,6 +163,21 @@ def test_a_run_that_fails_does_not_keep_its_callers_layers_alive(provider, peaks
     assert layer() is None
 
 
+def test_a_run_that_fails_closes_its_files_without_waiting_for_the_garbage_collector(run, peaks, tmp_path):
+    def open_datasets():
+        return sum(type(each) is gdal.Dataset for each in gc.get_objects())
+
+    gc.collect()
+    before = open_datasets()
+    gc.disable()
+    try:
+        with pytest.raises(QgsProcessingException, match="disk is full"), disk_full_beyond(3000):
+            run("assemblestack", INPUTS=[peaks], OUTPUT=tmp_path / "out.tif")
+        assert open_datasets() == before
+    finally:
+        gc.enable()
+
+
 def test_a_read_only_file_is_refused_before_the_work(run, peaks, tmp_path):
     (output := tmp_path / "out.tif").touch(0o444)
     log = Log()

@@ -1,5 +1,6 @@
 """The base class of every algorithm, which answers QGIS's questions and turns errors into one sentence."""
 
+import traceback
 from collections.abc import Callable, Sequence
 from functools import wraps
 from importlib import import_module
@@ -57,6 +58,17 @@ def _without_traceback(method: Callable[_Arguments, _Result]) -> Callable[_Argum
             raise  # a bare raise does not add this frame to the traceback
 
     return call
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """Drop the locals of the frames that an error, and each error before it, passed through.
+
+    They may form a reference cycle with it. A GDAL dataset among them would then stay open until Python next collects
+    garbage, and closing it after `exitQgis()` crashes.
+    """
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 class GeoSelectAlgorithm(QgsProcessingAlgorithm):
@@ -170,17 +182,22 @@ class GeoSelectAlgorithm(QgsProcessingAlgorithm):
         try:
             with warnings_restored(), lack_of_memory_recognised(), called_by(run.as_caller()):
                 return self.host_and_execute(run)
-        except InputError as error:
-            message = str(error)
-        except CancelledError:
-            message = "Cancelled, and no output was written."
-        except MemoryError:
-            message = "Memory ran out, so use larger cells or fewer layers."
-        except ModuleNotFoundError as error:
-            package = BY_MODULE.get((error.name or "").partition(".")[0])
-            if package is None:
+        except (InputError, CancelledError, MemoryError, ModuleNotFoundError) as error:
+            if (message := self._explain(error)) is None:
                 raise
-            message = f"'{self.title}' needs the package {package.name}. {how_to_install(package.module)}"
+            _clear_frames(error)
         # Otherwise Processing would load an old file at the output path as if this run had made it.
         context.setLayersToLoadOnCompletion(earlier)
         raise QgsProcessingException(message)
+
+    def _explain(self, error: Exception) -> str | None:
+        """The sentence for the user, or None for a missing module that is not one of the engine's packages."""
+        if isinstance(error, CancelledError):
+            return "Cancelled, and no output was written."
+        if isinstance(error, MemoryError):
+            return "Memory ran out, so use larger cells or fewer layers."
+        if isinstance(error, ModuleNotFoundError):
+            if package := BY_MODULE.get((error.name or "").partition(".")[0]):
+                return f"'{self.title}' needs the package {package.name}. {how_to_install(package.module)}"
+            return None
+        return str(error)
