@@ -17,13 +17,15 @@ from geoselect_qgis.hosting.packages import EXTRAS, GEOH5PY, PINS, TORCH
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 FOR_WINDOWS = ["--platform", "win_amd64", "--python-version", "3.12", "--only-binary=:all:"]
+# Compiling every module of torch and scipy is most of the work of installing them, and few are ever imported.
+UNCOMPILED = {"PIP_COMPILE": "0"}
 PUBLISHED_AS_SOURCE = ("simpeg", "pymatsolver")  # both are pure Python
 
 
 @pytest.fixture(scope="session")
 def outside():
-    """The variables as they were before dev.py entered the main installation."""
-    return json.loads(os.environ["GEOSELECT_DEV_OUTSIDE"])
+    """The variables as they were before dev.py entered the main installation, and a few that save time."""
+    return json.loads(os.environ["GEOSELECT_DEV_OUTSIDE"]) | UNCOMPILED | dev.ONE_THREAD
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +66,7 @@ class Wine:
         # Wine's own C++ runtime is shut out, as on a Windows that never had one installed.
         overrides = "mscoree,mshtml=;ucrtbase,vcruntime140,vcruntime140_1=n,b;msvcp140,msvcp140_atomic_wait,vcomp140=n"
         self.variables = {name: value for name, value in outside.items() if not name.startswith("PIP_")} | {
+            **UNCOMPILED,
             "WINEPREFIX": str(self.prefix),
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": overrides,
@@ -80,7 +83,9 @@ class Wine:
         self.base, self.qgis = (self._python(name) for name in ("Python", "QGIS"))
         shutil.copytree(dev.ROOT, self.folder / "plugin", ignore=shutil.ignore_patterns(".*", "__pycache__"))
         offline = ["--no-index", "--find-links", wheels, "--target", self.qgis.parent / "Lib/site-packages"]
-        subprocess.run([*PIP, "install", *FOR_WINDOWS, *offline, "numpy", "scipy", "psutil"], check=True)
+        subprocess.run(
+            [*PIP, "install", "--no-compile", *FOR_WINDOWS, *offline, "numpy", "scipy", "psutil"], check=True
+        )
 
     def _python(self, name):
         """With no C++ runtime of its own, like the one that uv fetches, and without WMI, which Wine lacks."""
