@@ -18,6 +18,7 @@ from ..volumes.lines import Trace
 from ..volumes.mesh import OHM_METRES, SIEMENS, Mesh, Volume, ground_at
 from .domains import Domain, block_under, section_under
 from .meshes import Meshing
+from .potentials import DcForward
 from .regularisation import ELECTRICAL_SPARSITY, Reference, Regularisation, reference_at
 from .results import Control, Fit, Inverted, Section, cumulative_sensitivity, relative_to_surface
 from .solver import LinearForward, solve
@@ -57,13 +58,12 @@ def invert_voltages(
     `topography` is rows of (x, y, z) in the survey's map units, each of which is `metres` long. `references` are the
     reference models of the two properties.
     """
-    stage = progress.stages(resistivity=85, chargeability=15 if ip else 0)
+    stage = progress.stages(dc=85, ip=15 if ip else 0)
     resistivities = settings.dc_control.bounds("resistivity", *_RESISTIVITIES)
     if resistivities[0] <= 0:
         resistivities = _RESISTIVITIES[0], resistivities[1]
-    chargeabilities = settings.ip_control.bounds(
-        "chargeability", 0, 1 if ip and ip.unit in (SECONDARY, "V/V") else 1000
-    )
+    is_fraction = ip and ip.unit in (SECONDARY, "V/V")
+    ip_bounds = settings.ip_control.bounds("chargeability", 0, 1 if is_fraction else 1000)
     electrodes, arrays = index_electrodes(dc)
     ip, ip_arrays = _on_dc_electrodes(ip, dc, electrodes, progress) if ip else (None, arrays[:0])
     mesh = settings.meshing.mesh
@@ -72,10 +72,9 @@ def invert_voltages(
     with warnings_ignored():
         domain = section_under(trace, *given) if trace else block_under(*given)
         forward = domain.forward
-        if domain.correction is not None:  # a ratio far from one is an array near a null, not discretisation error
-            forward.set_readings(
-                arrays, np.where((domain.correction > 0.5) & (domain.correction < 2), domain.correction, 1)
-            )
+        if (correction := domain.correction) is not None:
+            # A ratio far from one is an array near a null, and not discretisation error.
+            forward.set_readings(arrays, np.where((correction > 0.5) & (correction < 2), correction, 1))
         # A model is the logarithm of conductivity, in siemens per map unit.
         uniform = forward.predicted(np.zeros(len(domain.centres)))
         dc = settings.dc_errors.applied(dc, _ERROR_PERCENT, np.quantile(np.abs(dc.values), 0.1) / 50, "V/A", progress)
@@ -97,42 +96,33 @@ def invert_voltages(
             return Inverted(domain.on_the_map(gridded), survey, fit, sensitivity_on_map, domain.memory, ground, section)
 
         bounds = np.log(metres / resistivities[1]), np.log(metres / resistivities[0])
-        model, fit = solve(
-            forward,
-            dc,
-            regularisation,
-            reference,
-            bounds,
-            settings.dc_control,
-            settings.iterations,
-            stage["resistivity"],
-        )
+        control, iterations = settings.dc_control, settings.iterations
+        model, fit = solve(forward, dc, regularisation, reference, bounds, control, iterations, stage["dc"])
         logs = domain.gridded(model)
         values = (metres * np.exp(-logs.values)).clip(*resistivities)
         results = [inverted(replace(logs, name="Resistivity", values=values, unit=OHM_METRES), dc, fit)]
         if not ip:
             return results
 
-        # Chargeability is linear in the Jacobian of the resistivity that was just found (Seigel, 1959).
         ip = _with_ip_errors(replace(ip, places=domain.electrodes[ip_arrays]), settings.ip_errors, progress)
-        forward.set_readings(ip_arrays)
-        forward.set_readings(
-            ip_arrays, -1 / (np.ones(len(ip_arrays)) if ip.unit == SECONDARY else forward.predicted(model))
-        )
-        linear = LinearForward(forward.jacobian(model))
+        linear = _ip_forward(forward, model, ip_arrays, ip.unit)
         level = max(0, float(np.median(ip.values / linear.matrix.sum(1))))
         reference = reference_at(references[1], domain.centres, level, progress)
-        model, fit = solve(
-            linear,
-            ip,
-            regularisation,
-            reference,
-            chargeabilities,
-            settings.ip_control,
-            2 * settings.iterations,
-            stage["chargeability"],
-        )
+        control, iterations = settings.ip_control, 2 * settings.iterations
+        model, fit = solve(linear, ip, regularisation, reference, ip_bounds, control, iterations, stage["ip"])
         return [*results, inverted(replace(domain.gridded(model), name="Chargeability"), ip, fit)]
+
+
+def _ip_forward(forward: DcForward, model: Floats, arrays: Ints, unit: str) -> LinearForward:
+    """Return the IP forward operator about a DC `model`, for readings in `unit`.
+
+    Secondary voltages are minus the DC Jacobian times the chargeabilities. Apparent chargeabilities are those divided
+    by the DC voltages.
+    """
+    forward.set_readings(arrays)
+    voltages = np.ones(len(arrays)) if unit == SECONDARY else forward.predicted(model)
+    forward.set_readings(arrays, -1 / voltages)
+    return LinearForward(forward.jacobian(model))
 
 
 def _sensitivities(domain: Domain, model: Floats) -> Floats:
