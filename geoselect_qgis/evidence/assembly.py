@@ -307,7 +307,7 @@ def _write(
             position = 0
             for band, values in zip(planned, chain.from_iterable(each.read(tile) for each in readers), strict=True):
                 values[outside] = np.nan
-                if not np.isnan(values).all():
+                if band.raster not in filled and not np.isnan(values).all():
                     filled.add(band.raster)
                 for layer in indicators(values, band.codes, band.pooled) if band.categorical else [values]:
                     writer.write(position, tile, layer)

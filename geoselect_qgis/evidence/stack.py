@@ -118,7 +118,10 @@ class Stack(Raster):
                 slice(columns.start + part_columns.start, columns.start + part_columns.stop),
             )
             resample = Resampler.onto(target, scale, self.grid.shape)
-            values[:, part_rows, part_columns] = resample(self.read(bands, resample.source))
+            if resample.identity:
+                self.read_into(values[:, part_rows, part_columns], bands, resample.source)
+            else:
+                values[:, part_rows, part_columns] = resample(self.read(bands, resample.source))
         values[np.flatnonzero([self.lacks(layer) for layer in layers])] *= 0
         return values
 

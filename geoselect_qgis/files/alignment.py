@@ -173,15 +173,18 @@ class AlignedRaster:
 
     def read(self, window: Window) -> Floats:
         """Return the (band, row, column) values in a window of the new grid, with NaN beyond the raster."""
-        values = np.full((len(self._bands), *window_shape(window)), np.nan, self._dtype)
         sources, targets = [], []
         for part, offset, size in zip(window, self._offset, self._raster.grid.shape, strict=True):
-            start, stop = max(part.start, offset), min(part.stop, offset + size)
-            if start >= stop:
-                return values
+            start = max(part.start, offset)
+            stop = max(start, min(part.stop, offset + size))
             sources.append(slice(start - offset, stop - offset))
             targets.append(slice(start - part.start, stop - part.start))
-        values[:, targets[0], targets[1]] = self._raster.read(self._bands, (sources[0], sources[1]), self._dtype)
+        values = np.empty((len(self._bands), *window_shape(window)), self._dtype)
+        covered = values[:, targets[0], targets[1]]
+        if covered.size < values.size:
+            values.fill(np.nan)
+        if covered.size:
+            self._raster.read_into(covered, self._bands, (sources[0], sources[1]))
         return values
 
     def _warp(

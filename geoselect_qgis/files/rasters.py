@@ -11,13 +11,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile, zip_longest
+from itertools import compress, takewhile, zip_longest
 from pathlib import Path
 
 import numpy as np
 from osgeo import gdal, osr
 
-from ..core.arrays import Floats, Ints, Mask, Window, in_window, window_shape, windows
+from ..core.arrays import Floats, Ints, Window, in_window, window_shape, windows
 from ..core.errors import InputError
 from ..core.layers import Layer
 from ..core.progress import Progress
@@ -121,16 +121,20 @@ class Raster:
 
     def read(self, bands: Sequence[int], window: Window, dtype: type[np.floating] = np.float32) -> Floats:
         """Return a window's (band, row, column) values, with any scale and offset applied, and NaN for nodata."""
+        values = np.empty((len(bands), *window_shape(window)), dtype)
+        self.read_into(values, bands, window)
+        return values
+
+    def read_into(self, values: Floats, bands: Sequence[int], window: Window) -> None:
+        """Like `read`, into an existing (band, row, column) array. It may be a slice of a larger one."""
         height, width = window_shape(window)
         box = (window[1].start, window[0].start, width, height)
-        values = np.empty((len(bands), height, width), dtype)
         with self._reading():
             self._dataset.ReadAsArray(*box, buf_obj=values, band_list=[self._bands[n].GetBand() for n in bands])
             for index, layer in zip(bands, values, strict=True):
                 self._blank_missing(index, layer, box)
             # GDAL would keep blocks up to a share of the machine's memory, and that limit is QGIS's to set.
             self._dataset.FlushCache()
-        return values
 
     def thinned(self, window: Window, step: int) -> Floats:
         """Return every `step`th row and column of the first band in a window, which may be of any size."""
@@ -169,37 +173,39 @@ class Raster:
         self._dataset.ReadAsArray(buf_obj=sample, band_list=[band.GetBand() for band in self._bands])
         return sample
 
-    def _undeclared_nodata_in(self, index: int, layer: Floats) -> Mask | bool:
-        """Return where a window of band `index` holds a null code.
+    def _blank_null_codes(self, index: int, layer: Floats, low: float, high: float) -> None:
+        """Put NaN in place of undeclared null codes in a window of band `index`, whose range is `low` to `high`.
 
         A code that could be a real value is tested against a sample of the whole band, once it has been met.
         """
         band = self._bands[index]
         nodata = band.GetNoDataValue()
         codes = (*POSSIBLE_NULL_CODES, *(_BYTE_NULL_CODES.get(band.DataType, ()) if nodata is None else ()))
-        low, high = (np.float32(each.reduce(layer, None)) for each in (np.fmin, np.fmax))
-        found: Mask | bool = False
-        for code in (*NULL_CODES, *codes):
-            if not low <= np.float32(code) <= high or not (cells := is_code(layer, code)).any():
+        candidates = (*NULL_CODES, *codes)
+        rounded = np.array(candidates, np.float32)
+        for code in compress(candidates, (rounded >= np.float32(low)) & (rounded <= np.float32(high))):
+            if not (cells := is_code(layer, code)).any():
                 continue
             if code not in NULL_CODES and index not in self._null_codes:
                 sample = self._sample[index]
-                self._null_codes[index] = null_codes_among(
-                    sample[~is_code(sample, math.nan if nodata is None else nodata)], codes
-                )
+                sample = sample[~is_code(sample, math.nan if nodata is None else nodata)]
+                self._null_codes[index] = null_codes_among(sample, codes)
             if code in NULL_CODES or code in self._null_codes[index]:
-                found |= cells
+                layer[cells] = np.nan
                 self.undeclared_nodata.add(code)
-        return found
 
     def _blank_missing(self, index: int, layer: Floats, box: tuple[int, ...]) -> None:
+        """Put NaN in place of every kind of nodata in a window of band `index`, and apply its scale and offset."""
         band = self._bands[index]
         flags = band.GetMaskFlags()
-        missing = ~(np.abs(layer) < DUMMY)
         if flags != gdal.GMF_ALL_VALID and not (flags == gdal.GMF_NODATA and math.isnan(band.GetNoDataValue())):
-            missing |= band.GetMaskBand().ReadAsArray(*box) == 0
-        layer[missing] = np.nan
-        layer[self._undeclared_nodata_in(index, layer)] = np.nan
+            layer[band.GetMaskBand().ReadAsArray(*box) == 0] = np.nan
+        # Most windows hold no dummy and no gap, and their range shows that without a mask.
+        low, high = layer.min(), layer.max()
+        if not -DUMMY < low <= high < DUMMY:
+            layer[~(np.abs(layer) < DUMMY)] = np.nan
+            low, high = np.fmin.reduce(layer, None), np.fmax.reduce(layer, None)
+        self._blank_null_codes(index, layer, low, high)
         if (band.GetScale() or 1) != 1 or band.GetOffset():
             layer[:] = layer * (band.GetScale() or 1) + (band.GetOffset() or 0)
         for marked, lowest, highest in self.source.nodata_ranges:
@@ -254,6 +260,7 @@ class RasterWriter:
     ) -> None:
         self._path = str(path)
         self._problem = f"'{Path(path).name}' cannot be written"
+        self._holds_partial_tiles = compressed and len(layers) * BLOCK * grid.shape[1] <= WINDOW_VALUES
         options = ["TILED=YES", "INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK", "BIGTIFF=IF_SAFER"]
         options += ["COMPRESS=DEFLATE", "ZLEVEL=1"] if compressed else ["SPARSE_OK=YES"]
         with failing_as(self._problem):
@@ -275,10 +282,19 @@ class RasterWriter:
 
     def write(self, index: int, window: Window, values: np.ndarray) -> None:
         """Write (row, column) values to a window of the band at `index`, counted from zero."""
+        rows, columns = window
+        # A compressed tile that is flushed half full is stored again once it is full, and the first copy is wasted.
+        # So rows below the last whole row of tiles stay in GDAL's cache until the next write, if they fit.
+        whole_rows = len(values)
+        if self._holds_partial_tiles and rows.stop < self.dataset.RasterYSize:
+            whole_rows = max(0, rows.stop // BLOCK * BLOCK - rows.start)
         with failing_as(self._problem):
             band = self.dataset.GetRasterBand(index + 1)
-            band.WriteArray(values, window[1].start, window[0].start)
-            band.FlushCache()
+            if whole_rows:
+                band.WriteArray(values[:whole_rows], columns.start, rows.start)
+                band.FlushCache()
+            if whole_rows < len(values):
+                band.WriteArray(values[whole_rows:], columns.start, rows.start + whole_rows)
 
     def __enter__(self) -> "RasterWriter":
         return self
