@@ -33,7 +33,7 @@ def main() -> None:
 
     start = time.perf_counter()
     kriging = Kriging.fit(places, values[:, None], rng)
-    estimates = kriging(cells)[0][:, 0]
+    estimates = kriging.predict(cells)[0][:, 0]
     ours = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"GeoSelect, with its fit: {ours:.1f} s, {peak:.2f} GB, R² {1 - np.var(estimates - truth):.3f}", flush=True)
@@ -47,13 +47,13 @@ def main() -> None:
         # Its set-up cross-validates every sample, which would take hours, and is not timed anyway.
         with patch("pykrige.ok3d._find_statistics", return_value=[np.ones(3)] * 3):
             model = OrdinaryKriging3D(
-                *(places[near] @ variogram.stretch).T,
+                *(places[near] @ variogram.anisotropy).T,
                 values[near],
                 "custom",
                 [],
                 lambda _, apart: variogram.sill - variogram.covariance(apart),
             )
-        wanted = cells[inside] @ variogram.stretch
+        wanted = cells[inside] @ variogram.anisotropy
         start = time.perf_counter()
         estimates[inside] = model.execute("points", *wanted.T, backend="loop", n_closest_points=24)[0]
         theirs += time.perf_counter() - start

@@ -13,11 +13,11 @@ from command_line import run
 from sklearn.metrics import r2_score
 
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.drillholes.composites import Splitter, composite
-from geoselect_qgis.drillholes.spectral.findings import RIVALS
+from geoselect_qgis.drillholes.composites import composite
 from geoselect_qgis.drillholes.spectral.formats import read_feature_set
-from geoselect_qgis.drillholes.spectral.holdout import rival_guesses
+from geoselect_qgis.drillholes.spectral.holdout import RIVALS, rival_predictions
 from geoselect_qgis.drillholes.spectral.procedure import Procedure, Scorer, SpectralSettings, Table
+from geoselect_qgis.drillholes.validation import Splitter
 from geoselect_qgis.files.vectors import read_features
 from geoselect_qgis.synthetic.deposits import Deposit, DepositPlan, synthetic_deposit
 from geoselect_qgis.synthetic.writing import write_deposit
@@ -37,9 +37,9 @@ def true_scores(deposit: Deposit, features: Path, prediction: Path) -> dict[str,
     scorer = Scorer(Table(source.at(known.cells, SILENT), known.targets, 0))
     rows = np.arange(len(known.cells))
     procedure = Procedure(scorer, Splitter(known, True, 0), source.transform.features(), SpectralSettings(), rows, None)
-    guesses = rival_guesses(procedure, known, source.at(cells, SILENT), mesh.centres(cells), SILENT)
-    guesses["delivered"] = read_volume(prediction).values.ravel()[cells]
-    return {name: r2_score(deposit.grade.ravel()[cells], values) for name, values in guesses.items()}
+    predictions = rival_predictions(procedure, known, source.at(cells, SILENT), mesh.centres(cells), SILENT)
+    predictions["delivered"] = read_volume(prediction).values.ravel()[cells]
+    return {name: r2_score(deposit.grade.ravel()[cells], values) for name, values in predictions.items()}
 
 
 def line_through(deposit: Deposit, shells: str, path: Path) -> Path:

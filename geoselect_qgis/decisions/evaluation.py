@@ -1,4 +1,9 @@
-"""Any prospectivity raster, scored against occurrences."""
+"""Evaluate map: scores any prospectivity raster against occurrences, by AUC and the success-rate curve.
+
+A score against the occurrences that made the map is a success rate, and flatters it. Only one against other occurrences
+is a prediction rate (Chung and Fabbri, 2003). A map from GeoSelect records where it was trained, so the result can say
+which of the two it is.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,10 +24,10 @@ from ..prospectivity.scoring import TOP_SHARES, AucJudge, Standing
 from ..report.text import Provenance
 from ..search.statistics import Estimate
 
-CAMPS_ACROSS = 40  # occurrences nearer than this share of the map's side are not separate evidence
-IN_SAMPLE = "If this map was made from these occurrences, the score is in-sample: it will be lower on new ground."
-MADE_FROM_THEM = "This map was made from these occurrences, so the score is in-sample: it will be lower on new ground."
-INDEPENDENT = (
+_CAMPS_ACROSS = 40  # occurrences nearer than this share of the map's side are not separate evidence
+_IN_SAMPLE = "If this map was made from these occurrences, the score is in-sample: it will be lower on new ground."
+_MADE_FROM_THEM = "This map was made from these occurrences, so the score is in-sample: it will be lower on new ground."
+_INDEPENDENT = (
     "This map shows no sign of having been trained on these occurrences, so this is an independent test. Any that lie "
     "beside a training deposit are easier to find than a new camp."
 )
@@ -30,10 +35,12 @@ INDEPENDENT = (
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How well a map ranks some occurrences."""
+
     auc: Estimate
-    occurrences: float
+    occurrences: float  # how many lie on valid cells
     captured: dict[float, float]  # the share of them in each best share of the area
-    caution: str
+    caution: str  # whether the score is in-sample, in words
 
 
 def evaluate_map(
@@ -101,7 +108,8 @@ def evaluate_map(
                 yield values
 
         standing = Standing.among(scores, sites.shares, ground())
-        spread = sites.positions * CAMPS_ACROSS * PATCH_CELLS / np.sqrt(raster.grid.cells)
+        # The interval treats nearby occurrences as one camp. The map has no patch size, so its own size stands in.
+        spread = sites.positions * _CAMPS_ACROSS * PATCH_CELLS / np.sqrt(raster.grid.cells)
         auc = AucJudge([Sites(spread, sites.shares, sites.weights)]).estimate(standing.ranks)
         independent, caution = _caution(raster, sites)
         found = Evaluation(auc, sites.count(), {share: standing.captured(share) for share in TOP_SHARES}, caution)
@@ -117,6 +125,7 @@ def evaluate_map(
             from ..report.maps import Picture
             from .report import write_evaluation_report
 
+            # The ROC curve ranks the occurrences against barren cells alone, so the occupied ones are taken out.
             occupied = scores[np.unique(np.floor(sites.positions), axis=0, return_index=True)[1]]
             among_occupied = Standing.among(scores, sites.shares, [occupied])
             barren = max(1, cells - len(occupied))
@@ -130,18 +139,19 @@ def evaluate_map(
 
 
 def _caution(raster: Raster, sites: Sites) -> tuple[bool, str]:
-    """Whether the occurrences are known to be new to the map, and what to make of its score."""
+    """Return whether the occurrences are known to be new to the map, and a sentence on what its score then means."""
     trained = TrainedOn.read(raster)
     if trained is None:
-        return False, IN_SAMPLE
+        return False, _IN_SAMPLE
     passing, cells = trained.passing(sites.positions)
     by_chance = trained.slots.mean()
     if passing == cells:
         holdout = raster.metadata.get(HOLDOUT_ITEM)
         honest = f" On ground that it had not seen, GeoSelect measured {holdout}, and that is the figure to quote."
-        return False, MADE_FROM_THEM + honest * bool(holdout)
+        return False, _MADE_FROM_THEM + (honest if holdout else "")
+    # A binomial test: could so many occurrences match the map's record of its training cells by chance?
     if special.bdtrc(passing - 1, cells, by_chance) > 0.01:
-        return True, INDEPENDENT
+        return True, _INDEPENDENT
     seen = (passing - by_chance * cells) / (1 - by_chance)
     return False, (
         f"This map was made from about {seen:.0f} of these {cells} cells with occurrences, so the score is partly "

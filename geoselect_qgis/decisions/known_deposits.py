@@ -1,4 +1,4 @@
-"""The known deposits near a target, by name."""
+"""Finds the known deposit that is nearest to a target, with its name and its distance along the ground."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -14,7 +14,11 @@ from ..prospectivity.labelling import sites_on
 
 
 class KnownDeposits:
-    """Those beyond the map count, since one may be the nearest."""
+    """Known deposits of any geometry, indexed for searches from the cells of `grid`.
+
+    Those beyond the map count too, since one of them may be the nearest. For drawing, `places` has a row of (x, y) for
+    each deposit, and `labels` has its name, which may be empty.
+    """
 
     def __init__(self, features: Features, grid: Grid, geodesy: Geodesy, progress: Progress) -> None:
         sites, site_owners = sites_on(features, grid, SILENT)
@@ -33,18 +37,20 @@ class KnownDeposits:
         title = Columns(features).of_names()
         given = features.names(title) if title else [""] * len(features.shapes)
         self._names = [name or f"{features.name}, {features.row(index)}" for index, name in enumerate(given)]
-        # One place for each, to draw.
         drawn, first = np.unique(self._owners, return_index=True)
         self.places: Floats = points[placed][first]
         self.labels = [given[index] for index in drawn.tolist()]
 
     def nearest(self, window: Window, cells: Mask) -> tuple[Floats, Ints]:
-        """For each of those cells, the ground metres to the nearest, and its feature."""
+        """For each of the `cells` of a window, return the ground metres to the nearest deposit, and its feature."""
         chords, found = self._tree.query(self._geodesy.of_cells(*cell_centres(window))[cells])
         return self._geodesy.along_surface(chords), self._owners[found]
 
     def closest_to(self, window: Window, cells: Mask) -> tuple[float, str]:
-        """Whole metres, which are zero if one lies in those cells, and its name."""
+        """Return the distance in whole metres from a target's `cells` to the nearest deposit, and its name.
+
+        The distance is zero if a deposit lies in those cells.
+        """
         within = self._cells - [part.start for part in window]
         inside = np.flatnonzero(((within >= 0) & (within < cells.shape)).all(1))
         if len(held := inside[cells[tuple(within[inside].T)]]):

@@ -1,6 +1,10 @@
-"""The printable sheet of each target, and the report on any map's score."""
+"""The report on any map's score, and the printable sheet of each target.
+
+This module loads matplotlib, which is slow, so import it only where a report is asked for.
+"""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,23 +12,30 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..core.arrays import Floats, Mask, Window, percentiles
+from ..core.arrays import Floats, Mask, Window, percentiles, window_shape
 from ..core.layers import group_members
 from ..core.progress import Progress
+from ..evidence.assembly import assembled, is_stack
 from ..evidence.stack import Stack
 from ..files.grid import Grid, spatial_reference
-from ..files.rasters import even_sample
+from ..files.rasters import Raster, even_sample
+from ..files.staging import workspace
+from ..prospectivity.companions import Companions
+from ..prospectivity.formats import HOLDOUT_ITEM
 from ..prospectivity.report import add_curves
 from ..prospectivity.scoring import Standing
 from ..report.maps import HALO, Picture, draw_map, maps
 from ..report.page import Page, panels, plain
 from ..report.text import Provenance, readable
+from .delineation import Target
+from .known_deposits import KnownDeposits
 
-NOTICEABLE = 0.05  # of the greatest effect at a target
-MOST_NAMED = 8  # deposits in a close-up
-
-LEAST_CLASS = 0.05  # of a target
-MOST_LAYERS = 3  # that are shown of a group
+_MAX_SHEETS = 100
+_MIN_MARGIN = 10  # cells around a target in its close-up
+_MAX_NAMED_DEPOSITS = 8  # in a close-up
+_MIN_EFFECT = 0.05  # of the greatest effect at a target, for a group to be said to raise or lower the score
+_MIN_CLASS_SHARE = 0.05  # of a target, for a class to be listed
+_MAX_LAYERS = 3  # that are listed for a group
 
 
 def write_evaluation_report(
@@ -36,7 +47,11 @@ def write_evaluation_report(
     deposits: Floats,
     provenance: Provenance,
 ) -> None:
-    """`curves` has the occurrences' standing against all the ground, and against that without any."""
+    """Write the verdict on the map called `name`, its picture, and its curves.
+
+    `curves` has the occurrences' standing against all the ground, and against the ground without any. `deposits` are
+    rows of (x, y).
+    """
     page = Page(f"How well {name} ranks the occurrences")
     page.verdict("doubtful", verdict)
     caption = "The map, coloured by its ranking of the ground. Circles are the occurrences."
@@ -46,7 +61,9 @@ def write_evaluation_report(
     page.write(path, provenance, {})
 
 
-class LayerAtTarget(NamedTuple):
+class _LayerAtTarget(NamedTuple):
+    """The value of one evidence layer at a target, and how unusual that is on the map."""
+
     name: str
     value: float  # for a class, its share of the target
     unit: str
@@ -60,39 +77,141 @@ class LayerAtTarget(NamedTuple):
         return f"{self.name} {readable(self.value, self.unit)}, percentile {percentile}"
 
 
-class GroupAtTarget(NamedTuple):
+class _GroupAtTarget(NamedTuple):
+    """What one group of evidence shows at a target."""
+
     name: str
     effect: float | None  # on the score's logit, if the map uses the group and says
     covered: float  # the share of the target
-    layers: Sequence[LayerAtTarget]
+    layers: Sequence[_LayerAtTarget]
 
 
 @dataclass(frozen=True)
-class Sheet:
+class _Sheet:
+    """All that the page of one target shows."""
+
     row: dict[str, Any]  # of the targets' table
     close_up: Picture
     cells: Mask  # of the close-up
-    groups: Sequence[GroupAtTarget]
+    groups: Sequence[_GroupAtTarget]
 
 
-@dataclass(frozen=True)
-class Deposits:
-    places: Floats  # rows of (x, y)
-    names: Sequence[str]
+class _TargetEvidence:
+    """Reads the evidence at targets from a stack on the map's grid, and ranks it among a sample of the map."""
+
+    def __init__(self, stack: Stack, progress: Progress) -> None:
+        self._stack = stack
+        self._bands = stack.bands(stack.layers)
+        sample = even_sample(stack, self._bands, progress)
+        self._ground = [np.sort(layer[~np.isnan(layer)]) for layer in sample]
+
+    def groups_at(self, window: Window, cells: Mask) -> list[_GroupAtTarget]:
+        """Describe each group over the `cells` of a window. A layer's value is its median there."""
+        values = self._stack.read(self._bands, window)[:, cells]
+        groups = []
+        for group, members in group_members(self._stack.layers).items():
+            covered = float((~np.isnan(values[members])).any(0).mean())
+            layers = self._most_unusual(members, values)
+            groups.append(_GroupAtTarget(group, None, covered, layers))
+        return groups
+
+    def _most_unusual(self, members: Sequence[int], values: Floats) -> list[_LayerAtTarget]:
+        """Return a group's commonest classes at the target, and then the layers farthest from the map's median."""
+        found = []
+        for index in members:
+            own = values[index][~np.isnan(values[index])]
+            ground = self._ground[index]
+            if not (len(own) and len(ground)):
+                continue
+            name = self._stack.layers[index].name
+            if "=" in name and ground[0] >= 0 and ground[-1] <= 1:
+                if own.mean() >= _MIN_CLASS_SHARE:
+                    layer = _LayerAtTarget(name, float(own.mean()), "", float(ground.mean()), True)
+                    found.append((1 + own.mean(), layer))
+            else:
+                median = np.median(own, keepdims=True)
+                rank = float(percentiles(median, ground)[0])
+                unit = self._stack.band(self._bands[index]).GetUnitType()
+                found.append((abs(rank - 0.5), _LayerAtTarget(name, float(median[0]), unit, rank, False)))
+        return [layer for _, layer in sorted(found, key=lambda each: -each[0])[:_MAX_LAYERS]]
 
 
-def write_sheets(
+def write_target_sheets(
+    path: Path,
+    scores: Raster,
+    targets: Sequence[Target],
+    deposits: KnownDeposits | None,
+    evidence: Companions,
+    provenance: Provenance,
+    progress: Progress,
+) -> None:
+    """Write an overview of the targets on the map `scores`, and a page for each of the best.
+
+    If `evidence` names the map's inputs, they are assembled again, so that the sheets can quote their values.
+    """
+    stage = progress.stages(assemble=2, sample=1, gather=1, draw=6)
+    overview = Picture.of(scores)
+    ground = overview.values[~np.isnan(overview.values)]
+    sheets = []
+    with ExitStack() as files:
+        layers = None
+        if evidence.inputs:
+            assembly = replace(evidence.assembly, grid=scores.source, crs="")
+            if is_stack(evidence.inputs, evidence.assembly) and Stack(evidence.inputs[0]).grid.matches(scores.grid):
+                assembly = evidence.assembly
+            stack = files.enter_context(assembled(evidence.inputs, assembly, workspace(path), stage["assemble"].quiet))
+            layers = _TargetEvidence(stack, stage["sample"])
+        for target, _ in stage["gather"].each(targets[:_MAX_SHEETS]):
+            groups = {each.name: each for each in layers.groups_at(target.window, target.cells)} if layers else {}
+            for name, effect in target.effects.items():
+                groups[name] = groups.get(name, _GroupAtTarget(name, None, 1, []))._replace(effect=effect)
+            around, cells = _surroundings(target, scores)
+            close_up = Picture("Close-up", scores.read([0], around)[0], scores.grid.cropped(around), ground=ground)
+            sheets.append(_Sheet(target.row, close_up, cells, list(groups.values())))
+    _draw_sheets(path, overview, sheets, deposits, _notes(scores, targets, bool(layers)), provenance, stage["draw"])
+
+
+def _surroundings(target: Target, scores: Raster) -> tuple[Window, Mask]:
+    """Return a square window around the target, as far as the map goes, and the target's cells in it."""
+    side = max(target.cells.shape) + 2 * max(_MIN_MARGIN, max(target.cells.shape) // 2)
+    starts = [(part.start + part.stop - side) // 2 for part in target.window]
+    rows, columns = (
+        slice(max(0, at), min(size, at + side)) for at, size in zip(starts, scores.grid.shape, strict=True)
+    )
+    cells = np.zeros(window_shape((rows, columns)), bool)
+    down, across = target.window[0].start - rows.start, target.window[1].start - columns.start
+    cells[down : down + len(target.cells), across : across + target.cells.shape[1]] = target.cells
+    return (rows, columns), cells
+
+
+def _notes(scores: Raster, targets: Sequence[Target], has_evidence: bool) -> list[str]:
+    """Return the sentences at the head of the sheets, which say how to read them."""
+    shown = f", of which the best {_MAX_SHEETS} have a sheet" if len(targets) > _MAX_SHEETS else ""
+    notes = [f"There are {len(targets)} targets{shown}. A score ranks ground, and is not the chance of a discovery."]
+    if holdout := scores.metadata.get(HOLDOUT_ITEM):
+        notes.append(f"On ground that it had not seen, this map's AUC was {holdout}, where a guess gets 0.5.")
+    else:
+        notes.append("This map carries no score from hidden ground, so nothing here says whether it beats a guess.")
+    if targets and targets[0].effects:
+        notes.append("An effect is what a group adds to the score's log-odds. It shows what the map used, not a cause.")
+    if has_evidence:
+        return [*notes, "Values are medians over the target. A percentile is the share of the map that is lower."]
+    return [*notes, "Give the evidence as STACK to see its values, and which surveys are missing."]
+
+
+def _draw_sheets(
     path: Path,
     overview: Picture,
-    sheets: Sequence[Sheet],
-    deposits: Deposits,
+    sheets: Sequence[_Sheet],
+    deposits: KnownDeposits | None,
     notes: Sequence[str],
     provenance: Provenance,
     progress: Progress,
 ) -> None:
     page = Page(f"Targets from {overview.title}")
     page.verdict("doubtful", notes)
-    figure = maps([overview], deposits.places)
+    places, names = (deposits.places, deposits.labels) if deposits else (np.empty((0, 2)), [])
+    figure = maps([overview], places)
     for sheet in sheets:
         place = (sheet.row["peak_x"], sheet.row["peak_y"])
         figure.axes[0].annotate(sheet.row["rank"], place, (3, 3), textcoords="offset points", size=7, path_effects=HALO)
@@ -105,15 +224,15 @@ def write_sheets(
     page.table(["Target", "Peak score", "Area", "Nearest known deposit", "Raised by"], rows)
     for sheet, _ in progress.each(sheets):
         page.heading(f"Target {sheet.row['rank']}", new_page=True)
-        page.figure(
-            _locator_and_close_up(overview, sheet, deposits), "Where it lies, and its outline. The cross is its peak."
-        )
+        figure = _locator_and_close_up(overview, sheet, places, names)
+        page.figure(figure, "Where it lies, and its outline. The cross is its peak.")
         page.table(["Where and how good", ""], _facts(sheet.row, overview.grid))
         _add_evidence(page, sheet.groups)
     page.write(path, provenance, {}, new_page=True)
 
 
 def _nearest(row: dict[str, Any]) -> str:
+    """Describe a target's nearest known deposit, if deposits were given."""
     if "deposit_m" not in row:
         return ""
     metres = row["deposit_m"]
@@ -122,6 +241,7 @@ def _nearest(row: dict[str, Any]) -> str:
 
 
 def _facts(row: dict[str, Any], grid: Grid) -> list[tuple[str, str]]:
+    """Return the rows of a sheet's first table: where the target is, and how it scores."""
     facts = [(f"Peak, in {spatial_reference(grid.crs).GetName()}", f"X {row['peak_x']:,.10g}; Y {row['peak_y']:,.10g}")]
     if row["latitude"] is not None:
         north, east = "NS"[row["latitude"] < 0], "EW"[row["longitude"] < 0]
@@ -132,21 +252,24 @@ def _facts(row: dict[str, Any], grid: Grid) -> list[tuple[str, str]]:
     facts += [("Score", score), ("Area", readable(row["area_km2"], "km²"))]
     if row.get("applicability") is not None:
         facts.append(("Likeness to the training ground, from 0 to 1", f"{row['applicability']:.2f}"))
-    return facts + [("Nearest known deposit", _nearest(row))] * ("deposit_m" in row)
+    if "deposit_m" in row:
+        facts.append(("Nearest known deposit", _nearest(row)))
+    return facts
 
 
-def _add_evidence(page: Page, groups: Sequence[GroupAtTarget]) -> None:
+def _add_evidence(page: Page, groups: Sequence[_GroupAtTarget]) -> None:
+    """Add the table of each group's effect and layers, and say which surveys are missing at the target."""
     greatest = max((abs(group.effect or 0) for group in groups), default=0)
 
-    def effect(group: GroupAtTarget) -> str:
+    def effect(group: _GroupAtTarget) -> str:
         if group.effect is None:
             return "Not used" if greatest else ""
-        if abs(group.effect) <= NOTICEABLE * greatest:
+        if abs(group.effect) <= _MIN_EFFECT * greatest:
             return "Hardly any"
         return f"{'Raises' if group.effect > 0 else 'Lowers'} it, {group.effect:+.2f}"
 
     ordered = sorted(groups, key=lambda group: (group.effect is None, -(group.effect or 0)))
-    rows = [[each.name, effect(each), "; ".join(map(LayerAtTarget.in_words, each.layers))] for each in ordered]
+    rows = [[each.name, effect(each), "; ".join(map(_LayerAtTarget.in_words, each.layers))] for each in ordered]
     if rows:
         page.table(["Evidence", "Effect on the score", "Its most unusual layers here"], rows)
     gaps = [f"{each.name} ({1 - each.covered:.0%} of the target)" for each in groups if each.covered < 0.995]
@@ -154,61 +277,23 @@ def _add_evidence(page: Page, groups: Sequence[GroupAtTarget]) -> None:
         page.text(f"Missing here: {', '.join(gaps)}." if gaps else "Every survey covers this target.")
 
 
-def _locator_and_close_up(overview: Picture, sheet: Sheet, deposits: Deposits) -> Figure:
+def _locator_and_close_up(overview: Picture, sheet: _Sheet, deposits: Floats, names: Sequence[str]) -> Figure:
+    """Draw the target's place on the whole map, beside its outline with the known `deposits` and their `names`."""
     figure, (locator, close) = panels(1, 2, 3.9, width_ratios=(2, 3))
     grid = sheet.close_up.grid
     draw_map(locator, replace(overview, title="Locator"), np.empty((0, 2)), with_legend=False)
     frame = grid.to_map(grid.lattice(2))[[0, 1, 3, 2, 0]]
     locator.plot(*frame.T, color="black", linewidth=1.2, path_effects=HALO)
-    draw_map(close, sheet.close_up, deposits.places)
+    draw_map(close, sheet.close_up, deposits)
     # Each cell becomes several, so that the contour follows its sides.
     fine = np.pad(np.kron(sheet.cells, np.ones((4, 4))), 1)
     x, y = grid.to_map((np.indices(fine.shape).reshape(2, -1).T - 0.5) / 4).T.reshape(2, *fine.shape)
     close.autoscale(False)
     close.contour(x, y, fine, [0.5], colors="black", linewidths=1.4).set(path_effects=HALO)
     close.plot(sheet.row["peak_x"], sheet.row["peak_y"], "+", color="white", markersize=9, markeredgewidth=1.6)
-    cells = grid.to_cells(deposits.places)
+    cells = grid.to_cells(deposits)
     shown = np.flatnonzero(((cells > 0) & (cells < grid.shape)).all(1))
-    named = {deposits.names[index]: deposits.places[index] for index in shown.tolist()}
-    for name, place in named.items() if len(named) <= MOST_NAMED else ():
+    named = {names[index]: deposits[index] for index in shown.tolist()}
+    for name, place in named.items() if len(named) <= _MAX_NAMED_DEPOSITS else ():
         close.annotate(plain(name), place, (4, 3), textcoords="offset points", size=7, path_effects=HALO, clip_on=True)
     return figure
-
-
-class TargetEvidence:
-    def __init__(self, stack: Stack, progress: Progress) -> None:
-        """The stack is on the map's grid."""
-        self._stack = stack
-        self._bands = stack.bands(stack.layers)
-        sample = even_sample(stack, self._bands, progress)
-        self._ground = [np.sort(layer[~np.isnan(layer)]) for layer in sample]
-
-    def groups_at(self, window: Window, cells: Mask) -> list[GroupAtTarget]:
-        """Values are the medians over the target's cells."""
-        values = self._stack.read(self._bands, window)[:, cells]
-        groups = []
-        for group, members in group_members(self._stack.layers).items():
-            covered = float((~np.isnan(values[members])).any(0).mean())
-            layers = self._most_unusual(members, values)
-            groups.append(GroupAtTarget(group, None, covered, layers))
-        return groups
-
-    def _most_unusual(self, members: Sequence[int], values: Floats) -> list[LayerAtTarget]:
-        found = []
-        for index in members:
-            own = values[index][~np.isnan(values[index])]
-            ground = self._ground[index]
-            if not (len(own) and len(ground)):
-                continue
-            name = self._stack.layers[index].name
-            if "=" in name and ground[0] >= 0 and ground[-1] <= 1:
-                if own.mean() >= LEAST_CLASS:
-                    found.append(
-                        (1 + own.mean(), LayerAtTarget(name, float(own.mean()), "", float(ground.mean()), True))
-                    )
-            else:
-                median = np.median(own, keepdims=True)
-                rank = float(percentiles(median, ground)[0])
-                unit = self._stack.band(self._bands[index]).GetUnitType()
-                found.append((abs(rank - 0.5), LayerAtTarget(name, float(median[0]), unit, rank, False)))
-        return [layer for _, layer in sorted(found, key=lambda each: -each[0])[:MOST_LAYERS]]

@@ -1,4 +1,7 @@
-"""From a map to ranked polygons that say where to drill, and why."""
+"""Extract targets: from a prospectivity map to ranked polygons that say where to explore, and why.
+
+This module reads the maps, and measures and explains each target. The targets' outlines come from `delineation`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.arrays import Floats, Ints, Mask, Window, percentiles, windows
+from ..core.arrays import Floats, Ints, Mask, Window, windows
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from ..files.features import Features
@@ -18,121 +21,12 @@ from ..files.staging import FilePath, staged_where_given
 from ..files.vectors import FeaturesLike, as_features
 from ..prospectivity.companions import Companions
 from ..report.text import Provenance, readable, rounded
+from .delineation import Target, best_ground, rank_targets, split_at_saddles, whole_patches, without_known
 from .known_deposits import KnownDeposits
-from .target_sheets import Target, write_target_sheets
 
-TOUCHING = np.ones((3, 3), bool)
-STEPS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
-LEAST_DEPTH = 0.1  # of a saddle under the lower peak: the share of the best ground that scores between the two
-
-MOST_CELLS = 200_000_000
-DRIVING_SHARE = 0.15  # of all that raises a target's score
-
-
-def best_ground(scores: Floats, share: float) -> tuple[Mask, float]:
-    """The cells and their least score.
-
-    A tie that would more than double the share is left out, unless it is the top.
-    """
-    known = scores[~np.isnan(scores)]
-    wanted = max(1, math.floor(share * len(known)))
-    least = np.partition(known, -wanted)[-wanted]
-    if np.count_nonzero(known >= least) > 2 * wanted and least < known.max():
-        least = known[known > least].min()
-    return scores >= least, float(least)
-
-
-def whole_patches(chosen: Mask) -> Ints:
-    """The patch of each chosen cell, in the order of the rows, counted from 0."""
-    return ndimage.label(chosen, TOUCHING)[0][chosen] - 1
-
-
-def split_at_saddles(scores: Floats, chosen: Mask, least_cells: int, progress: Progress) -> Ints:
-    """As `whole_patches`, with each cell given to the peak that it climbs to.
-
-    A peak stands alone if it has `least_cells` above its saddle, and the saddle is deep. Only ranks matter.
-    """
-    cells = np.flatnonzero(chosen)
-    if not len(cells):
-        return cells
-    heights = percentiles(scores.take(cells), scores.take(cells))
-    order = np.empty(len(cells), int)  # of height, with ties broken, so that every cell has one way up
-    order[np.argsort(heights, kind="stable")] = np.arange(len(cells))
-    uphill = np.arange(len(cells))
-    neighbours = []
-    for step, _ in progress.each(STEPS):
-        own, other = _neighbours(cells, chosen.shape, step)
-        higher = order[other] > order[uphill[own]]
-        uphill[own[higher]] = other[higher]
-        if step > (0, 0):
-            neighbours.append(np.column_stack([own, other]))
-    while not np.array_equal(further := uphill[uphill], uphill):
-        uphill = further
-    summits, basins = np.unique(uphill, return_inverse=True)
-    pairs = np.concatenate(neighbours)
-    pairs = pairs[basins[pairs[:, 0]] != basins[pairs[:, 1]]]
-    saddles = heights[pairs].min(1)
-    highest_first = np.argsort(-saddles, kind="stable")
-    links = np.sort(basins[pairs[highest_first]], 1)
-    first = np.sort(np.unique(links[:, 0] * len(summits) + links[:, 1], return_index=True)[1])
-    # Only the highest few cells of a basin are needed to tell whether enough lie above a saddle.
-    by_basin = np.split(heights[np.lexsort((-heights, basins))], np.bincount(basins).cumsum()[:-1])
-    tops = [own[:least_cells] for own in by_basin]
-    owners = _merged(links[first].tolist(), saddles[highest_first][first].tolist(), tops, least_cells, progress.still)
-    return np.unique(owners, return_inverse=True)[1][basins]
-
-
-def _neighbours(cells: Ints, shape: tuple[int, ...], step: tuple[int, int]) -> tuple[Ints, Ints]:
-    """Pairs of indices into the sorted flat `cells`, of which the second lies one step from the first."""
-    columns = cells % shape[1] + step[1]
-    wanted = cells + step[0] * shape[1] + step[1]
-    found = cells.searchsorted(wanted).clip(max=len(cells) - 1)
-    own = np.flatnonzero((cells[found] == wanted) & (columns >= 0) & (columns < shape[1]))
-    return own, found[own]
-
-
-def _merged(links: list[list[int]], saddles: list[float], tops: list[Floats], least: int, progress: Progress) -> Ints:
-    """The basin that each ends up in. `links` are pairs of basins, from the highest saddle down."""
-    parents = list(range(len(tops)))
-
-    def root(basin: int) -> int:
-        while parents[basin] != basin:
-            parents[basin] = parents[parents[basin]]
-            basin = parents[basin]
-        return basin
-
-    for count, (pair, saddle) in enumerate(zip(links, saddles, strict=True)):
-        if count % 10_000 == 0:
-            progress.update(0)
-        lower, higher = sorted(map(root, pair), key=lambda basin: tops[basin][0])
-        own = tops[lower]
-        if lower != higher and not (len(own) == least and own[-1] > saddle and own[0] - saddle >= LEAST_DEPTH):
-            parents[lower] = higher
-            tops[higher] = np.sort(np.concatenate([tops[higher], own]))[::-1][:least]
-    return np.array([root(basin) for basin in range(len(tops))])
-
-
-def _peaks(values: Floats, owners: Ints) -> Floats:
-    peaks = np.full(owners.max(initial=-1) + 1, -np.inf)
-    np.maximum.at(peaks, owners, values)
-    return peaks
-
-
-def without_known(values: Floats, owners: Ints, near: Mask) -> Mask:
-    """The cells that are left to explore. A target whose peak is `near` a deposit is that deposit's, rim and all."""
-    is_new = _peaks(np.where(near, -np.inf, values), owners) == _peaks(values, owners)
-    return is_new[owners] & ~near
-
-
-def ranked(values: Floats, owners: Ints, least_cells: int, most: int) -> tuple[Ints, int]:
-    """Each cell's rank, from 1 for the highest peak and 0 for none, and how many targets were large enough."""
-    sizes = np.bincount(owners)
-    means = np.bincount(owners, values) / sizes.clip(min=1)
-    order = np.lexsort((-sizes, -means, -_peaks(values, owners)))
-    order = order[sizes[order] >= least_cells]
-    ranks = np.zeros(len(sizes), np.int32)
-    ranks[order[:most]] = np.arange(1, min(most, len(order)) + 1)
-    return ranks[owners], len(order)
+_MAX_CELLS = 200_000_000
+_MIN_DRIVER_SHARE = 0.15  # of all that raises a target's score, for a group to be named as a driver
+_MAX_DRIVERS = 4
 
 
 @dataclass(frozen=True)
@@ -233,27 +127,29 @@ def extract_targets(
         )
     if settings.clearance and occurrences is None:
         raise InputError("A clearance around the known deposits needs OCCURRENCES.")
-    if raster.grid.cells > MOST_CELLS:
-        raise InputError(f"'{raster.name}' has over {MOST_CELLS:,} cells, so clip or coarsen it first.")
+    if raster.grid.cells > _MAX_CELLS:
+        raise InputError(f"'{raster.name}' has over {_MAX_CELLS:,} cells, so clip or coarsen it first.")
     companions = Companions.of(raster)
     given = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
-    sisters = {kind: _alongside(own, raster) for kind in given if (own := given[kind] or companions.maps.get(kind))}
+    sources = {kind: source or companions.maps.get(kind) for kind, source in given.items()}
+    other_maps = {kind: _open_on_same_grid(source, raster) for kind, source in sources.items() if source}
     read = [prospectivity, occurrences, stack, settings.area, *settings.exclude, *companions.inputs]
-    with staged_where_given(report, inputs=[*read, *(each.source for each in sisters.values())]) as paths:
+    with staged_where_given(report, inputs=[*read, *(each.source for each in other_maps.values())]) as paths:
         geodesy = Geodesy(raster.grid, raster.name)
         deposits = None
         if occurrences is not None:
-            deposits = KnownDeposits(
-                as_features(occurrences, progress=progress.still), raster.grid, geodesy, progress.still
-            )
-        scores = _scores(raster, settings.area, stage["read"])
-        ranks = _ranks(scores, raster.grid, geodesy, deposits, settings, stage["find"])
+            known = as_features(occurrences, progress=progress.still)
+            deposits = KnownDeposits(known, raster.grid, geodesy, progress.still)
+        scores = _read_scores(raster, settings.area, stage["read"])
+        ranks = _delineate(scores, raster.grid, geodesy, deposits, settings, stage["find"])
         targets = []
         for (rank, window), _ in stage["describe"].each(list(enumerate(ndimage.find_objects(ranks), 1))):
             cells = ranks[window] == rank
-            row = {"rank": rank, **_measured(scores[window], window, cells, raster.grid, geodesy)}
-            targets.append(_explained(Target(window, cells, row, {}), sisters, deposits))
+            row = {"rank": rank, **_measure(scores[window], window, cells, raster.grid, geodesy)}
+            targets.append(_explain(Target(window, cells, row, {}), other_maps, deposits))
         if report:
+            from .report import write_target_sheets
+
             evidence = Companions(inputs=[RasterSource.of(stack)]) if stack else companions
             write_target_sheets(paths[report], raster, targets, deposits, evidence, provenance, stage["sheets"])
     names = targets[0].row if targets else ("rank", "area_km2", "peak", "mean")
@@ -261,7 +157,8 @@ def extract_targets(
     return Features("Targets", shapes, raster.grid.crs, {name: [each.row[name] for each in targets] for name in names})
 
 
-def _scores(raster: Raster, area: FeaturesLike | None, progress: Progress) -> Floats:
+def _read_scores(raster: Raster, area: FeaturesLike | None, progress: Progress) -> Floats:
+    """Read the whole map as (row, column), with NaN outside `area`."""
     scores = np.empty(raster.grid.shape, np.float32)
     for window, _ in progress.each(raster.windows(1)):
         scores[window] = raster.read([0], window)[0]
@@ -275,7 +172,7 @@ def _scores(raster: Raster, area: FeaturesLike | None, progress: Progress) -> Fl
     return scores
 
 
-def _ranks(
+def _delineate(
     scores: Floats,
     grid: Grid,
     geodesy: Geodesy,
@@ -283,14 +180,15 @@ def _ranks(
     settings: Targeting,
     progress: Progress,
 ) -> Ints:
-    """(row, column): each cell's target, and zero for none."""
-    chosen, least = best_ground(scores, settings.top_percent / 100)
-    progress.info(f"The best {settings.top_percent:g} % of the area scores {readable(least, figures=4)} or more.")
+    """Return the rank of each cell's target as (row, column), with zero for none."""
+    chosen, threshold = best_ground(scores, settings.top_percent / 100)
+    progress.info(f"The best {settings.top_percent:g} % of the area scores {readable(threshold, figures=4)} or more.")
     for area in settings.exclude:
         chosen &= ~area_mask(as_features(area), grid, progress.still, touched=True)
-    owners = (
-        split_at_saddles(scores, chosen, settings.least_cells, progress) if settings.split else whole_patches(chosen)
-    )
+    if settings.split:
+        owners = split_at_saddles(scores, chosen, settings.least_cells, progress)
+    else:
+        owners = whole_patches(chosen)
     if deposits and settings.clearance:
         reach = settings.clearance + np.hypot(*geodesy.cell_metres()) / 2  # so that even a cell's corners are clear
         near = np.zeros(grid.shape, bool)
@@ -303,7 +201,7 @@ def _ranks(
         chosen[chosen] = kept
         owners = owners[kept]
     ranks = np.zeros(grid.shape, np.int32)
-    ranks[chosen], count = ranked(scores[chosen], owners, settings.least_cells, settings.most_targets)
+    ranks[chosen], count = rank_targets(scores[chosen], owners, settings.least_cells, settings.most_targets)
     if not count:
         progress.warn(
             f"No patch of {settings.least_cells} cells is left, so raise the share of the area or exclude less."
@@ -312,8 +210,11 @@ def _ranks(
     return ranks
 
 
-def _measured(scores: Floats, window: Window, cells: Mask, grid: Grid, geodesy: Geodesy) -> dict[str, object]:
-    """The peak of a plateau is the cell of it that is nearest its middle."""
+def _measure(scores: Floats, window: Window, cells: Mask, grid: Grid, geodesy: Geodesy) -> dict[str, object]:
+    """Return a target's area, its scores, and the coordinates of its peak, by the name of their column.
+
+    The peak of a plateau is the cell of it that is nearest its middle.
+    """
     own = scores[cells].astype(float)
     summit = np.argwhere(cells & (scores == own.max()))
     middle = summit[[np.square(summit - summit.mean(0)).sum(1).argmin()]]
@@ -324,51 +225,60 @@ def _measured(scores: Floats, window: Window, cells: Mask, grid: Grid, geodesy: 
     if spatial_reference(grid.crs).IsProjected() or geodesy.in_degrees:
         degrees = near_longitude(reproject(peak, grid.crs, "EPSG:4326", "The target"), "EPSG:4326", 0)
         longitude, latitude = degrees[0].round(5).tolist()
-    row = {
-        "area_km2": rounded(_area(geodesy, window, cells) / 1e6),
+    return {
+        "area_km2": rounded(_ground_area(geodesy, window, cells) / 1e6),
         "peak": rounded(own.max()),
         "mean": rounded(own.mean()),
+        "peak_x": x,
+        "peak_y": y,
+        "longitude": longitude,
+        "latitude": latitude,
     }
-    return {**row, "peak_x": x, "peak_y": y, "longitude": longitude, "latitude": latitude}
 
 
-def _explained(target: Target, sisters: Mapping[str, Raster], deposits: KnownDeposits | None) -> Target:
+def _explain(target: Target, other_maps: Mapping[str, Raster], deposits: KnownDeposits | None) -> Target:
+    """Add to a target what the other maps of the run say there, and its nearest known deposit."""
     window, cells, row, effects = target
     for kind in ("uncertainty", "applicability"):
-        if kind in sisters:
-            mean = _means(sisters[kind], window, cells)[0]
+        if kind in other_maps:
+            mean = _band_means(other_maps[kind], window, cells)[0]
             row[kind] = mean and rounded(mean)
     if deposits:
         row["deposit_m"], row["deposit"] = deposits.closest_to(window, cells)
-    if attribution := sisters.get("attribution"):
+    if attribution := other_maps.get("attribution"):
         groups = [name or f"band {number}" for number, name in enumerate(attribution.descriptions, 1)]
-        effects |= {group: mean or 0 for group, mean in zip(groups, _means(attribution, window, cells), strict=True)}
+        means = _band_means(attribution, window, cells)
+        effects |= {group: mean or 0 for group, mean in zip(groups, means, strict=True)}
         row["drivers"] = _drivers(effects)
     return target
 
 
-def _alongside(source: RasterLike, scores: Raster) -> Raster:
+def _open_on_same_grid(source: RasterLike, scores: Raster) -> Raster:
+    """Open another map of the same run, which must be on the grid of `scores`."""
     raster = Raster(source, scores.grid.crs)
     if not raster.grid.matches(scores.grid):
         raise InputError(f"'{raster.name}' is not on the grid of '{scores.name}', so take both from the same run.")
     return raster
 
 
-def _area(geodesy: Geodesy, window: Window, cells: Mask) -> float:
+def _ground_area(geodesy: Geodesy, window: Window, cells: Mask) -> float:
+    """Return the ground area of the `cells` of a window, in square metres."""
     corners = geodesy.of_cells(*(np.arange(part.start, part.stop + 1.0) for part in window))
     down = np.diff(corners, axis=0)[:, 1:][cells]
     across = np.diff(corners, axis=1)[1:][cells]
     return float(np.linalg.norm(np.cross(down, across), axis=1).sum())
 
 
-def _means(raster: Raster, window: Window, cells: Mask) -> list[float | None]:
+def _band_means(raster: Raster, window: Window, cells: Mask) -> list[float | None]:
+    """Return each band's mean over the `cells` of a window, or None where it has no value there."""
     bands = (raster.read([band], window)[0][cells] for band in range(len(raster.descriptions)))
     return [None if np.isnan(values).all() else float(np.nanmean(values)) for values in bands]
 
 
 def _drivers(effects: Mapping[str, float]) -> str:
+    """Name the groups that do most to raise the score, with their shares, as in "magnetics 60%; faults 25%"."""
     raising = np.array(list(effects.values())).clip(min=0)
     shares = raising / (raising.sum() or 1)
-    least = min(DRIVING_SHARE, shares.max())
-    leading = [index for index in np.argsort(-shares)[:4].tolist() if shares[index] >= least > 0]
+    least = min(_MIN_DRIVER_SHARE, shares.max())
+    leading = [index for index in np.argsort(-shares)[:_MAX_DRIVERS].tolist() if shares[index] >= least > 0]
     return "; ".join(f"{list(effects)[index]} {shares[index]:.0%}" for index in leading)

@@ -1,4 +1,8 @@
-"""Collar, survey and interval tables as points in three dimensions, by minimum curvature."""
+"""Desurvey drillholes: collar, survey and interval tables become points or traces in three dimensions.
+
+Holes are desurveyed by the minimum curvature method (Sawaryn and Thorogood, 2005), in which a hole follows a circular
+arc from each survey station to the next. The geometry is at the end of the module.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,45 +22,10 @@ from ..volumes.geotiff import flat_crs
 from ..volumes.mesh import directions
 from .intervals import Depths, Intervals, Pieces, listed, rows_by_hole
 
-LONGEST_CHORD = 10.0  # map units
-
-NO_POSITION = (-99, -999, -999.9, -999.99, 9999, 99999, 999999)
+_MAX_CHORD = 10.0  # map units between the vertices of a trace
+_MISSING_CODES = (-99, -999, -999.9, -999.99, 9999, 99999, 999999)  # codes for a missing coordinate
 SURVEY_KEYS = ("hole", "dip")  # the two columns by which each table's header is found
 INTERVAL_KEYS = ("hole", "to")
-
-
-def offsets_at(depths: Floats, stations: Floats, headings: Floats) -> Floats:
-    """From the collar, at depths along the hole. It is straight above the first station and below the last.
-
-    `stations` rise, and `headings` holds the direction at each.
-    """
-    stations = np.r_[min(0, stations[0]) - 1, stations, max(stations[-1], depths.max(initial=0)) + 1]
-    headings = np.vstack([headings[:1], headings, headings[-1:]])
-    lengths = np.diff(stations)
-    whole = _along_arcs(headings[:-1], headings[1:], lengths, lengths)
-    starts = np.vstack([np.zeros(3), whole.cumsum(0)])
-    wanted = np.r_[0, depths]
-    arc = np.searchsorted(stations, wanted, "right") - 1
-    places = starts[arc] + _along_arcs(headings[arc], headings[arc + 1], lengths[arc], wanted - stations[arc])
-    return places[1:] - places[0]
-
-
-def paths_along(spans: Floats, stations: Floats, headings: Floats) -> list[Floats]:
-    """Offsets from the collar along each row of (from, to). A long one has corners enough to follow the hole's "
-    "bends."""
-    counts = np.ceil(np.diff(spans)[:, 0] / LONGEST_CHORD).clip(1, 100).astype(int) + 1
-    depths = np.concatenate([np.linspace(top, end, count) for (top, end), count in zip(spans, counts, strict=True)])
-    return np.split(offsets_at(depths, stations, headings), counts.cumsum()[:-1])
-
-
-def _along_arcs(first: Floats, second: Floats, lengths: Floats, travelled: Floats) -> Floats:
-    cosines = (first * second).sum(1, keepdims=True)
-    inward = second - cosines * first
-    sines = np.linalg.norm(inward, axis=1, keepdims=True)
-    angles = np.arctan2(sines, cosines) * (travelled / lengths)[:, None]
-    ahead = np.sinc(angles / np.pi)
-    aside = np.sin(angles / 2) * np.sinc(angles / 2 / np.pi)
-    return travelled[:, None] * (ahead * first + aside * inward / sines.clip(min=1e-12))
 
 
 @dataclass(frozen=True)
@@ -95,17 +64,19 @@ class Desurveying:
     meanings: Mapping[str, str] = field(default_factory=dict)
 
     def patterns(self, role: str) -> list[re.Pattern[str]]:
+        """Return the patterns that the heading of a role's column may match, the user's own first."""
         given = bare_heading(self.columns.get(role, ""))
         # The three tables may call their holes differently, so a given name does not rule out the usual ones.
         usual = DRILLHOLE[role] if role == "hole" or not given else ()
         return [re.compile(pattern) for pattern in ([re.escape(given)] if given else []) + list(usual)]
 
     def placing(self, *roles: str) -> Placing:
-        """How to find a table's header: by two of its columns, or by the collars' coordinates."""
+        """Say how to find a table's header: by the columns of these `roles`, or else by the collars' coordinates."""
         keys = tuple((role, re.compile("|".join(each.pattern for each in self.patterns(role)))) for role in roles)
         return Placing(self.crs, self.columns.get("x", ""), self.columns.get("y", ""), True, keys, self.meanings)
 
     def column(self, table: Features, role: str, required: bool = True) -> str:
+        """Return the heading of a role's column. If there is none, raise InputError, or return "" unless `required`."""
         found = next(filter(None, (column_like(table.columns, each) for each in self.patterns(role))), "")
         if required and not found:
             wanted = f"'{self.columns[role]}'" if self.columns.get(role) else f"that is known to hold the {role}"
@@ -168,7 +139,10 @@ def desurveyed(
     with_lines: bool,
     progress: Progress,
 ) -> list[Features]:
-    """The merged intervals as points and then, if wanted, as lines."""
+    """Desurvey as `desurvey_drillholes` does, and return the points and then, `with_lines`, the traces too.
+
+    The first of `intervals` is the main table, and the others are logs to merge into it.
+    """
     stage = progress.stages(read=2, place=5, columns=3)
     collar_table = as_features(collars, settings.placing(), progress.still)
     tables = [as_features(each, settings.placing(*INTERVAL_KEYS), progress.still) for each in intervals]
@@ -178,70 +152,71 @@ def desurveyed(
     of_collars, *of_surveys = (Columns(each, settings.negatives) for each in (collar_table, *survey_tables))
     of_intervals = [Columns(each, settings.negatives) for each in tables]
     crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
-    tops = _collars(of_collars, crs, settings, progress)
+    collar_places = _read_collars(of_collars, crs, settings, progress)
     depths_in = {each: [settings.column(each.table, "depth")] for each in of_surveys}
     depths_in |= {each: [settings.column(each.table, end) for end in ("from", "to")] for each in of_intervals}
     in_map_units = Depths(collar_table, crs, depths_in, settings.depth_unit, settings.depth_scale)
-    stations = _stations([*of_surveys, of_collars], in_map_units, settings, progress)
+    stations = _read_stations([*of_surveys, of_collars], in_map_units, settings, progress)
     main, *logs = (
         Intervals.read(each, settings.column(each.table, "hole"), depths_in[each], in_map_units)
         for each in of_intervals
     )
     for each in (main, *logs):
-        if not each.holes.keys() & tops.keys():
+        if not each.holes.keys() & collar_places.keys():
             example = f", such as '{each.names[0]}'," if each.names else ""
             raise InputError(f"No hole of '{each.columns.table.name}'{example} has a collar in '{collar_table.name}'.")
     if survey_tables and not main.holes.keys() & stations.keys():
         raise InputError(f"'{survey_tables[0].name}' has no depth, dip and azimuth for any hole of '{table.name}'.")
-    pieces = Pieces.of(main, logs, tops.keys(), progress)
+    pieces = Pieces.of(main, logs, collar_places.keys(), progress)
     places = np.empty((len(pieces.names), 3))
     lines = [b""] * len(places)
     holes = rows_by_hole(pieces.names)
     for (key, rows), _ in stage["place"].each(holes.items()):
         depths, dips, azimuths = stations.get(key, np.array([[0.0, 90.0, 0.0]])).T
         headings = directions(dips, azimuths)
-        places[rows] = tops[key] + offsets_at(pieces.spans[rows].mean(1), depths, headings)
-        for row, path in zip(
-            rows, paths_along(pieces.spans[rows], depths, headings) if with_lines else (), strict=False
-        ):
-            lines[row] = line_z(tops[key] + path)
+        places[rows] = collar_places[key] + offsets_at(pieces.spans[rows].mean(1), depths, headings)
+        if with_lines:
+            for row, path in zip(rows, _paths_along(pieces.spans[rows], depths, headings), strict=True):
+                lines[row] = line_z(collar_places[key] + path)
     if vertical := [pieces.names[rows[0]] for key, rows in holes.items() if key not in stations]:
         progress.warn(f"These holes have no survey, and are taken to be vertical: {listed(vertical)}.")
     columns = pieces.columns(stage["columns"])
     unplaced = len(main.names) - len(set(pieces.rows[:, 0].tolist()) - {-1})
-    progress.info(
-        f"Placed {len(places):,} intervals in {len(holes)} holes{f', and left out {unplaced:,}' * bool(unplaced)}."
-    )
+    left_out = f", and left out {unplaced:,}" if unplaced else ""
+    progress.info(f"Placed {len(places):,} intervals in {len(holes)} holes{left_out}.")
     points = [point_z(*place) for place in places.tolist()]
-    return [Features(table.name, shapes, crs, columns) for shapes in [points, lines][: 1 + with_lines]]
+    return [Features(table.name, shapes, crs, columns) for shapes in ([points, lines] if with_lines else [points])]
 
 
-def _collars(columns: Columns, crs: str, settings: Desurveying, progress: Progress) -> dict[str, Floats]:
+def _read_collars(columns: Columns, crs: str, settings: Desurveying, progress: Progress) -> dict[str, Floats]:
+    """Return the (x, y, z) of each hole's collar, by its name in lower case."""
     table = columns.table
     places = places_of(table, crs, settings.columns.get("z", ""), columns=columns)
-    # A mine's workings can lie at such a level, but not exactly, and not on their own.
+    # A collar can really lie at such a coordinate, so it counts as a code only if no other collar comes near it.
     for axis in places.T:
-        others = axis[~np.isin(axis, NO_POSITION) & ~np.isnan(axis)]
-        axis[np.isin(axis, [code for code in NO_POSITION if not (np.abs(others - code) < 0.2 * abs(code)).any()])] = (
-            np.nan
-        )
+        others = axis[~np.isin(axis, _MISSING_CODES) & ~np.isnan(axis)]
+        missing = [code for code in _MISSING_CODES if not (np.abs(others - code) < 0.2 * abs(code)).any()]
+        axis[np.isin(axis, missing)] = np.nan
     if len(unplaced := np.flatnonzero(np.isnan(places).any(1))):
         progress.warn(f"'{table.name}': {len(unplaced)} collars, such as {table.row(unplaced[0])}, lack X, Y or Z.")
     names = table.names(settings.column(table, "hole"))
-    tops = {}
+    collar_places = {}
     for key, rows in rows_by_hole(names).items():
         known = places[rows][~np.isnan(places[rows]).any(1)]
         if len(known) and key:
             if np.ptp(known, axis=0).max() > 0.5:
                 raise InputError(f"'{table.name}' gives the hole '{names[rows[0]]}' two different collars.")
-            tops[key] = known[0]
-    return tops
+            collar_places[key] = known[0]
+    return collar_places
 
 
-def _stations(
+def _read_stations(
     tables: Sequence[Columns], in_map_units: Depths, settings: Desurveying, progress: Progress
 ) -> dict[str, Floats]:
-    """By hole, rows of depth, dip below the horizontal and azimuth. The collars serve holes that have no survey."""
+    """Return each hole's survey stations, as rows of depth, dip below the horizontal and azimuth in degrees.
+
+    The last of `tables` is the collars, whose own dip and azimuth serve any hole that has no survey.
+    """
     stations: dict[str, Floats] = {}
     for columns in tables:
         table = columns.table
@@ -278,7 +253,7 @@ def _stations(
 
 
 def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying, progress: Progress) -> int:
-    """Most holes go down, so the commoner sign is theirs."""
+    """Return the sign of a downward dip. Most holes go down, so by default it is the commoner sign."""
     if settings.dip_down != "automatic":
         return -1 if settings.dip_down == "negative" else 1
     negative, positive = int((dips < 0).sum()), int((dips > 0).sum())
@@ -294,3 +269,39 @@ def _down_sign(table: Features, column: str, dips: Floats, settings: Desurveying
         progress.warn(f"'{table.name}' has dips of both signs, so these holes are taken to go up: {rising}.")
     progress.info(f"In '{table.name}', a {'negative' if sign < 0 else 'positive'} dip is down.")
     return sign
+
+
+def offsets_at(depths: Floats, stations: Floats, headings: Floats) -> Floats:
+    """Return the (x, y, z) offset from the collar at each of `depths` along a hole, all in map units.
+
+    `stations` are the survey's depths in ascending order, and `headings` holds the hole's unit vector at each. The hole
+    is straight above the first station and below the last.
+    """
+    stations = np.r_[min(0, stations[0]) - 1, stations, max(stations[-1], depths.max(initial=0)) + 1]
+    headings = np.vstack([headings[:1], headings, headings[-1:]])
+    lengths = np.diff(stations)
+    whole = _along_arcs(headings[:-1], headings[1:], lengths, lengths)
+    starts = np.vstack([np.zeros(3), whole.cumsum(0)])
+    wanted = np.r_[0, depths]
+    arc = np.searchsorted(stations, wanted, "right") - 1
+    places = starts[arc] + _along_arcs(headings[arc], headings[arc + 1], lengths[arc], wanted - stations[arc])
+    return places[1:] - places[0]
+
+
+def _paths_along(spans: Floats, stations: Floats, headings: Floats) -> list[Floats]:
+    """Return the vertices along each (from, to) row of `spans`, as offsets from the collar, enough to follow bends."""
+    counts = np.ceil(np.diff(spans)[:, 0] / _MAX_CHORD).clip(1, 100).astype(int) + 1
+    depths = np.concatenate([np.linspace(top, end, count) for (top, end), count in zip(spans, counts, strict=True)])
+    return np.split(offsets_at(depths, stations, headings), counts.cumsum()[:-1])
+
+
+def _along_arcs(first: Floats, second: Floats, lengths: Floats, travelled: Floats) -> Floats:
+    """Return the offsets after `travelled` along circular arcs that turn from `first` to `second` over `lengths`."""
+    cosines = (first * second).sum(1, keepdims=True)
+    normal = second - cosines * first
+    sines = np.linalg.norm(normal, axis=1, keepdims=True)
+    angles = np.arctan2(sines, cosines) * (travelled / lengths)[:, None]
+    # These are sin(a) / a and (1 - cos(a)) / a, in forms that hold for a straight hole too.
+    ahead = np.sinc(angles / np.pi)
+    aside = np.sin(angles / 2) * np.sinc(angles / 2 / np.pi)
+    return travelled[:, None] * (ahead * first + aside * normal / sines.clip(min=1e-12))

@@ -1,4 +1,4 @@
-"""Kriging from the holes alone, within hard boundaries, and how it does on holes that it never saw."""
+"""Grade estimation from the holes alone: kriging within domains, and its cross-validation by hole."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -9,151 +9,161 @@ from scipy.spatial import KDTree
 from ..core.arrays import Floats, Ints, generator
 from ..core.progress import SILENT, Progress
 from ..search.statistics import Comparison, Estimate
-from .composites import LEAST_COMPOSITES, Composites, Splitter
-from .kriging import DRIFT, ErrorScale, Kriging, declustered_mean, inverse_distance, nearest_neighbour, possible
-from .scoring import HoleJudge
-from .spectral.findings import is_skilful, lack_of_skill
+from .composites import Composites
+from .kriging import Kriging, clip_to_data_range, inverse_distance, nearest_neighbour
+from .validation import MIN_COMPOSITES, ErrorScale, HoleJudge, Splitter, describe_score, is_skilful, lack_of_skill
 from .variogram import fit_variogram
 
-UNLIKELY = 0.02  # a domain with less chance than this is not kriged at a place
-NINETY_PER_CENT = 1.645  # standard deviations
-TESTED_SHARE = 0.9  # of the hidden composites, whose distance from the other holes sets how far the score holds
-WEIGHTINGS = tuple(product((1, 2, 3), (16, 64)))  # inverse distance's power and neighbours: it gets the best of them
-RIVALS = {"idw": "anisotropic inverse distance", "nearest": "the nearest sample"}
+_MIN_PROBABILITY = 0.02  # a domain that is less likely than this at a place is not kriged there
+_Z_90 = 1.645  # standard deviations to either end of a 90 % interval
+_TESTED_QUANTILE = 0.9  # of the held-out composites' distances from the other holes: how far the score holds
+_IDW_SETTINGS = tuple(product((1, 2, 3), (16, 64)))  # power and neighbours; inverse distance is scored at its best
+_RIVALS = {"idw": "anisotropic inverse distance", "nearest": "the nearest sample"}
 
 
 @dataclass(frozen=True)
 class DomainKriging:
-    """A place takes its likeliest domain, and is estimated from that domain's samples alone."""
+    """Kriging with hard boundaries: a place is estimated from the samples of its likeliest domain alone.
 
-    within: list[Kriging]
-    domains: Ints  # the number of each
-    boundaries: Kriging | None  # of each domain's indicator
+    The probability of each domain comes from indicator kriging.
+    """
+
+    within: list[Kriging]  # one for each domain
+    domains: Ints  # the number of each domain
+    indicators: Kriging | None  # of the domains' indicators, if there are several
 
     @classmethod
     def fit(cls, places: Floats, targets: Floats, domains: Ints, rng: np.random.Generator) -> "DomainKriging":
+        """Fit to `targets`, as (sample, target), at rows of (x, y, z). `domains` numbers each sample's domain."""
         numbers = np.unique(domains)
         members = domains[:, None] == numbers
-        few = members.sum(0) < LEAST_COMPOSITES
+        small = members.sum(0) < MIN_COMPOSITES
         # A small domain borrows the variogram of all samples about their own domains' means.
         centred = targets - members @ (members.T @ targets / members.sum(0)[:, None])
-        pooled = fit_variogram(places, centred, rng) if few.any() else None
+        pooled = fit_variogram(places, centred, rng) if small.any() else None
         within = [
-            Kriging(pooled, places[rows], targets[rows], DRIFT, declustered_mean(places[rows], targets[rows]))
-            if pooled and is_small
-            else Kriging.fit(places[rows], targets[rows], rng)
-            for rows, is_small in zip(members.T, few, strict=True)
+            Kriging.fit(places[rows], targets[rows], rng, pooled if is_small else None)
+            for rows, is_small in zip(members.T, small, strict=True)
         ]
         return cls(within, numbers, Kriging.fit(places, members.astype(float), rng) if len(numbers) > 1 else None)
 
-    def chances(self, wanted: Floats, progress: Progress = SILENT) -> Floats:
-        """(place, domain)."""
-        if self.boundaries is None:
+    def probabilities(self, wanted: Floats, progress: Progress = SILENT) -> Floats:
+        """Return the probability of each domain at rows of (x, y, z), as (place, domain)."""
+        if self.indicators is None:
             return np.ones((len(wanted), 1))
-        return possible(self.boundaries(wanted, progress)[0], self.boundaries.values)
+        return clip_to_data_range(self.indicators.predict(wanted, progress)[0], self.indicators.values)
 
-    def __call__(self, wanted: Floats, progress: Progress = SILENT) -> tuple[Floats, Floats]:
-        """The estimate (place, target) and each place's variance, which allows for its being in another domain."""
-        stage = progress.stages(domains=bool(self.boundaries), grades=1)
-        chances = self.chances(wanted, stage["domains"])
-        likeliest = chances.argmax(1)
+    def predict(self, wanted: Floats, progress: Progress = SILENT) -> tuple[Floats, Floats]:
+        """Return the estimate, as (place, target), and its variance at each row of (x, y, z) in `wanted`.
+
+        The variance allows for the chance that the place is in another domain.
+        """
+        stage = progress.stages(domains=bool(self.indicators), grades=1)
+        probabilities = self.probabilities(wanted, stage["domains"])
+        likeliest = probabilities.argmax(1)
         estimates, first_moments = np.zeros((2, len(wanted), self.within[0].values.shape[1]))
         second_moments, totals = np.zeros((2, len(wanted)))
         for index, part in stage["grades"].each(range(len(self.within))):
             kriging = self.within[index]
-            rows = np.flatnonzero((chances[:, index] >= UNLIKELY) | (likeliest == index))
-            own, variances = kriging(wanted[rows], part)
-            own = possible(own, kriging.values)
-            estimates[rows[likeliest[rows] == index]] = own[likeliest[rows] == index]
-            totals[rows] += chances[rows, index]
-            first_moments[rows] += chances[rows, index, None] * own
-            second_moments[rows] += chances[rows, index] * (variances + np.square(own).sum(1))
+            rows = np.flatnonzero((probabilities[:, index] >= _MIN_PROBABILITY) | (likeliest == index))
+            in_domain, variances = kriging.predict(wanted[rows], part)
+            in_domain = clip_to_data_range(in_domain, kriging.values)
+            estimates[rows[likeliest[rows] == index]] = in_domain[likeliest[rows] == index]
+            totals[rows] += probabilities[rows, index]
+            first_moments[rows] += probabilities[rows, index, None] * in_domain
+            second_moments[rows] += probabilities[rows, index] * (variances + np.square(in_domain).sum(1))
+        # This is the expected squared error of the estimate, over the mixture of the domains.
         variances = (second_moments - 2 * (estimates * first_moments).sum(1)) / totals + np.square(estimates).sum(1)
         return estimates, variances.clip(min=1e-300)
 
     def by_inverse_distance(self, wanted: Floats) -> Floats:
-        """(weighting, place, target), within the same boundaries."""
-        likeliest = self.chances(wanted).argmax(1)
-        guesses = np.zeros((len(WEIGHTINGS), len(wanted), self.within[0].values.shape[1]))
+        """Estimate by each of the inverse distance settings in the same domains, as (setting, place, target)."""
+        likeliest = self.probabilities(wanted).argmax(1)
+        estimates = np.zeros((len(_IDW_SETTINGS), len(wanted), self.within[0].values.shape[1]))
         for index in np.unique(likeliest):
             rows = likeliest == index
-            guesses[:, rows] = [inverse_distance(self.within[index], wanted[rows], *each) for each in WEIGHTINGS]
-        return guesses
+            estimates[:, rows] = [inverse_distance(self.within[index], wanted[rows], *each) for each in _IDW_SETTINGS]
+        return estimates
 
 
 @dataclass(frozen=True)
 class KrigingFindings:
-    """How kriging did on hidden holes."""
+    """How kriging did on held-out holes, beside inverse distance weighting and the nearest sample."""
 
-    measure: str
+    measure: str  # the name of the score
     score: Estimate
-    chance: float
+    chance: float  # what a guess scores
     rivals: dict[str, Comparison]
-    coverage: float | None  # the share of hidden composites within their 90 % interval, for a grade
-    reach: float  # in map units: how far from other holes the hidden composites were
+    coverage: float | None  # the share of held-out composites within their 90 % interval, for a grade
+    reach: float  # in map units: how far from other holes the held-out composites were
 
     @property
     def skilful(self) -> bool:
+        """Whether the score is surely and usefully better than a guess."""
         return is_skilful(self.score, self.chance)
 
     def in_words(self) -> list[str]:
-        """The verdict first."""
+        """Return sentences for the log and the report, with the verdict first."""
         return [
             "Kriging has skill on unseen holes." if self.skilful else lack_of_skill(self.score, self.chance),
-            f"{self.measure} on unseen holes, with its 95 % interval: {self.score}. A guess scores {self.chance:.2g}.",
-            *(rival.in_words(RIVALS[name]) for name, rival in self.rivals.items()),
+            describe_score(self.measure, self.score, self.chance),
+            *(rival.in_words(_RIVALS[name]) for name, rival in self.rivals.items()),
             *([] if self.coverage is None else [f"The 90 % interval holds {self.coverage:.0%} of hidden composites."]),
         ]
 
 
 @dataclass(frozen=True)
 class Kriged:
+    """A kriging model of all the composites, with what cross-validation showed of it."""
+
     model: DomainKriging
     errors: ErrorScale
     findings: KrigingFindings
-    hidden: Floats  # (composite, target), each as it was estimated without its hole
 
 
-def krige_holes(composites: Composites, uncut: Floats, seed: int, progress: Progress) -> Kriged:
-    """The variograms are fitted anew without each fold. Scores are against the `uncut` (composite, target)."""
+def cross_validate_kriging(composites: Composites, uncut: Floats, seed: int, progress: Progress) -> Kriged:
+    """Cross-validate kriging by whole holes, and then fit it to all the composites.
+
+    The variograms are fitted anew without each fold. Scores are against `uncut`, the (composite, target) values before
+    any top cut, so that cutting cannot raise them.
+    """
     splits = Splitter(composites, True, seed).outer()
     stage = progress.stages(folds=len(splits), final=1)
     places, targets = composites.places, composites.targets
 
     def fitted(rows: Ints, fold: int | None) -> DomainKriging:
-        return DomainKriging.fit(
-            places[rows], targets[rows], composites.domains[rows], generator(seed, "kriging", fold)
-        )
+        rng = generator(seed, "kriging", fold)
+        return DomainKriging.fit(places[rows], targets[rows], composites.domains[rows], rng)
 
-    hidden, nearest = np.zeros((2, *targets.shape))
-    weighted = np.zeros((len(WEIGHTINGS), *targets.shape))
-    claimed, apart = np.zeros((2, len(places)))
+    held_out, nearest = np.zeros((2, *targets.shape))
+    idw = np.zeros((len(_IDW_SETTINGS), *targets.shape))
+    variances, distances = np.zeros((2, len(places)))
     for fold, part in stage["folds"].each(range(len(splits))):
         train, test = splits[fold].train, splits[fold].test
         model = fitted(train, fold)
-        hidden[test], claimed[test] = model(places[test], part)
-        weighted[:, test] = model.by_inverse_distance(places[test])
+        held_out[test], variances[test] = model.predict(places[test], part)
+        idw[:, test] = model.by_inverse_distance(places[test])
         nearest[test] = nearest_neighbour(places[train], targets[train], places[test])
-        apart[test] = KDTree(places[train]).query(places[test])[0]
+        distances[test] = KDTree(places[train]).query(places[test])[0]
     judge = HoleJudge(uncut, composites.holes, seed)
-    best_weighted = max(weighted, key=lambda each: judge.estimate(each).value)
-    grades = hidden[:, 0], claimed, uncut[:, 0]
+    best_idw = max(idw, key=lambda each: judge.estimate(each).value)
+    grades = held_out[:, 0], variances, uncut[:, 0]
     findings = KrigingFindings(
         measure="Balanced accuracy" if composites.classes else "R²",
-        score=judge.estimate(hidden),
+        score=judge.estimate(held_out),
         chance=judge.chance,
-        rivals={"idw": judge.compare(hidden, best_weighted), "nearest": judge.compare(hidden, nearest)},
+        rivals={"idw": judge.compare(held_out, best_idw), "nearest": judge.compare(held_out, nearest)},
         coverage=None if composites.classes else _coverage(*grades, [split.test for split in splits]),
-        reach=float(np.quantile(apart, TESTED_SHARE)),
+        reach=float(np.quantile(distances, _TESTED_QUANTILE)),
     )
-    return Kriged(fitted(np.arange(len(places)), None), ErrorScale.learn(*grades), findings, hidden)
+    return Kriged(fitted(np.arange(len(places)), None), ErrorScale.fit(*grades), findings)
 
 
-def _coverage(predicted: Floats, claimed: Floats, observed: Floats, folds: list[Ints]) -> float:
-    """Each fold's intervals are scaled by the other folds' errors."""
-    held = 0
+def _coverage(predicted: Floats, variances: Floats, observed: Floats, folds: list[Ints]) -> float:
+    """Return the share of composites inside their 90 % interval. Each fold is calibrated on the other folds."""
+    covered = 0
     for rows in folds:
-        scale = ErrorScale.learn(*(np.delete(each, rows) for each in (predicted, claimed, observed)))
-        limits = NINETY_PER_CENT * scale.deviation(predicted[rows], claimed[rows])
-        held += int(np.sum(np.abs(predicted - observed)[rows] <= limits))
-    return held / len(predicted)
+        scale = ErrorScale.fit(*(np.delete(each, rows) for each in (predicted, variances, observed)))
+        limits = _Z_90 * scale.standard_deviation(predicted[rows], variances[rows])
+        covered += int(np.sum(np.abs(predicted - observed)[rows] <= limits))
+    return covered / len(predicted)

@@ -1,4 +1,7 @@
-"""Bodies above a cut-off, ranked, with their tonnes and where to drill them."""
+"""Extract shells: the bodies above a cut-off, ranked, with their tonnes and where to drill them.
+
+This module reads the volumes, and measures each body. The surfaces and the grade-tonnage sums are in `shells`.
+"""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -22,13 +25,13 @@ from ..volumes.mesh import Volume, ground_at, ground_of
 from .samples import outside_error
 from .shells import Blocks, multipolygon, ranked_bodies, surfaces_of, write_dxf, write_obj
 
-USUAL_DENSITY = 2.7
-DENSITIES = (0.8, 8.0)  # t/m³: from lignite to galena
-MOST_SHELLS = 200
-DISCLAIMER = (
+_DEFAULT_DENSITY = 2.7  # t/m³
+_DENSITY_RANGE = (0.8, 8.0)  # t/m³: from lignite to galena
+_MAX_SHELLS = 200
+_DISCLAIMER = (
     "This is an exploration aid. It is not a mineral resource estimate under JORC, NI 43-101 or any other code."
 )
-FIELDS = (
+_FIELDS = (
     "rank", "volume_m3", "tonnes", "mean_grade", "max_grade", "exp_tonnes", "top_z", "bottom_z", "depth_m", "to_hole_m",
     "drill_x", "drill_y", "drill_z",
 )  # fmt: skip
@@ -36,7 +39,9 @@ FIELDS = (
 
 @dataclass(frozen=True)
 class Shells:
-    bodies: Features  # the richest first
+    """The bodies above a cut-off, and the total tonnes."""
+
+    bodies: Features  # those with the most metal first
     tonnes: float  # of all cells whose estimate reaches the cut-off
     expected_tonnes: float | None  # of all rock whose true grade does
 
@@ -46,9 +51,9 @@ def extract_shells(
     cutoff: float,
     *,
     uncertainty: RasterLike | None = None,
-    density: float | RasterLike = USUAL_DENSITY,
+    density: float | RasterLike = _DEFAULT_DENSITY,
     samples: FeaturesLike | None = None,
-    most: int = MOST_SHELLS,
+    most: int = _MAX_SHELLS,
     dxf: FilePath | None = None,
     obj: FilePath | None = None,
     report: FilePath | None = None,
@@ -103,21 +108,21 @@ def extract_shells(
         raise InputError(f"Shells need a cut-off, and some cells of '{volume.name}' with a value.")
     cutoff = float(np.float32(cutoff))  # as the cells are stored, so that one of exactly that grade passes
     metre = metres_in(volume.crs)
-    sizes = -np.diff(volume.mesh.z)[:, None, None] * np.prod(volume.mesh.cell_size) * metre**3 * rock
-    tonnes = sizes * _densities(density, volume, progress)
-    deviations = None if uncertainty is None else _deviations(uncertainty, volume)
-    holes = None if samples is None else _holes(samples, volume, progress)
+    cell_volumes = -np.diff(volume.mesh.z)[:, None, None] * np.prod(volume.mesh.cell_size) * metre**3 * rock
+    tonnes = cell_volumes * _read_densities(density, volume, progress)
+    deviations = None if uncertainty is None else _read_deviations(uncertainty, volume)
+    holes = None if samples is None else _read_holes(samples, volume, progress)
     stage["read"].update(1)
     blocks = Blocks(volume.values[rock], tonnes[rock], None if deviations is None else deviations[rock])
     cells, count = ranked_bodies(volume.values >= cutoff, tonnes * (volume.values - min(cutoff, 0)), most)
     surfaces = surfaces_of(volume.mesh, volume.values - cutoff, cells, stage["surfaces"])
-    chances = np.zeros(volume.mesh.shape, np.float32)
+    probabilities = np.zeros(volume.mesh.shape, np.float32)
     if deviations is not None:
-        chances[rock] = blocks.chances(cutoff)[0]
-    model = _Model(volume, cutoff, sizes, tonnes, deviations, chances, holes)
+        probabilities[rock] = blocks.exceedance(cutoff)[0]
+    model = _BlockModel(volume, cutoff, cell_volumes, tonnes, deviations, probabilities, holes)
     columns = model.describe(cells, stage["describe"])
     bodies = Features("Shells", [multipolygon(surface) for surface in surfaces], volume.crs, columns)
-    expected = None if deviations is None else float((chances * tonnes).sum())
+    expected = None if deviations is None else float((probabilities * tonnes).sum())
     lines = _in_words(blocks, cutoff, count, len(cells))
     for line in lines:
         (progress.info if count else progress.warn)(line)
@@ -138,19 +143,21 @@ def extract_shells(
 
 
 def _on_the_mesh(source: RasterLike, volume: Volume) -> Volume:
+    """Read another volume, and resample it onto the mesh of `volume`."""
     other = read_volume(source)
     require_same_crs([volume, other])
     return other.onto(volume.mesh)
 
 
-def _densities(density: float | RasterLike, volume: Volume, progress: Progress) -> Floats:
+def _read_densities(density: float | RasterLike, volume: Volume, progress: Progress) -> Floats:
+    """Return each cell's density in t/m³, from one figure or from a volume. Gaps take the median."""
     rock = ~np.isnan(volume.values)
     values = np.full(rock.shape, density) if isinstance(density, Real | float) else _on_the_mesh(density, volume).values
     known = values[rock & ~np.isnan(values)]
     if not len(known):
         raise InputError(f"DENSITY has no value in any cell of '{volume.name}'.")
-    if not DENSITIES[0] <= known.min() <= known.max() <= DENSITIES[1]:
-        found = f"{known.min():g}" + f" to {known.max():g}" * bool(np.ptp(known))
+    if not _DENSITY_RANGE[0] <= known.min() <= known.max() <= _DENSITY_RANGE[1]:
+        found = f"{known.min():g} to {known.max():g}" if np.ptp(known) else f"{known.min():g}"
         raise InputError(
             f"DENSITY is {found}, and must be the rock's own in t/m³, such as 2.7: not kg/m³ or a contrast."
         )
@@ -162,14 +169,16 @@ def _densities(density: float | RasterLike, volume: Volume, progress: Progress) 
     return np.nan_to_num(values, nan=float(np.median(known)))
 
 
-def _deviations(source: RasterLike, volume: Volume) -> Floats:
+def _read_deviations(source: RasterLike, volume: Volume) -> Floats:
+    """Return each cell's standard deviation, from an uncertainty volume that must cover all the rock."""
     other = _on_the_mesh(source, volume)
     if not (other.values[~np.isnan(volume.values)] >= 0).all():
         raise InputError(f"'{other.name}' must give an uncertainty of zero or more for every cell of '{volume.name}'.")
     return other.values
 
 
-def _holes(source: FeaturesLike, volume: Volume, progress: Progress) -> KDTree:
+def _read_holes(source: FeaturesLike, volume: Volume, progress: Progress) -> KDTree:
+    """Return a search tree of the samples' places."""
     table = as_features(source, Placing(metric=True), progress.still)
     places = places_of(table, volume.crs)
     if (volume.mesh.cells_at(places) < 0).all():
@@ -178,43 +187,46 @@ def _holes(source: FeaturesLike, volume: Volume, progress: Progress) -> KDTree:
 
 
 @dataclass(frozen=True)
-class _Model:
-    """Each array has a value for every cell of the volume."""
+class _BlockModel:
+    """What is measured of the bodies. Each array is (level, row, column), on the mesh of `volume`."""
 
     volume: Volume
     cutoff: float
-    sizes: Floats  # cubic metres
+    cell_volumes: Floats  # cubic metres
     tonnes: Floats
     deviations: Floats | None
-    chances: Floats  # of reaching the cut-off
+    probabilities: Floats  # of reaching the cut-off
     holes: KDTree | None
 
     def describe(self, bodies: list[Ints], progress: Progress) -> dict[str, list[object]]:
-        """The columns FIELDS."""
+        """Return the attribute table of the bodies, which are given as flat cell indices, best first."""
         mesh = self.volume.mesh
         ground = ground_at(ground_of(self.volume), mesh.columns())
         rows = [(rank, *self._row(cells, ground)) for rank, (cells, _) in enumerate(progress.each(bodies), 1)]
-        return {name: [row[index] for row in rows] for index, name in enumerate(FIELDS)}
+        return {name: [row[index] for row in rows] for index, name in enumerate(_FIELDS)}
 
     def _row(self, cells: Ints, ground: Floats) -> list[float | None]:
+        """Return one body's fields after its rank. `ground` is the elevation over each column of cells."""
         mesh = self.volume.mesh
         metre = metres_in(self.volume.crs)
-        grades, tonnes, chances = (each.ravel()[cells] for each in (self.volume.values, self.tonnes, self.chances))
+        grades, tonnes, probabilities = (
+            each.ravel()[cells] for each in (self.volume.values, self.tonnes, self.probabilities)
+        )
         levels, columns = np.divmod(cells, len(ground))
         centres = mesh.centres(cells)
         from_holes = self.holes.query(centres)[0] if self.holes else None
         is_drilled = self.holes and np.isin(mesh.cells_at(self.holes.data), cells).any()
         # A hole teaches most where the rock is likely to pass, and little is known of it.
         if self.deviations is not None:
-            merit = chances * self.deviations.ravel()[cells]
+            merit = probabilities * self.deviations.ravel()[cells]
         else:
             merit = (grades - self.cutoff) * (1 if from_holes is None else from_holes)
         values = [
-            self.sizes.ravel()[cells].sum(),
+            self.cell_volumes.ravel()[cells].sum(),
             tonnes.sum(),
             tonnes @ grades / tonnes.sum(),
             grades.max(),
-            None if self.deviations is None else tonnes @ chances,
+            None if self.deviations is None else tonnes @ probabilities,
             mesh.z[levels.min()],
             mesh.z[levels.max() + 1],
             max(0, (ground[columns] - mesh.z[levels]).min()) * metre,
@@ -225,9 +237,12 @@ class _Model:
 
 
 def _in_words(blocks: Blocks, cutoff: float, count: int, kept: int) -> list[str]:
+    """Return the summary's sentences, for `count` bodies of which `kept` are written."""
     tonnes, grade = blocks.above(cutoff)
     if count:
-        bodies = f"{count:,} bod{'ies' if count > 1 else 'y'}" + f", of which the best {kept} are kept" * (kept < count)
+        bodies = f"{count:,} bodies" if count > 1 else "1 body"
+        if kept < count:
+            bodies += f", of which the best {kept} are kept"
         lines = [f"{readable(tonnes / 1e6)} Mt at {readable(grade)} reach the cut-off of {cutoff:g}, in {bodies}."]
     else:
         lines = [f"No cell reaches the cut-off of {cutoff:g}. The highest is {readable(float(blocks.grades.max()))}."]
@@ -241,4 +256,4 @@ def _in_words(blocks: Blocks, cutoff: float, count: int, kept: int) -> list[str]
             "volume, and cannot say where those tonnes lie. "
             "With a few dozen holes it can be out by a factor of two."
         )
-    return [*lines, DISCLAIMER]
+    return [*lines, _DISCLAIMER]

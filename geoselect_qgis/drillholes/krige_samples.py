@@ -1,4 +1,8 @@
-"""A volume from the drillholes alone."""
+"""Krige samples: from a table of drillhole samples to a block model of a grade or rock type, and its uncertainty.
+
+This module reads the samples, applies the top cut, lays out the mesh and writes the results. The estimation itself is
+in `estimation`.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,15 +24,20 @@ from ..report.text import Provenance
 from ..volumes.geotiff import flat_crs, read_volume, write_volume
 from ..volumes.mesh import Mesh, Volume, above_ground, ground_at, ground_of, ground_through_holes, require_room
 from ..volumes.topography import read_topography
-from .composites import FOLDS, Composites
-from .estimation import Kriged, KrigingFindings, krige_holes
-from .kriging import suggested_top_cut
-from .samples import Samples, hole_names, outside_error, samples_of
+from .composites import Composites
+from .estimation import Kriged, KrigingFindings, cross_validate_kriging
+from .samples import Samples, hole_names, outside_error, read_samples
+from .validation import FOLDS
 
-MOST_DOMAINS = 30
-USUAL_CELLS = 2_000_000  # the most that the default cell size puts in the box around the holes
-GROUND_POINTS = 40  # along each side, as recorded in the volume
-CHUNK = 500_000
+_MAX_DOMAINS = 30
+_MAX_DEFAULT_CELLS = 2_000_000  # the most that the default cell size puts in the box around the holes
+_GROUND_POINTS = 40  # along each side of the topography that the volume records
+_CHUNK = 500_000  # cells that are estimated at once
+
+# A top cut is suggested where one grade in the upper tail jumps above the next lower one.
+_TAIL_SHARE = 0.02
+_TAIL_JUMP = 1.15
+_MIN_SAMPLES_FOR_TOP_CUT = 50
 
 
 @dataclass(frozen=True)
@@ -138,31 +147,31 @@ def krige_samples(
     placed = np.isfinite(places.sum(1))
     if not placed.all():
         progress.warn(f"{np.sum(~placed):,} samples lack X, Y or Z, and are left out.")
-    uncut = samples_of(columns, places, placed, field, hole_field, settings.target, progress)
+    uncut = read_samples(columns, places, placed, field, hole_field, settings.target, progress)
     domains, domain_names = _domains(table, settings.domain_field, uncut.rows, progress)
     # Holes that were never assayed show where the ground is too.
-    tops = ground_through_holes(
-        places[placed], np.unique(hole_names(table, hole_field)[placed], return_inverse=True)[1]
-    )
+    holes = np.unique(hole_names(table, hole_field)[placed], return_inverse=True)[1]
+    tops = ground_through_holes(places[placed], holes)
     if reference and (reference.mesh.cells_at(uncut.places) < 0).all():
         raise outside_error(table.name, uncut.places, reference.mesh)
-    cell = settings.cell_size or (min(reference.mesh.cell_size) if reference else _usual_cell(uncut))
-    drilled = _mesh_around(uncut.places, cell, 0)
-    composites = _top_cut(uncut, settings.top_cut, progress).composited(drilled, progress, domains)
-    observed = uncut.composited(drilled, SILENT, domains).targets if settings.top_cut else composites.targets
+    cell = settings.cell_size or (min(reference.mesh.cell_size) if reference else _default_cell_size(uncut))
+    compositing_mesh = _mesh_around(uncut.places, cell, 0)
+    composites = _apply_top_cut(uncut, settings.top_cut, progress).composited(compositing_mesh, progress, domains)
+    observed = uncut.composited(compositing_mesh, SILENT, domains).targets if settings.top_cut else composites.targets
     with staged_where_given(prediction, uncertainty, report, inputs=[samples, like, topography]) as paths:
-        kriged = krige_holes(composites, observed, seed, stage["holdout"])
+        kriged = cross_validate_kriging(composites, observed, seed, stage["holdout"])
         reach = settings.max_distance or max(kriged.findings.reach, 2 * cell)
         mesh = reference.mesh if reference else _mesh_around(uncut.places, cell, reach)
-        ground, rock = _rock(mesh, crs, uncut, tops, reference, topography)
-        values = _estimated(kriged, composites, mesh, rock, reach, stage["volume"])
+        ground, rock = _ground_and_rock(mesh, crs, uncut, tops, reference, topography)
+        values = _estimate_cells(kriged, composites, mesh, rock, reach, stage["volume"])
         volumes = [
             Volume(field, mesh, values[0], crs, composites.classes, ground=ground),
             Volume("Uncertainty", mesh, values[1], crs, ground=ground),
         ]
         names = [domain_names[number] for number in kriged.model.domains]
         for name, kriging in zip(names, kriged.model.within, strict=True):
-            progress.info(f"The variogram{name and ' of '}{name} has {kriging.variogram.in_words()}.")
+            subject = f"The variogram of {name}" if name else "The variogram"
+            progress.info(f"{subject} has {kriging.variogram.in_words()}.")
         progress.info(f"The volume has {mesh.describe()}. Ground over {reach:,.0f} from every sample is left empty.")
         verdict, *lines = kriged.findings.in_words()
         for line in lines:
@@ -179,18 +188,19 @@ def krige_samples(
 
 
 def _domains(table: Features, field: str, rows: Ints, progress: Progress) -> tuple[Ints, list[str]]:
-    """The number of each row's domain, and the domains' names."""
+    """Return the domain number of each of the table's `rows`, and the domains' names by number."""
     if not field:
         return np.zeros(len(rows), int), [""]
     names, codes = table.classes(field)
-    if len(names) > MOST_DOMAINS:
-        raise InputError(f"'{field}' has {len(names):,} values, over the limit of {MOST_DOMAINS} domains.")
+    if len(names) > _MAX_DOMAINS:
+        raise InputError(f"'{field}' has {len(names):,} values, over the limit of {_MAX_DOMAINS} domains.")
     if blank := np.isnan(codes[rows]).sum():
         progress.warn(f"{blank:,} samples have no '{field}', and make a domain of their own.")
     return np.nan_to_num(codes[rows]).astype(int), ["(none)", *names.values()]
 
 
-def _top_cut(samples: Samples, top_cut: float | None, progress: Progress) -> Samples:
+def _apply_top_cut(samples: Samples, top_cut: float | None, progress: Progress) -> Samples:
+    """Cap the grades at `top_cut`, if there is one. Log a suggested cut, and the metal that each would remove."""
     if samples.classes:
         if top_cut:
             raise InputError("A top-cut is for a grade, and this field holds rock types.")
@@ -213,15 +223,24 @@ def _top_cut(samples: Samples, top_cut: float | None, progress: Progress) -> Sam
     return replace(samples, targets=samples.targets.clip(max=top_cut))
 
 
-def _usual_cell(samples: Samples) -> float:
-    """A round size near a third of the distance from a sample to the nearest other holes."""
-    some = samples.holes % FOLDS == 0
-    apart = np.median(KDTree(samples.places[~some]).query(samples.places[some])[0]) if not some.all() else 0
-    size = max(apart / 3, (np.prod(np.ptp(samples.places, axis=0).clip(min=1)) / USUAL_CELLS) ** (1 / 3), 1e-3)
-    if size > 2 * apart > 0:
+def suggested_top_cut(grades: Floats) -> float | None:
+    """Return the grade at which the upper tail of `grades` first breaks up, or None if it holds together."""
+    tail = np.sort(grades)[-max(2, round(_TAIL_SHARE * len(grades))) :]
+    if len(grades) < _MIN_SAMPLES_FOR_TOP_CUT or grades.min() < 0:
+        return None
+    breaks = np.flatnonzero((tail[1:] > _TAIL_JUMP * tail[:-1]) & (tail[:-1] > 0))
+    return float(tail[breaks[0]]) if len(breaks) else None
+
+
+def _default_cell_size(samples: Samples) -> float:
+    """Choose a round cell size, near a third of the distance from a sample to the nearest other holes."""
+    fold = samples.holes % FOLDS == 0
+    spacing = 0 if fold.all() else np.median(KDTree(samples.places[~fold]).query(samples.places[fold])[0])
+    size = max(spacing / 3, (np.prod(np.ptp(samples.places, axis=0).clip(min=1)) / _MAX_DEFAULT_CELLS) ** (1 / 3), 1e-3)
+    if size > 2 * spacing > 0:
         x, y, _ = samples.places[np.abs(samples.places - np.median(samples.places, 0)).sum(1).argmax()]
         raise InputError(
-            f"The samples spread too far for one volume: most holes are {apart:,.0f} apart, and one lies at {x:.0f}, "
+            f"The samples spread too far for one volume: most holes are {spacing:,.0f} apart, and one lies at {x:.0f}, "
             f"{y:.0f}. Mend its place, select one prospect's holes, or give CELL_SIZE."
         )
     decade = 10.0 ** math.floor(math.log10(size))
@@ -229,6 +248,7 @@ def _usual_cell(samples: Samples) -> float:
 
 
 def _mesh_around(places: Floats, cell: float, margin: float) -> Mesh:
+    """Lay cubic cells over `places` and a `margin` around them, with edges at multiples of the cell size."""
     first = np.floor((places.min(0) - margin) / cell)
     last = np.floor((places.max(0) + margin) / cell) + 1
     require_room(float(np.prod(last - first)), f"cells of {cell:g} around the samples")
@@ -236,10 +256,13 @@ def _mesh_around(places: Floats, cell: float, margin: float) -> Mesh:
     return Mesh(z[::-1], y[::-1], x)
 
 
-def _rock(
+def _ground_and_rock(
     mesh: Mesh, crs: str, samples: Samples, tops: Floats, reference: Volume | None, topography: FilePath | None
 ) -> tuple[Floats, Mask]:
-    """Rows of (x, y, z) on the ground, and the cells beneath it."""
+    """Return the topography to record, as rows of (x, y, z), and the mask of the cells beneath it.
+
+    The ground is `topography` if that is given, or else that of the `reference` volume, or else the holes' `tops`.
+    """
     if topography is not None:
         ground = read_topography(topography, crs, np.column_stack([mesh.x[[0, -1]], mesh.y[[0, -1]]]))
     else:
@@ -250,27 +273,27 @@ def _rock(
     elif topography is None:  # a cell with a sample in it is rock
         cells = mesh.cells_at(samples.places)
         rock.ravel()[cells[cells >= 0]] = True
-    sides = (np.linspace(edges[0], edges[-1], GROUND_POINTS) for edges in (mesh.x, mesh.y))
+    sides = (np.linspace(edges[0], edges[-1], _GROUND_POINTS) for edges in (mesh.x, mesh.y))
     recorded = np.stack(np.meshgrid(*sides), -1).reshape(-1, 2)
     return np.column_stack([recorded, ground_at(ground, recorded)]), rock
 
 
-def _estimated(
-    kriged: Kriged, composites: Composites, mesh: Mesh, rock: Mask, reach: float, progress: Progress
+def _estimate_cells(
+    kriged: Kriged, composites: Composites, mesh: Mesh, rock: Mask, max_distance: float, progress: Progress
 ) -> Floats:
-    """(2, level, row, column): the estimate and its uncertainty."""
+    """Return the estimate and its uncertainty as (2, level, row, column), in the rock that is near a composite."""
     volumes = np.full((2, mesh.cells), np.nan, np.float32)
     tree = KDTree(composites.places)
-    for start, part in progress.each(range(0, mesh.cells, CHUNK)):
-        cells = start + np.flatnonzero(rock.ravel()[start : start + CHUNK])
-        cells = cells[np.isfinite(tree.query(mesh.centres(cells), distance_upper_bound=reach)[0])]
-        estimates, claimed = kriged.model(mesh.centres(cells), part)
+    for start, part in progress.each(range(0, mesh.cells, _CHUNK)):
+        cells = start + np.flatnonzero(rock.ravel()[start : start + _CHUNK])
+        cells = cells[np.isfinite(tree.query(mesh.centres(cells), distance_upper_bound=max_distance)[0])]
+        estimates, variances = kriged.model.predict(mesh.centres(cells), part)
         if composites.classes:
             volumes[:, cells] = np.array(list(composites.classes))[estimates.argmax(1)], 1 - estimates.max(1)
         else:
-            volumes[:, cells] = estimates[:, 0], kriged.errors.deviation(estimates[:, 0], claimed)
+            volumes[:, cells] = estimates[:, 0], kriged.errors.standard_deviation(estimates[:, 0], variances)
     if np.isnan(volumes[0]).all():
         raise InputError(
-            f"No cell of rock lies within {reach:g} of a sample, so check the topography and MAX_DISTANCE."
+            f"No cell of rock lies within {max_distance:g} of a sample, so check the topography and MAX_DISTANCE."
         )
     return volumes.reshape(2, *mesh.shape)

@@ -1,8 +1,10 @@
-"""Kriging from the nearest samples, with top cuts and calibrated intervals.
+"""Kriging in a moving search neighbourhood, and the simpler estimators that it is compared with.
 
-Kriging from the nearest samples. Places that lie close together share them, and so share one solution.
+See Isaaks and Srivastava (1989) for simple and ordinary kriging, cell declustering and inverse distance weighting.
+Grades are kriged directly, and rock types as indicators (Journel, 1983).
 
-Kriging's variance knows only where the samples are. Errors on hidden holes show how it grows with the grade.
+Places that lie close together are grouped into a box, and share the neighbourhood of its centre. One kriging system is
+then solved for each box and not for each place, which is what makes a large volume quick.
 """
 
 import math
@@ -18,168 +20,146 @@ from ..core.arrays import Floats, Ints
 from ..core.progress import SILENT, Progress
 from .variogram import Variogram, fit_variogram
 
-NEIGHBOURS = 64
-BOX_SHARE = 0.4  # a box's edge, against the distance from its centre to the farthest of its neighbours
-HALVINGS = 4
-DRIFT = 0.25
-DECLUSTERING_BOXES = 6  # along the drilling's longest side
-CHUNK = 250_000
-
-SAMPLES_IN_A_BIN = 60
-
-TAIL = 0.02  # of the samples
-BREAK = 1.15  # one grade against the next below it
-LEAST_SAMPLES = 50
+_MAX_NEIGHBOURS = 64  # samples in a search neighbourhood
+_BOX_SHARE = 0.4  # a box's edge, as a share of the distance from its centre to the farthest of its neighbours
+_MAX_HALVINGS = 4  # of a box, where samples crowd
+_PRIOR_VARIANCE = 0.25  # of the local mean about the declustered one, as a share of the sill
+_DECLUSTERING_CELLS = 6  # along the longest side of the drilling
+_CHUNK = 250_000  # places that are estimated at once
 
 
 @dataclass(frozen=True)
 class Kriging:
-    """Of (sample, target) `values` at rows of (x, y, z).
+    """Point kriging of `values`, as (sample, target), at `places`, which are rows of (x, y, z) in map units.
 
-    `drift` is the variance of a neighbourhood's mean about `mean`, as a share of the sill. With none this is simple
-    kriging, and with an infinite one it is ordinary kriging.
+    The local mean has a Gaussian prior, as in Bayesian kriging (Omre, 1987). Its `prior_variance` is a share of the
+    sill. With zero this is simple kriging about `prior_mean`, and with infinity it is ordinary kriging.
     """
 
     variogram: Variogram
     places: Floats
     values: Floats
-    drift: float = math.inf
-    mean: Floats | float = 0.0
+    prior_variance: float = math.inf
+    prior_mean: Floats | float = 0.0
 
     @classmethod
-    def fit(cls, places: Floats, values: Floats, rng: np.random.Generator) -> "Kriging":
-        """Nearly ordinary kriging. The mean of a few holes is noisy, so it leans on the declustered mean of all."""
-        return cls(fit_variogram(places, values, rng), places, values, DRIFT, declustered_mean(places, values))
+    def fit(
+        cls, places: Floats, values: Floats, rng: np.random.Generator, variogram: Variogram | None = None
+    ) -> "Kriging":
+        """Set up nearly ordinary kriging, with a variogram fitted to the samples unless one is given.
 
-    def __call__(self, wanted: Floats, progress: Progress = SILENT) -> tuple[Floats, Floats]:
-        """The estimate (place, target), and each place's variance about it, which includes the nugget."""
+        The mean of the few holes in a neighbourhood is noisy, so it is shrunk towards the declustered mean of all.
+        """
+        variogram = variogram or fit_variogram(places, values, rng)
+        return cls(variogram, places, values, _PRIOR_VARIANCE, _declustered_mean(places, values))
+
+    def predict(self, wanted: Floats, progress: Progress = SILENT) -> tuple[Floats, Floats]:
+        """Return the estimate, as (place, target), and the kriging variance at each row of (x, y, z) in `wanted`.
+
+        The variance includes the nugget, so it is that of the error in predicting a sample.
+        """
         estimates = np.empty((len(wanted), self.values.shape[1]))
         variances = np.empty(len(wanted))
-        for start, part in progress.each(range(0, len(wanted), CHUNK)):
-            stretched = self._stretched(wanted[start : start + CHUNK])
+        for start, part in progress.each(range(0, len(wanted), _CHUNK)):
+            reduced = self._reduced(wanted[start : start + _CHUNK])
             done = 0
-            for count, (rows, near) in enumerate(self._boxes(stretched)):
-                estimates[start + rows], variances[start + rows] = self._solve(stretched[rows], near)
+            for count, (rows, near) in enumerate(self._boxes(reduced)):
+                estimates[start + rows], variances[start + rows] = self._solve(reduced[rows], near)
                 done += len(rows)
                 if count % 200 == 0:
-                    part.update(done / len(stretched))
+                    part.update(done / len(reduced))
         return estimates, variances
 
-    def _stretched(self, places: Floats) -> Floats:
-        return (places - self.places[0]) @ self.variogram.stretch
+    def _reduced(self, places: Floats) -> Floats:
+        """Transform map coordinates to the space in which the variogram is isotropic."""
+        return (places - self.places[0]) @ self.variogram.anisotropy
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self._stretched(self.places))
+        return KDTree(self._reduced(self.places))
 
-    def _nearest(self, stretched: Floats) -> tuple[Floats, Ints]:
-        return self._tree.query(stretched, range(1, min(NEIGHBOURS, len(self.places)) + 1))
+    def _nearest(self, reduced: Floats) -> tuple[Floats, Ints]:
+        return self._tree.query(reduced, range(1, min(_MAX_NEIGHBOURS, len(self.places)) + 1))
 
     @cached_property
     def _largest_edge(self) -> float:
-        some = self._tree.data[:: len(self.places) // 500 + 1]
-        return BOX_SHARE * float(np.median(self._nearest(some)[0][:, -1])) or 1.0
+        subsample = self._tree.data[:: len(self.places) // 500 + 1]
+        return _BOX_SHARE * float(np.median(self._nearest(subsample)[0][:, -1])) or 1.0
 
-    def _boxes(self, stretched: Floats) -> Iterator[tuple[Ints, Ints]]:
-        """The rows in each box, and its neighbours. The boxes are fixed in space, and halved where samples crowd."""
-        rows = np.arange(len(stretched))
-        if len(self.places) <= NEIGHBOURS:
+    def _boxes(self, reduced: Floats) -> Iterator[tuple[Ints, Ints]]:
+        """Yield the rows of the places in each box, and the rows of the samples in its search neighbourhood.
+
+        The boxes are fixed in space, so a place's estimate does not depend on which other places are asked for.
+        """
+        rows = np.arange(len(reduced))
+        if len(self.places) <= _MAX_NEIGHBOURS:
             yield from ((part, np.arange(len(self.places))) for part in np.array_split(rows, len(rows) // 4096 + 1))
             return
-        for halving in range(HALVINGS + 1):
+        for halving in range(_MAX_HALVINGS + 1):
             edge = self._largest_edge / 2**halving
-            corners = np.floor(stretched[rows] / edge)
+            corners = np.floor(reduced[rows] / edge)
             order = np.lexsort(corners.T)
             rows, corners = rows[order], corners[order]
             starts = np.flatnonzero(np.r_[True, np.diff(corners, axis=0).any(1)])
             ends = np.r_[starts[1:], len(rows)]
             distances, near = self._nearest((corners[starts] + 0.5) * edge)
-            small_enough = (edge <= 1.5 * BOX_SHARE * distances[:, -1]) | (halving == HALVINGS)
+            small_enough = (edge <= 1.5 * _BOX_SHARE * distances[:, -1]) | (halving == _MAX_HALVINGS)
             yield from ((rows[starts[box] : ends[box]], near[box]) for box in np.flatnonzero(small_enough))
             rows = rows[np.repeat(~small_enough, ends - starts)]
             if not len(rows):
                 return
 
-    def _solve(self, stretched: Floats, near: Ints) -> tuple[Floats, Floats]:
+    def _solve(self, reduced: Floats, near: Ints) -> tuple[Floats, Floats]:
+        """Return the estimates and kriging variances at some places that share the neighbourhood `near`."""
         known = self._tree.data[near]
-        among = self.variogram.covariance(distance.cdist(known, known))
-        np.fill_diagonal(among, self.variogram.sill)
-        whitening = lapack.dtrtri(np.linalg.cholesky(among), lower=True)[0]
-        towards = self.variogram.covariance(distance.cdist(stretched, known)) @ whitening.T
-        values = whitening @ (self.values[near] - self.mean)
-        estimates = towards @ values
-        variances = self.variogram.sill - np.square(towards).sum(1)
-        if self.drift:
+        covariances = self.variogram.covariance(distance.cdist(known, known))
+        np.fill_diagonal(covariances, self.variogram.sill)
+        # With the covariances whitened by their Cholesky factor, each solve is a plain product.
+        whitening = lapack.dtrtri(np.linalg.cholesky(covariances), lower=True)[0]
+        cross_covariances = self.variogram.covariance(distance.cdist(reduced, known)) @ whitening.T
+        values = whitening @ (self.values[near] - self.prior_mean)
+        estimates = cross_covariances @ values
+        variances = self.variogram.sill - np.square(cross_covariances).sum(1)
+        if self.prior_variance:
             ones = whitening.sum(1)
-            weight_left = 1 - towards @ ones  # which goes to the neighbourhood's mean
-            certainty = ones @ ones + 1 / (self.drift * self.variogram.sill)
-            estimates += weight_left[:, None] * (ones @ values) / certainty
-            variances += weight_left**2 / certainty
-        return estimates + self.mean, variances
+            mean_weight = 1 - cross_covariances @ ones  # which goes to the local mean
+            mean_precision = ones @ ones + 1 / (self.prior_variance * self.variogram.sill)
+            estimates += mean_weight[:, None] * (ones @ values) / mean_precision
+            variances += mean_weight**2 / mean_precision
+        return estimates + self.prior_mean, variances
 
 
-def declustered_mean(places: Floats, values: Floats) -> Floats:
-    """Each drilled box of ground counts once, since holes crowd where the grade is high."""
-    edge = np.ptp(places, axis=0).max() / DECLUSTERING_BOXES or 1
-    _, boxes, counts = np.unique((places - places.min(0)) // edge, axis=0, return_inverse=True, return_counts=True)
-    return np.average(values, 0, 1 / counts[boxes.ravel()])
+def _declustered_mean(places: Floats, values: Floats) -> Floats:
+    """Return each target's mean by cell declustering, since holes crowd where the grade is high."""
+    edge = np.ptp(places, axis=0).max() / _DECLUSTERING_CELLS or 1
+    _, cells, counts = np.unique((places - places.min(0)) // edge, axis=0, return_inverse=True, return_counts=True)
+    return np.average(values, 0, 1 / counts[cells.ravel()])
 
 
-def inverse_distance(kriging: Kriging, wanted: Floats, power: float, neighbours: int) -> Floats:
-    """From the same samples, with the same anisotropy."""
-    stretch = kriging.variogram.stretch
-    count = min(neighbours, len(kriging.places))
-    distances, near = KDTree(kriging.places @ stretch).query(wanted @ stretch, range(1, count + 1))
-    weights = distances.clip(min=1e-6) ** -power
-    return (weights[..., None] * kriging.values[near]).sum(1) / weights.sum(1, keepdims=True)
+def clip_to_data_range(estimates: Floats, observed: Floats) -> Floats:
+    """Clip (place, target) estimates to what can be, since negative kriging weights can make them overshoot.
 
-
-def possible(estimates: Floats, observed: Floats) -> Floats:
-    """Kriging's negative weights can overshoot: a grade is held to the range seen, and shares to a sum of one."""
+    A grade is held to the range of `observed`. Indicators get the order relation correction: they are made positive,
+    and scaled to add up to one.
+    """
     if estimates.shape[1] == 1:
         return estimates.clip(observed.min(), observed.max())
     shares = estimates.clip(min=1e-6)
     return shares / shares.sum(1, keepdims=True)
 
 
-def bins_by_grade(predicted: Floats) -> list[np.ndarray]:
-    return np.array_split(np.argsort(predicted), int(np.clip(len(predicted) // SAMPLES_IN_A_BIN, 1, 8)))
+def inverse_distance(kriging: Kriging, wanted: Floats, power: float, neighbours: int) -> Floats:
+    """Estimate (place, target) by inverse distance weighting, with the samples and anisotropy of `kriging`.
 
-
-@dataclass(frozen=True)
-class ErrorScale:
-    """The squared error on hidden holes as a multiple of the variance that was claimed, by predicted grade."""
-
-    grades: Floats
-    factors: Floats
-
-    @classmethod
-    def learn(cls, predicted: Floats, claimed: Floats, observed: Floats) -> "ErrorScale":
-        """From one value for each hidden composite."""
-        bins = bins_by_grade(predicted)
-        errors = np.square(predicted - observed)
-        factors = np.array([errors[rows].sum() / claimed[rows].sum() for rows in bins])
-        overall = errors.sum() / claimed.sum()
-        return cls(np.array([predicted[rows].mean() for rows in bins]), np.maximum(factors, overall / 50))
-
-    def deviation(self, predicted: Floats, claimed: Floats) -> Floats:
-        return np.sqrt(np.interp(predicted, self.grades, self.factors) * claimed)
-
-
-def suggested_top_cut(grades: Floats) -> float | None:
-    """The grade at which the upper tail first breaks up, or None if it holds together."""
-    tail = np.sort(grades)[-max(2, round(TAIL * len(grades))) :]
-    if len(grades) < LEAST_SAMPLES or grades.min() < 0:
-        return None
-    breaks = np.flatnonzero((tail[1:] > BREAK * tail[:-1]) & (tail[:-1] > 0))
-    return float(tail[breaks[0]]) if len(breaks) else None
+    Each row of (x, y, z) in `wanted` takes its nearest `neighbours`, with weights of distance to the minus `power`.
+    """
+    anisotropy = kriging.variogram.anisotropy
+    count = min(neighbours, len(kriging.places))
+    distances, near = KDTree(kriging.places @ anisotropy).query(wanted @ anisotropy, range(1, count + 1))
+    weights = distances.clip(min=1e-6) ** -power
+    return (weights[..., None] * kriging.values[near]).sum(1) / weights.sum(1, keepdims=True)
 
 
 def nearest_neighbour(places: Floats, targets: Floats, wanted: Floats) -> Floats:
-    """From (sample, target) at rows of (x, y, z) to the same at the `wanted` rows."""
+    """Return (place, target): the `targets` of the sample nearest to each row of (x, y, z) in `wanted`."""
     return targets[KDTree(places).query(wanted)[1]]
-
-
-def kriging(places: Floats, targets: Floats, wanted: Floats, rng: np.random.Generator) -> Floats:
-    """As 'Krige samples' does it."""
-    return possible(Kriging.fit(places, targets, rng)(wanted)[0], targets)

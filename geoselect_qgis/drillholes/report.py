@@ -1,4 +1,7 @@
-"""The reports of kriged and predicted volumes, of sections and of shells."""
+"""The reports of kriging, of the spectral search, of sections and of shells, in that order.
+
+This module loads matplotlib, which is slow, so import it only where a report is asked for.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +16,7 @@ from ..core.arrays import Floats
 from ..core.progress import Progress
 from ..report.colours import CLASS_COLOURS
 from ..report.page import BLUE, GREY, ORANGE, RED, WIDTH, Interval, Page, as_map, colour_bar, label, panels, plain
-from ..report.text import Provenance, readable
+from ..report.text import Provenance, readable, rounded
 from ..volumes.figures import colour_scale, keyed_bar, slices
 from ..volumes.mesh import Volume, middles
 from .composites import Composites
@@ -21,38 +24,25 @@ from .estimation import Kriged
 from .kriging import Kriging, nearest_neighbour
 from .sections import Holes, Section
 from .shells import Blocks, Surface
-from .spectral.findings import RIVALS
-from .spectral.holdout import SpectralResult
+from .spectral.holdout import RIVALS, SpectralResult
 
-PAIRED_SAMPLES = 1500
-CONE = np.cos(np.radians(30))
-LEAST_PAIRS = 30
-LAGS = 14
-SWATHS = 14
-SWATH_CELLS = 50_000
+# Experimental variograms.
+_PAIRED_SAMPLES = 1500
+_ANGULAR_TOLERANCE = np.cos(np.radians(30))  # as a cosine
+_MIN_PAIRS = 30  # in a lag
+_LAGS = 14
 
-MOST_NAMED_HOLES = 30
+# Swath plots.
+_SWATHS = 14
+_SWATH_CELLS = 50_000
 
-LISTED = 25
-MOST_FACES = 150_000  # that are drawn
-CURVE_CELLS = 100_000
+# Sections.
+_MAX_NAMED_HOLES = 30
 
-
-def add_plan_and_sections(page: Page, composites: Composites, prediction: Volume, uncertainty: Volume) -> None:
-    """Through the best hole, or for rock types the most central one."""
-    places, classes = composites.places, composites.classes
-    values = np.array(list(classes))[composites.targets.argmax(1)] if classes else composites.targets
-    merit = -np.linalg.norm(places - places.mean(0), axis=1) if classes else values[:, 0]
-    cells = prediction.mesh.cells_at(places)
-    best = max(0, cells[np.where(cells < 0, -np.inf, merit).argmax()])
-    through = tuple(map(int, np.unravel_index(best, prediction.mesh.shape)))
-    page.heading("Plan and sections")
-    page.figure(
-        slices(prediction, through, np.column_stack([places, values])),
-        "The prediction. Circles are the samples near each slice, in the same colours, and white dots trace the holes.",
-    )
-    doubt = "the chance that the rock type is another" if classes else "the expected error, as a standard deviation"
-    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {doubt}.")
+# Shells.
+_MAX_LISTED_SHELLS = 25
+_MAX_FACES = 150_000  # that are drawn
+_CURVE_CELLS = 100_000  # from which the grade-tonnage curves are drawn
 
 
 def write_kriging_report(
@@ -63,58 +53,69 @@ def write_kriging_report(
     volumes: list[Volume],
     provenance: Provenance,
 ) -> None:
-    """`volumes` are the estimate and its uncertainty."""
+    """Write the verdict, slices, variograms and swath plots of a kriged volume.
+
+    `domains` names each domain of the model, and `volumes` are the estimate and its uncertainty.
+    """
     prediction, uncertainty = volumes
     page = Page(f"{prediction.name}, kriged")
     page.verdict("good" if kriged.findings.skilful else "bad", kriged.findings.in_words())
-    add_plan_and_sections(page, composites, prediction, uncertainty)
+    _add_plan_and_sections(page, composites, prediction, uncertainty)
     page.heading("Variograms")
     for name, kriging in zip(domains, kriged.model.within, strict=True):
         page.figure(
-            _variograms(kriging),
+            _variogram_figure(kriging),
             f"{name or 'All samples'}: {len(kriging.places):,} composites, with {kriging.variogram.in_words()}. Dots "
-            "are from pairs within 30° of each axis. The line is fitted by likelihood, and not to the dots.",
+            "are the experimental variogram within 30° of each axis. The line is fitted by likelihood instead.",
         )
     if not composites.classes:
         page.heading("Swaths")
         page.figure(
-            _swaths(composites, prediction),
+            _swath_figure(composites, prediction),
             "Mean grades in slabs across the volume. The estimate should follow the nearest sample, which covers the "
             "same ground. The composites run higher where holes crowd into rich ground.",
         )
     page.write(path, provenance, {"Mesh": prediction.mesh.describe()})
 
 
-def _means(bins: np.ndarray, values: Floats, count: int, least: int = 1) -> Floats:
+def _binned_means(bins: np.ndarray, values: Floats, count: int, least: int = 1) -> Floats:
+    """Return the mean value in each of `count` bins, or NaN where there are fewer than `least` values."""
     sizes = np.bincount(bins, minlength=count)[:count]
     return np.where(sizes >= least, np.bincount(bins, values, count)[:count] / sizes.clip(min=1), np.nan)
 
 
-def _variograms(kriging: Kriging) -> Figure:
+def _variogram_figure(kriging: Kriging) -> Figure:
+    """Plot the experimental variogram and the model along each axis of the anisotropy."""
     variogram = kriging.variogram
-    some = np.random.default_rng(0).permutation(len(kriging.places))[:PAIRED_SAMPLES]
+    some = np.random.default_rng(0).permutation(len(kriging.places))[:_PAIRED_SAMPLES]
     first, second = (some[each] for each in np.triu_indices(len(some), 1))
     offsets = kriging.places[first] - kriging.places[second]
     lags = np.linalg.norm(offsets, axis=1)
-    halves = np.square(kriging.values[first] - kriging.values[second]).mean(1) / 2
+    semivariances = np.square(kriging.values[first] - kriging.values[second]).mean(1) / 2
     directions, ranges = variogram.axes()
     farthest = min(1.3 * ranges[0], 0.6 * lags.max(initial=0)) or ranges[0]
     drawn = np.linspace(0, farthest, 200)
     figure, axes = panels(1, 3, 2.7, sharey=True)
-    for panel, direction, title in zip(axes, directions, ("Longest axis", "Middle axis", "Shortest axis"), strict=True):
-        along = (np.abs(offsets @ direction) >= CONE * lags) & (lags < farthest)
-        bins = (lags[along] / farthest * LAGS).astype(int)
-        panel.plot(*(_means(bins, each[along], LAGS, LEAST_PAIRS) for each in (lags, halves)), "o", color=ORANGE, ms=4)
-        stretched = drawn * np.linalg.norm(direction @ variogram.stretch)
-        panel.plot(drawn, variogram.sill - variogram.covariance(stretched), color=BLUE)
-        label(panel, title, "Distance", "Semivariance" * (panel is axes[0]))
+    for panel, direction, title in zip(axes, directions, ("Major axis", "Semi-major axis", "Minor axis"), strict=True):
+        along = (np.abs(offsets @ direction) >= _ANGULAR_TOLERANCE * lags) & (lags < farthest)
+        bins = (lags[along] / farthest * _LAGS).astype(int)
+        panel.plot(
+            *(_binned_means(bins, each[along], _LAGS, _MIN_PAIRS) for each in (lags, semivariances)),
+            "o",
+            color=ORANGE,
+            ms=4,
+        )
+        reduced = drawn * np.linalg.norm(direction @ variogram.anisotropy)
+        panel.plot(drawn, variogram.sill - variogram.covariance(reduced), color=BLUE)
+        label(panel, title, "Distance", "Semivariance" if panel is axes[0] else "")
     axes[0].set_ylim(bottom=0)
     return figure
 
 
-def _swaths(composites: Composites, prediction: Volume) -> Figure:
+def _swath_figure(composites: Composites, prediction: Volume) -> Figure:
+    """Plot the mean grade of the composites, the nearest-neighbour model and the estimate, in slabs on each axis."""
     cells = np.flatnonzero(~np.isnan(prediction.values))
-    cells = np.random.default_rng(0).permutation(cells)[:SWATH_CELLS]
+    cells = np.random.default_rng(0).permutation(cells)[:_SWATH_CELLS]
     centres = prediction.mesh.centres(cells)
     series = (
         ("Composites", GREY, composites.places, composites.targets[:, 0]),
@@ -123,166 +124,14 @@ def _swaths(composites: Composites, prediction: Volume) -> Figure:
     )
     figure, axes = panels(1, 3, 2.9, sharey=True)
     for axis, title in enumerate(("Easting", "Northing", "Elevation")):
-        edges = np.linspace(centres[:, axis].min(), centres[:, axis].max(), SWATHS + 1)
+        edges = np.linspace(centres[:, axis].min(), centres[:, axis].max(), _SWATHS + 1)
         for name, colour, places, values in series:
-            means = _means(np.digitize(places[:, axis], edges[1:-1]), values, SWATHS)
+            means = _binned_means(np.digitize(places[:, axis], edges[1:-1]), values, _SWATHS)
             axes[axis].plot((edges[1:] + edges[:-1]) / 2, means, ".-", color=colour, label=name)
         axes[axis].ticklabel_format(useOffset=False, style="plain")
         axes[axis].locator_params("x", nbins=3)
-        label(axes[axis], "", title, prediction.name * (axis == 0))
+        label(axes[axis], "", title, prediction.name if axis == 0 else "")
     axes[0].legend(fontsize=8, frameon=False)
-    return figure
-
-
-def write_sections(
-    path: Path,
-    sections: list[Section],
-    volumes: list[Volume],
-    holes: Holes | None,
-    corridor: float,
-    provenance: Provenance,
-    progress: Progress,
-) -> None:
-    page = Page("Sections" if len(sections) > 1 else "Section")
-    page.figure(_plan(sections, volumes[0], holes), "Where the sections run, over the first volume's extent.")
-    for number, part in progress.each(range(len(sections))):
-        section = sections[number]
-        start, end = (f"{x:.0f}, {y:.0f}" for x, y in section.line.corners[[0, -1]])
-        page.heading(f"Section {number + 1}, from {start} to {end}", new_page=number > 0)
-        nearby = f" Samples within {corridor:g} of the line are projected onto it." if holes else ""
-        for index, _ in part.each(range(len(volumes))):
-            figure = _drawn(section, volumes[index], section.cuts[index], holes, corridor)
-            page.figure(figure, f"{volumes[index].name}. The brown line is the ground.{nearby}")
-    page.write(path, provenance, {})
-
-
-def _plan(sections: list[Section], volume: Volume, holes: Holes | None) -> Figure:
-    figure, (axes,) = panels(1, 1, 3.2)
-    axes.fill(volume.mesh.x[[0, -1, -1, 0]], volume.mesh.y[[0, 0, -1, -1]], color="#eef1f4")
-    if holes:
-        axes.plot(*holes.places[:, :2].T, ".", color=GREY, markersize=1.5)
-    for number, section in enumerate(sections, 1):
-        axes.plot(*section.line.corners.T, color=RED)
-        axes.annotate(str(number), section.line.corners[0], color=RED, weight="bold", ha="right", va="bottom")
-    as_map(axes, "")
-    return figure
-
-
-def _drawn(section: Section, volume: Volume, cut: np.ndarray, holes: Holes | None, corridor: float) -> Figure:
-    length, height = section.distances[-1], np.ptp(section.elevations)
-    stretch = max(1, int(0.25 * length / height))
-    tallness = np.clip(0.78 * WIDTH * stretch * height / length, 1.8, 6) + 1.1 + 0.5 * bool(holes and holes.field)
-    figure, (axes,) = panels(1, 1, tallness)
-    look = colour_scale(cut, volume.classes)
-    image = axes.pcolormesh(section.distances, section.elevations, cut, **look)
-    keyed_bar(figure, image, axes, volume.name, volume.classes)
-    axes.plot(middles(section.distances), section.ground, color="#6b4a2b", linewidth=1.3)
-    for bend in section.line.bends[1:-1] if len(section.line.bends) < 12 else ():
-        axes.axvline(bend, color=GREY, linewidth=0.8, linestyle="--")
-    if holes:
-        _add_holes(figure, axes, section, holes, corridor)
-    axes.set(xlim=(0, length), ylim=(section.elevations[-1], section.elevations[0] + 0.12 * height), aspect=stretch)
-    axes.set_xlabel("Distance along the line" + f". Heights × {stretch}" * (stretch > 1), fontsize=9)
-    axes.set_ylabel("Elevation", fontsize=9)
-    return figure
-
-
-def _add_holes(figure: Figure, axes: Any, section: Section, holes: Holes, corridor: float) -> None:
-    along, off = section.line.project(holes.places)
-    near = (off <= corridor) & (along > 0) & (along < section.distances[-1]) & ~np.isnan(holes.places[:, 2])
-    along, heights, names, values = along[near], holes.places[near, 2], holes.names[near], holes.values[near]
-    axes.scatter(along, heights, s=26 if holes.field else 4, color="black", linewidths=0, zorder=3)
-    if not np.isnan(values).all():
-        look = colour_scale(holes.values, holes.classes, "plasma")
-        dots = axes.scatter(along, heights, s=12, c=values, linewidths=0, zorder=4, **look)
-        keyed_bar(figure, dots, axes, f"{holes.field} in the holes", holes.classes, location="bottom", aspect=50)
-    for name in np.unique(names) if len(set(names)) <= MOST_NAMED_HOLES else ():
-        top = np.where(names == name, heights, -np.inf).argmax()
-        backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
-        place = along[top], heights[top]
-        axes.annotate(
-            plain(name), place, (0, 5), textcoords="offset points", size=6, ha="center", bbox=backing, zorder=5
-        )
-
-
-def write_shells_report(
-    path: Path,
-    name: str,
-    summary: list[str],
-    blocks: Blocks,
-    cutoff: float,
-    columns: Mapping[str, Sequence[Any]],
-    surfaces: list[Surface],
-    holes: Floats | None,
-    provenance: Provenance,
-) -> None:
-    page = Page(f"Shells of {name} above {cutoff:g}")
-    page.verdict("doubtful", summary)
-    if surfaces:
-        page.heading("The bodies")
-        drill = np.column_stack([columns[f"drill_{axis}"] for axis in "xyz"])[:LISTED]
-        page.figure(_views(surfaces, drill, holes), "From above and from the south. Each rank marks where to drill.")
-        titles = {"tonnes": "Tonnes", "mean_grade": "Mean grade", "exp_tonnes": "Of which expected to pass"}
-        titles |= {"depth_m": "Depth, m", "to_hole_m": "Nearest hole, m"}
-        shown = {key: title for key, title in titles.items() if columns[key][0] is not None}
-        rows = [
-            [rank, *(_figure(columns[key][rank - 1]) for key in shown), ", ".join(f"{each:.0f}" for each in place)]
-            for rank, place in enumerate(drill, 1)
-        ]
-        page.table(["Rank", *shown.values(), "Drill at x, y, z"], rows)
-    page.heading("Grade and tonnage")
-    page.figure(
-        _curves(blocks.thinned(CURVE_CELLS), cutoff),
-        "The tonnes above each cut-off, and their mean grade. An estimate is smoother than the rock, so it shows too "
-        "few tonnes above a high cut-off and too many above a low one.",
-    )
-    page.write(path, provenance, {})
-
-
-def _figure(value: float) -> str:
-    return readable(float(f"{value:.3g}"))
-
-
-def _views(surfaces: list[Surface], drill: Floats, holes: Floats | None) -> Figure:
-    drawn = max(1, int(np.searchsorted(np.cumsum([len(each.faces) for each in surfaces]), MOST_FACES)))
-    triangles = np.concatenate([each.triangles for each in surfaces[:drawn]])
-    owners = np.repeat(np.arange(len(surfaces))[:drawn], [len(each.faces) for each in surfaces[:drawn]])
-    colours = np.array([to_rgb(each) for each in CLASS_COLOURS])[owners % len(CLASS_COLOURS)]
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-30)
-    lit = colours * (0.7 + 0.3 * normals @ np.array([-0.4, -0.4, 0.82]))[:, None].clip(0, 1)
-    extent = np.ptp(triangles.reshape(-1, 3), axis=0)
-    figure, axes = panels(2, 1, 7.5, height_ratios=[1, float(np.clip(extent[2] / extent[1], 0.35, 1))])
-    for panel, up, viewer, title in zip(axes, (1, 2), ([0, 0, 1], [0, -1, 0]), ("Plan", "Looking north"), strict=True):
-        facing = np.flatnonzero(normals @ viewer > 0)
-        facing = facing[np.argsort(triangles[facing].mean(1) @ viewer)]
-        panel.add_collection(PolyCollection(triangles[facing][..., [0, up]], facecolors=lit[facing], antialiased=False))
-        if holes is not None:
-            panel.plot(holes[:, 0], holes[:, up], ".", color="black", markersize=0.6)
-        for rank, place in enumerate(drill[:10], 1):
-            backing = {"boxstyle": "circle", "facecolor": "white", "pad": 0.2}
-            panel.annotate(str(rank), place[[0, up]], size=7, ha="center", va="center", bbox=backing)
-        panel.autoscale_view()
-        as_map(panel, title)
-    return figure
-
-
-def _curves(blocks: Blocks, cutoff: float) -> Figure:
-    low, high = np.quantile(blocks.grades, [0.01, 0.999])
-    cutoffs = np.linspace(min(low, cutoff), max(high, cutoff + 0.2 * abs(cutoff)), 30)
-    curves = [("As estimated", BLUE, blocks.above)]
-    if blocks.deviations is not None:
-        curves.append(("Expected", ORANGE, blocks.expected_above))
-    figure, (tonnage, grade) = panels(1, 2, 3.3)
-    for name, colour, above in curves:
-        tonnes, means = np.array([above(each) for each in cutoffs]).T
-        tonnage.plot(cutoffs, np.where(tonnes > 0, tonnes / 1e6, np.nan), color=colour, label=name)
-        grade.plot(cutoffs, means, color=colour)
-    for panel, title in ((tonnage, "Million tonnes"), (grade, "Mean grade")):
-        panel.axvline(cutoff, color=GREY, linestyle="--", linewidth=0.8)
-        label(panel, "", "Cut-off", title)
-    tonnage.set_yscale("log")
-    tonnage.legend(fontsize=8, frameon=False)
     return figure
 
 
@@ -294,6 +143,7 @@ def write_spectral_report(
     uncertainty: Volume,
     provenance: Provenance,
 ) -> None:
+    """Write the verdict of a spectral search, its rivals' scores, slices of its volumes, and the chosen features."""
     found = result.findings
     page = Page(f"{found.field} between the drillholes")
     tone = "good" if found.settings.split == "holes" and found.geophysics_adds else "doubtful"
@@ -309,23 +159,24 @@ def write_spectral_report(
         rows.append((RIVALS[name].capitalize(), rival.score, interval, rival.verdict.capitalize()))
     page.table(["Method", f"{found.measure}, with its 95 % interval", "Against a guess", "GeoSelect is"], rows)
     page.figure(
-        _fit_and_front(result, composites.targets[result.tested]),
+        _fit_and_front_figure(result, composites.targets[result.tested]),
         "Left: each composite as predicted while it was held out. Right: the subsets that the search scored, and the "
         "Pareto front of those that no smaller one beats. These errors chose the winner, so they flatter it.",
     )
-    add_plan_and_sections(page, composites, prediction, uncertainty)
+    _add_plan_and_sections(page, composites, prediction, uncertainty)
     page.heading("What was chosen")
     page.text(blend)
     if residuals := result.model.residuals:
         page.text(
-            f"The holes support {residuals.trust:.0%} of the blend's departure from the mean. What it leaves "
+            f"The holes support {residuals.trend_weight:.0%} of the blend's departure from the mean. What it leaves "
             f"unexplained is kriged, with {residuals.kriging.variogram.in_words()}."
         )
     _describe_features(page, result)
     page.write(path, provenance, {"Mesh": prediction.mesh.describe(), "Networks trained": f"{found.fits:,}"})
 
 
-def _fit_and_front(result: SpectralResult, observed: Floats) -> Figure:
+def _fit_and_front_figure(result: SpectralResult, observed: Floats) -> Figure:
+    """Plot the held-out predictions against the observations, or their confusion matrix, and the Pareto front."""
     found = result.findings
     figure, (fit, front) = panels(1, 2, 3.9)
     if found.classes:
@@ -351,6 +202,7 @@ def _fit_and_front(result: SpectralResult, observed: Floats) -> Figure:
 
 
 def _describe_features(page: Page, result: SpectralResult) -> None:
+    """Add a table of the chosen features, and rose diagrams of the directions that the spectral ones follow."""
     found, transform = result.findings, result.model.transform
     features = transform.features()
     width = max(result.model.cell_size)
@@ -386,3 +238,190 @@ def _describe_features(page: Page, result: SpectralResult) -> None:
         "The scales and directions that the chosen spectral features follow. A direction is that in which the "
         "properties change, so the structure strikes at right angles to it.",
     )
+
+
+def _add_plan_and_sections(page: Page, composites: Composites, prediction: Volume, uncertainty: Volume) -> None:
+    """Add slices of both volumes through the richest composite, or for rock types through the most central one."""
+    places, classes = composites.places, composites.classes
+    values = np.array(list(classes))[composites.targets.argmax(1)] if classes else composites.targets
+    merit = -np.linalg.norm(places - places.mean(0), axis=1) if classes else values[:, 0]
+    cells = prediction.mesh.cells_at(places)
+    best = max(0, cells[np.where(cells < 0, -np.inf, merit).argmax()])
+    through = tuple(map(int, np.unravel_index(best, prediction.mesh.shape)))
+    page.heading("Plan and sections")
+    page.figure(
+        slices(prediction, through, np.column_stack([places, values])),
+        "The prediction. Circles are the samples near each slice, in the same colours, and white dots trace the holes.",
+    )
+    meaning = "the chance that the rock type is another" if classes else "the expected error, as a standard deviation"
+    page.figure(slices(uncertainty, through, colours="Purples"), f"Uncertainty: {meaning}.")
+
+
+def write_sections(
+    path: Path,
+    sections: list[Section],
+    volumes: list[Volume],
+    holes: Holes | None,
+    corridor: float,
+    provenance: Provenance,
+    progress: Progress,
+) -> None:
+    """Write a plan of the lines, and each volume on each section with the holes within `corridor` map units."""
+    page = Page("Sections" if len(sections) > 1 else "Section")
+    page.figure(_plan_figure(sections, volumes[0], holes), "Where the sections run, over the first volume's extent.")
+    for number, part in progress.each(range(len(sections))):
+        section = sections[number]
+        start, end = (f"{x:.0f}, {y:.0f}" for x, y in section.line.corners[[0, -1]])
+        page.heading(f"Section {number + 1}, from {start} to {end}", new_page=number > 0)
+        nearby = f" Samples within {corridor:g} of the line are projected onto it." if holes else ""
+        for index, _ in part.each(range(len(volumes))):
+            figure = _section_figure(section, volumes[index], section.cuts[index], holes, corridor)
+            page.figure(figure, f"{volumes[index].name}. The brown line is the ground.{nearby}")
+    page.write(path, provenance, {})
+
+
+def _plan_figure(sections: list[Section], volume: Volume, holes: Holes | None) -> Figure:
+    """Draw the section lines and the holes over the extent of a volume."""
+    figure, (axes,) = panels(1, 1, 3.2)
+    axes.fill(volume.mesh.x[[0, -1, -1, 0]], volume.mesh.y[[0, 0, -1, -1]], color="#eef1f4")
+    if holes:
+        axes.plot(*holes.places[:, :2].T, ".", color=GREY, markersize=1.5)
+    for number, section in enumerate(sections, 1):
+        axes.plot(*section.line.corners.T, color=RED)
+        axes.annotate(str(number), section.line.corners[0], color=RED, weight="bold", ha="right", va="bottom")
+    as_map(axes, "")
+    return figure
+
+
+def _section_figure(section: Section, volume: Volume, cut: np.ndarray, holes: Holes | None, corridor: float) -> Figure:
+    """Draw one volume's `cut` on a section, with vertical exaggeration if the section is long and shallow."""
+    length, height = section.distances[-1], np.ptp(section.elevations)
+    exaggeration = max(1, int(0.25 * length / height))
+    tallness = np.clip(0.78 * WIDTH * exaggeration * height / length, 1.8, 6) + 1.1 + 0.5 * bool(holes and holes.field)
+    figure, (axes,) = panels(1, 1, tallness)
+    look = colour_scale(cut, volume.classes)
+    image = axes.pcolormesh(section.distances, section.elevations, cut, **look)
+    keyed_bar(figure, image, axes, volume.name, volume.classes)
+    axes.plot(middles(section.distances), section.ground, color="#6b4a2b", linewidth=1.3)
+    for bend in section.line.bends[1:-1] if len(section.line.bends) < 12 else ():
+        axes.axvline(bend, color=GREY, linewidth=0.8, linestyle="--")
+    if holes:
+        _add_holes(figure, axes, section, holes, corridor)
+    axes.set(
+        xlim=(0, length), ylim=(section.elevations[-1], section.elevations[0] + 0.12 * height), aspect=exaggeration
+    )
+    axes.set_xlabel("Distance along the line" + (f". Heights × {exaggeration}" if exaggeration > 1 else ""), fontsize=9)
+    axes.set_ylabel("Elevation", fontsize=9)
+    return figure
+
+
+def _add_holes(figure: Figure, axes: Any, section: Section, holes: Holes, corridor: float) -> None:
+    """Project the samples within `corridor` onto a section, and name their holes if they are few."""
+    along, off = section.line.project(holes.places)
+    near = (off <= corridor) & (along > 0) & (along < section.distances[-1]) & ~np.isnan(holes.places[:, 2])
+    along, heights, names, values = along[near], holes.places[near, 2], holes.names[near], holes.values[near]
+    axes.scatter(along, heights, s=26 if holes.field else 4, color="black", linewidths=0, zorder=3)
+    if not np.isnan(values).all():
+        look = colour_scale(holes.values, holes.classes, "plasma")
+        dots = axes.scatter(along, heights, s=12, c=values, linewidths=0, zorder=4, **look)
+        keyed_bar(figure, dots, axes, f"{holes.field} in the holes", holes.classes, location="bottom", aspect=50)
+    for name in np.unique(names) if len(set(names)) <= _MAX_NAMED_HOLES else ():
+        top = np.where(names == name, heights, -np.inf).argmax()
+        backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
+        place = along[top], heights[top]
+        axes.annotate(
+            plain(name), place, (0, 5), textcoords="offset points", size=6, ha="center", bbox=backing, zorder=5
+        )
+
+
+def write_shells_report(
+    path: Path,
+    name: str,
+    summary: list[str],
+    blocks: Blocks,
+    cutoff: float,
+    columns: Mapping[str, Sequence[Any]],
+    surfaces: list[Surface],
+    holes: Floats | None,
+    provenance: Provenance,
+) -> None:
+    """Write the summary, views and table of the shells of the volume `name`, and its grade-tonnage curves.
+
+    `columns` is the shells' attribute table, and `holes` are the samples as rows of (x, y, z).
+    """
+    page = Page(f"Shells of {name} above {cutoff:g}")
+    page.verdict("doubtful", summary)
+    if surfaces:
+        page.heading("The bodies")
+        drill = np.column_stack([columns[f"drill_{axis}"] for axis in "xyz"])[:_MAX_LISTED_SHELLS]
+        page.figure(
+            _shell_figure(surfaces, drill, holes), "From above and from the south. Each rank marks where to drill."
+        )
+        titles = {"tonnes": "Tonnes", "mean_grade": "Mean grade", "exp_tonnes": "Of which expected to pass"}
+        titles |= {"depth_m": "Depth, m", "to_hole_m": "Nearest hole, m"}
+        shown = {key: title for key, title in titles.items() if columns[key][0] is not None}
+        rows = [
+            [
+                rank,
+                *(_three_figures(columns[key][rank - 1]) for key in shown),
+                ", ".join(f"{each:.0f}" for each in place),
+            ]
+            for rank, place in enumerate(drill, 1)
+        ]
+        page.table(["Rank", *shown.values(), "Drill at x, y, z"], rows)
+    page.heading("Grade and tonnage")
+    page.figure(
+        _grade_tonnage_figure(blocks.thinned(_CURVE_CELLS), cutoff),
+        "The tonnes above each cut-off, and their mean grade. An estimate is smoother than the rock, so it shows too "
+        "few tonnes above a high cut-off and too many above a low one.",
+    )
+    page.write(path, provenance, {})
+
+
+def _three_figures(value: float) -> str:
+    return readable(rounded(value, 3))
+
+
+def _shell_figure(surfaces: list[Surface], drill: Floats, holes: Floats | None) -> Figure:
+    """Draw the shells in plan and from the south, with `drill`, rows of (x, y, z), numbered by rank."""
+    drawn = max(1, int(np.searchsorted(np.cumsum([len(each.faces) for each in surfaces]), _MAX_FACES)))
+    triangles = np.concatenate([each.triangles for each in surfaces[:drawn]])
+    owners = np.repeat(np.arange(len(surfaces))[:drawn], [len(each.faces) for each in surfaces[:drawn]])
+    colours = np.array([to_rgb(each) for each in CLASS_COLOURS])[owners % len(CLASS_COLOURS)]
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True).clip(min=1e-30)
+    lit = colours * (0.7 + 0.3 * normals @ np.array([-0.4, -0.4, 0.82]))[:, None].clip(0, 1)
+    extent = np.ptp(triangles.reshape(-1, 3), axis=0)
+    figure, axes = panels(2, 1, 7.5, height_ratios=[1, float(np.clip(extent[2] / extent[1], 0.35, 1))])
+    for panel, up, viewer, title in zip(axes, (1, 2), ([0, 0, 1], [0, -1, 0]), ("Plan", "Looking north"), strict=True):
+        facing = np.flatnonzero(normals @ viewer > 0)
+        facing = facing[np.argsort(triangles[facing].mean(1) @ viewer)]
+        panel.add_collection(PolyCollection(triangles[facing][..., [0, up]], facecolors=lit[facing], antialiased=False))
+        if holes is not None:
+            panel.plot(holes[:, 0], holes[:, up], ".", color="black", markersize=0.6)
+        for rank, place in enumerate(drill[:10], 1):
+            backing = {"boxstyle": "circle", "facecolor": "white", "pad": 0.2}
+            panel.annotate(str(rank), place[[0, up]], size=7, ha="center", va="center", bbox=backing)
+        panel.autoscale_view()
+        as_map(panel, title)
+    return figure
+
+
+def _grade_tonnage_figure(blocks: Blocks, cutoff: float) -> Figure:
+    """Plot the grade-tonnage curves, as estimated and, given an uncertainty, as expected."""
+    low, high = np.quantile(blocks.grades, [0.01, 0.999])
+    cutoffs = np.linspace(min(low, cutoff), max(high, cutoff + 0.2 * abs(cutoff)), 30)
+    curves = [("As estimated", BLUE, blocks.above)]
+    if blocks.deviations is not None:
+        curves.append(("Expected", ORANGE, blocks.expected_above))
+    figure, (tonnage, grade) = panels(1, 2, 3.3)
+    for name, colour, above in curves:
+        tonnes, means = np.array([above(each) for each in cutoffs]).T
+        tonnage.plot(cutoffs, np.where(tonnes > 0, tonnes / 1e6, np.nan), color=colour, label=name)
+        grade.plot(cutoffs, means, color=colour)
+    for panel, title in ((tonnage, "Million tonnes"), (grade, "Mean grade")):
+        panel.axvline(cutoff, color=GREY, linestyle="--", linewidth=0.8)
+        label(panel, "", "Cut-off", title)
+    tonnage.set_yscale("log")
+    tonnage.legend(fontsize=8, frameon=False)
+    return figure

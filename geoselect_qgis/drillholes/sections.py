@@ -1,4 +1,4 @@
-"""A vertical section along a line on the map, which may bend."""
+"""The geometry of a vertical section along a line on the map, which may bend. All lengths are in map units."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +11,8 @@ from ..volumes.mesh import Volume, containing
 
 @dataclass(frozen=True)
 class SectionLine:
+    """The trace of a section on the map."""
+
     corners: Floats  # rows of (x, y), no two in a row alike
 
     @cached_property
@@ -19,11 +21,11 @@ class SectionLine:
         return np.r_[0, np.linalg.norm(np.diff(self.corners, axis=0), axis=1).cumsum()]
 
     def at(self, distances: Floats) -> Floats:
-        """Rows of (x, y)."""
+        """Return rows of (x, y) at some distances along the line."""
         return np.column_stack([np.interp(distances, self.bends, axis) for axis in self.corners.T])
 
     def project(self, places: Floats) -> tuple[Floats, Floats]:
-        """For rows that start with x and y: the distance along the line of its nearest point, and that from it."""
+        """Project rows that start with x and y onto the line. Return their distances along it, and away from it."""
         along = np.zeros(len(places))
         off = np.full(len(places), np.inf)
         for start, end, before, length in zip(
@@ -37,7 +39,7 @@ class SectionLine:
         return along, off
 
     def cut(self, volume: Volume, distances: Floats, elevations: Floats) -> Floats:
-        """(elevation, distance): the value of the cell at each, or NaN."""
+        """Sample a volume under the line, as (elevation, distance): the cells' own values, and NaN outside it."""
         x, y = self.at(distances).T
         levels = containing(volume.mesh.z, elevations)[:, None]
         rows, columns = containing(volume.mesh.y, y), containing(volume.mesh.x, x)
@@ -46,19 +48,21 @@ class SectionLine:
 
 @dataclass(frozen=True)
 class Section:
+    """Several volumes, sampled under one line on a shared grid of distance and elevation."""
+
     line: SectionLine
     distances: Floats  # the edges of its cells, from 0
-    elevations: Floats  # the same, from the top down
+    elevations: Floats  # the edges of its cells, from the top down
     cuts: list[Floats]  # (elevation, distance), for each volume
-    ground: Floats  # over each column
+    ground: Floats  # the elevation over each column, or NaN
 
 
 @dataclass(frozen=True)
 class Holes:
-    """Samples to draw on sections."""
+    """The drillhole samples to draw on sections."""
 
     places: Floats  # rows of (x, y, z)
     names: np.ndarray  # of each one's hole
-    field: str
+    field: str  # the column that colours them, if any
     values: Floats  # NaN where there is none
-    classes: dict[int, str]
+    classes: dict[int, str]  # the name of each code, if the values are rock types

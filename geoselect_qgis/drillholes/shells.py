@@ -1,4 +1,7 @@
-"""Bodies of rock above a cut-off: their closed surfaces and their tonnes."""
+"""Grade shells: grade-tonnage figures above a cut-off, the closed surfaces around that rock, and their file formats.
+
+The surfaces are isosurfaces by marching cubes (Lorensen and Cline, 1987), from scikit-image.
+"""
 
 import struct
 from collections.abc import Sequence
@@ -14,27 +17,84 @@ from ..core.portable import portable
 from ..core.progress import Progress
 from ..volumes.mesh import Mesh, middles
 
-POLYGON_Z, MULTIPOLYGON_Z = 1003, 1006
-WKB_TRIANGLE = np.dtype([("little_endian", "u1"), ("kind_rings_points", "<u4", 3), ("ring", "<f8", (4, 3))])
+# Geometry types and layout in well-known binary (WKB).
+_POLYGON_Z = 1003
+_MULTIPOLYGON_Z = 1006
+_WKB_TRIANGLE = np.dtype([("little_endian", "u1"), ("kind_rings_points", "<u4", 3), ("ring", "<f8", (4, 3))])
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A block model as flat arrays, with one value for each cell of rock, for grade-tonnage curves."""
+
+    grades: Floats
+    tonnes: Floats
+    deviations: Floats | None  # the standard deviation of each grade's error, if it is known
+
+    def above(self, cutoff: float) -> tuple[float, float]:
+        """Return the tonnes whose estimated grade reaches the cut-off, and their mean grade."""
+        passing = self.tonnes * (self.grades >= cutoff)
+        return float(passing.sum()), _mean_grade(passing @ self.grades, passing.sum())
+
+    def expected_above(self, cutoff: float) -> tuple[float, float]:
+        """Return the expected tonnes whose true grade reaches the cut-off, and their mean grade.
+
+        This corrects for the smoothing effect: true grades vary more than their estimates do.
+        """
+        probabilities, metal = self.exceedance(cutoff)
+        return float(self.tonnes @ probabilities), _mean_grade(self.tonnes @ metal, self.tonnes @ probabilities)
+
+    def exceedance(self, cutoff: float) -> tuple[Floats, Floats]:
+        """Return each cell's probability of reaching the cut-off, and that times its expected grade if it does.
+
+        A true grade is taken to have a gamma distribution, with the cell's estimate as its mean and the cell's standard
+        deviation. A quantity that can be negative has a normal distribution instead.
+        """
+        grades = self.grades.astype(float)
+        deviations = np.maximum(0 if self.deviations is None else self.deviations, 1e-4 * np.abs(grades) + 1e-30)
+        if grades.min() >= 0:
+            shape = np.square(grades / deviations).clip(min=1e-12)
+            scaled = max(cutoff, 0) * shape / grades.clip(min=1e-30)
+            return special.gammaincc(shape, scaled), grades * special.gammaincc(shape + 1, scaled)
+        z_scores = ((grades - cutoff) / deviations).clip(-40, 40)
+        probabilities = special.ndtr(z_scores)
+        metal = grades * probabilities + deviations * np.exp(-np.square(z_scores) / 2) / np.sqrt(2 * np.pi)
+        return probabilities, metal
+
+    def thinned(self, most: int) -> "Blocks":
+        """Return a random sample of at `most` so many blocks, scaled to the same total tonnes."""
+        rows = np.random.default_rng(0).choice(len(self.grades), min(most, len(self.grades)), replace=False)
+        tonnes = self.tonnes[rows] * self.tonnes.sum() / self.tonnes[rows].sum()
+        return Blocks(self.grades[rows], tonnes, None if self.deviations is None else self.deviations[rows])
+
+
+def _mean_grade(metal: Floats | float, tonnes: Floats | float) -> float:
+    return float(metal / tonnes) if tonnes > 0 else np.nan
 
 
 @dataclass(frozen=True)
 class Surface:
+    """A closed triangle mesh, or wireframe, in map coordinates."""
+
     corners: Floats  # rows of (x, y, z)
     faces: Ints  # rows of three corners, anticlockwise from outside
 
     @property
     def triangles(self) -> Floats:
-        """(face, corner, axis)."""
+        """The coordinates of every face's corners, as (face, corner, axis)."""
         return self.corners[self.faces]
 
     @property
     def volume(self) -> float:
+        """The enclosed volume in cubic map units, which is negative if the faces point inwards."""
         return float(np.linalg.det(self.triangles - self.corners[0]).sum() / 6)
 
 
 def ranked_bodies(above: Mask, worth: Floats, most: int) -> tuple[list[Ints], int]:
-    """The flat cells of each of the bodies that are worth most, and how many there are. Cells join by their faces."""
+    """Find the connected bodies in the mask `above`, and rank them by their total `worth`. Cells join by faces.
+
+    Returns the flat cell indices of each of the `most` best bodies, and the number of all bodies.
+    """
     numbers, count = ndimage.label(above)
     cells = np.flatnonzero(above)
     owners = numbers.ravel()[cells] - 1
@@ -46,8 +106,11 @@ def ranked_bodies(above: Mask, worth: Floats, most: int) -> tuple[list[Ints], in
 
 @portable("skimage")
 def surfaces_of(mesh: Mesh, excess: Floats, bodies: list[Ints], progress: Progress) -> list[Surface]:
-    """`excess` is the grade less the cut-off. At air and at the mesh's edge, a body is closed along the cells' "
-    "faces."""
+    """Return the closed surface of each body, given as flat cell indices, at which `excess` is zero.
+
+    `excess` is the grade less the cut-off, as (level, row, column). At air and at the mesh's edge, a body is closed
+    along the faces of its cells.
+    """
     from skimage.measure import marching_cubes
 
     padded = np.pad(excess, 1, constant_values=np.nan)
@@ -63,6 +126,7 @@ def surfaces_of(mesh: Mesh, excess: Floats, bodies: list[Ints], progress: Progre
         inside = np.zeros(box.shape, bool)
         inside[tuple(indices - first[:, None])] = True
         nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
+        # Air and other bodies mirror the nearest cell inside, which puts the surface on the face between them.
         # Nothing may lie at the cut-off itself, where corners would coincide.
         sizes = np.abs(np.where(inside | (box < 0), box, box[tuple(nearest)]))
         sizes = (sizes / (sizes.max() or 1)).clip(min=1e-3)
@@ -73,61 +137,17 @@ def surfaces_of(mesh: Mesh, excess: Floats, bodies: list[Ints], progress: Progre
     return surfaces
 
 
-@dataclass(frozen=True)
-class Blocks:
-    """One value for each cell of rock."""
-
-    grades: Floats
-    tonnes: Floats
-    deviations: Floats | None
-
-    def above(self, cutoff: float) -> tuple[float, float]:
-        """The tonnes whose estimate reaches the cut-off, and their mean grade."""
-        passing = self.tonnes * (self.grades >= cutoff)
-        return float(passing.sum()), _mean(passing @ self.grades, passing.sum())
-
-    def expected_above(self, cutoff: float) -> tuple[float, float]:
-        """The same for the true grades, which vary more than a smooth estimate does."""
-        chances, metal = self.chances(cutoff)
-        return float(self.tonnes @ chances), _mean(self.tonnes @ metal, self.tonnes @ chances)
-
-    def chances(self, cutoff: float) -> tuple[Floats, Floats]:
-        """Each cell's chance of reaching the cut-off, and that times its expected grade if it does.
-
-        Grades have a gamma distribution with the cell's mean and deviation. A quantity of either sign has a normal one.
-        """
-        grades = self.grades.astype(float)
-        deviations = np.maximum(0 if self.deviations is None else self.deviations, 1e-4 * np.abs(grades) + 1e-30)
-        if grades.min() >= 0:
-            shape = np.square(grades / deviations).clip(min=1e-12)
-            scaled = max(cutoff, 0) * shape / grades.clip(min=1e-30)
-            return special.gammaincc(shape, scaled), grades * special.gammaincc(shape + 1, scaled)
-        standard = ((grades - cutoff) / deviations).clip(-40, 40)
-        chances = special.ndtr(standard)
-        return chances, grades * chances + deviations * np.exp(-np.square(standard) / 2) / np.sqrt(2 * np.pi)
-
-    def thinned(self, most: int) -> "Blocks":
-        """A fair sample that weighs as much, for curves."""
-        rows = np.random.default_rng(0).choice(len(self.grades), min(most, len(self.grades)), replace=False)
-        tonnes = self.tonnes[rows] * self.tonnes.sum() / self.tonnes[rows].sum()
-        return Blocks(self.grades[rows], tonnes, None if self.deviations is None else self.deviations[rows])
-
-
-def _mean(metal: Floats | float, tonnes: Floats | float) -> float:
-    return float(metal / tonnes) if tonnes > 0 else np.nan
-
-
 def multipolygon(surface: Surface) -> bytes:
-    """WKB, with a polygon for each face."""
-    polygons = np.empty(len(surface.faces), WKB_TRIANGLE)
+    """Encode a surface as a WKB MultiPolygonZ, with a polygon for each face."""
+    polygons = np.empty(len(surface.faces), _WKB_TRIANGLE)
     polygons["little_endian"] = 1
-    polygons["kind_rings_points"] = POLYGON_Z, 1, 4
+    polygons["kind_rings_points"] = _POLYGON_Z, 1, 4
     polygons["ring"] = surface.triangles[:, [0, 1, 2, 0]]
-    return struct.pack("<BII", 1, MULTIPOLYGON_Z, len(polygons)) + polygons.tobytes()
+    return struct.pack("<BII", 1, _MULTIPOLYGON_Z, len(polygons)) + polygons.tobytes()
 
 
 def write_obj(path: Path, surfaces: Sequence[Surface]) -> None:
-    """An object for each, named by its rank, in map coordinates with Z up."""
+    """Write a Wavefront OBJ file in map coordinates with Z up. Each surface is an object, named by its rank."""
     written = 0
     with reported_as(f"'{path.name}' cannot be written"), path.open("w", encoding="ascii") as file:
         file.write("# Shells from GeoSelect\n")
@@ -139,7 +159,10 @@ def write_obj(path: Path, surfaces: Sequence[Surface]) -> None:
 
 
 def write_dxf(path: Path, surfaces: Sequence[Surface]) -> None:
-    """3DFACE entities, on a layer for each. GDAL would write flat hatches, which are no solid to other programs."""
+    """Write a DXF file of 3DFACE entities, with a layer for each surface.
+
+    GDAL would write flat hatches, which other programs do not take for a solid.
+    """
     corners = "\n".join(f"{10 * axis + corner}\n%.4f" for corner in range(4) for axis in (1, 2, 3))
     with reported_as(f"'{path.name}' cannot be written"), path.open("w", encoding="ascii") as file:
         file.write("0\nSECTION\n2\nENTITIES\n")

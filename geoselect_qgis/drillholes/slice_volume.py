@@ -1,4 +1,4 @@
-"""Vertical sections through volumes."""
+"""Slice volume: vertical sections through volumes, as a report or as a raster of distance by elevation."""
 
 import math
 from collections.abc import Sequence
@@ -20,12 +20,12 @@ from ..volumes.geotiff import read_volume, write_section
 from ..volumes.mesh import Volume, ground_at, ground_of, middles
 from ..volumes.topography import read_topography
 from .desurvey import Desurveying
-from .samples import values_of
+from .samples import read_values
 from .sections import Holes, Section, SectionLine
 
-MOST_LINES = 30
-MOST_STEPS = 2000  # along either side of a section
-CORRIDOR = 2  # cells either side of the line
+_MAX_LINES = 30
+_MAX_STEPS = 2000  # along either side of a section
+_CORRIDOR_CELLS = 2  # cells either side of the line
 
 
 def slice_volume(
@@ -85,10 +85,10 @@ def slice_volume(
     require_geotiff(*filter(None, [output]))
     volumes = [read_volume(source) for source, _ in stage["read"].each(inputs)]
     crs = require_same_crs(volumes)
-    lines = _lines(line, crs, progress.still)
+    lines = _read_lines(line, crs, progress.still)
     if output and len(lines) > 1:
         raise InputError(f"OUTPUT holds one section, and there are {len(lines)} lines, so select one.")
-    holes = None if samples is None else _holes(samples, crs, field, progress.still)
+    holes = None if samples is None else _read_holes(samples, crs, field, progress.still)
     around = np.vstack([each.corners for each in lines])
     ground = ground_of(volumes[0]) if topography is None else read_topography(topography, crs, around)
     sections = [_section(each, volumes, ground, topography is not None) for each, _ in stage["cut"].each(lines)]
@@ -99,39 +99,46 @@ def slice_volume(
         if report:
             from .report import write_sections
 
-            reach = corridor or CORRIDOR * max(volumes[0].mesh.cell_size)
+            reach = corridor or _CORRIDOR_CELLS * max(volumes[0].mesh.cell_size)
             write_sections(paths[report], sections, volumes, holes, reach, provenance, stage["report"])
 
 
-def _lines(source: FeaturesLike, crs: str, progress: Progress) -> list[SectionLine]:
+def _read_lines(source: FeaturesLike, crs: str, progress: Progress) -> list[SectionLine]:
+    """Read every line of a layer in `crs`, without its repeated vertices."""
     features = as_features(source)
     paths = [part.paths[0] for part in parts_in(features, crs or features.crs, progress) if part.dimension == 1]
     paths = [path[np.r_[True, np.diff(path, axis=0).any(1)]] for path in paths]
     lines = [SectionLine(path) for path in paths if len(path) > 1]
-    if not 0 < len(lines) <= MOST_LINES:
-        raise InputError(f"'{features.name}' has {len(lines)} lines, and sections take from 1 to {MOST_LINES}.")
+    if not 0 < len(lines) <= _MAX_LINES:
+        raise InputError(f"'{features.name}' has {len(lines)} lines, and sections take from 1 to {_MAX_LINES}.")
     return lines
 
 
-def _holes(source: FeaturesLike, crs: str, field: str, progress: Progress) -> Holes:
+def _read_holes(source: FeaturesLike, crs: str, field: str, progress: Progress) -> Holes:
+    """Read the samples' places and holes, and the column `field` if there is one."""
     table = as_features(source, Placing(metric=True), progress)
     require_known(table.meanings, [table])
     columns = Columns(table)
     places = places_of(table, crs, columns=columns)
     hole_field = Desurveying().column(table, "hole", required=False)
     names = np.array(table.names(hole_field) if hole_field else [""] * len(places))
-    classes, values = values_of(columns, field, "automatic", progress) if field else ({}, np.full(len(places), np.nan))
-    return Holes(places, names, field and table.title(field), values, classes)
+    if not field:
+        return Holes(places, names, "", np.full(len(places), np.nan), {})
+    classes, values = read_values(columns, field, "automatic", progress)
+    return Holes(places, names, table.title(field), values, classes)
 
 
 def _section(line: SectionLine, volumes: list[Volume], ground: Floats, is_surveyed: bool) -> Section:
-    """Its cells are half as wide as the finest volume's, so that a slanting line misses none."""
+    """Sample the volumes under a line, on cells half the size of the finest volume's, so that none is missed.
+
+    `ground` is rows of (x, y, z). `is_surveyed` says that it is real topography, which also holds beyond the volumes.
+    """
     meshes = [volume.mesh for volume in volumes]
     top, bottom = max(mesh.z[0] for mesh in meshes), min(mesh.z[-1] for mesh in meshes)
     width = min(min(mesh.cell_size) for mesh in meshes) / 2
     height = min(-np.diff(mesh.z).max() for mesh in meshes) / 2
-    distances = np.linspace(0, line.bends[-1], min(MOST_STEPS, math.ceil(line.bends[-1] / width - 1e-6)) + 1)
-    elevations = np.linspace(top, bottom, min(MOST_STEPS, math.ceil((top - bottom) / height - 1e-6)) + 1)
+    distances = np.linspace(0, line.bends[-1], min(_MAX_STEPS, math.ceil(line.bends[-1] / width - 1e-6)) + 1)
+    elevations = np.linspace(top, bottom, min(_MAX_STEPS, math.ceil((top - bottom) / height - 1e-6)) + 1)
     cuts = [line.cut(volume, middles(distances), middles(elevations)) for volume in volumes]
     if all(np.isnan(cut).all() for cut in cuts):
         x, y = line.corners[0]

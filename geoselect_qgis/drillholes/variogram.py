@@ -1,4 +1,10 @@
-"""An anisotropic variogram, fitted by the likelihood of small sets of neighbouring samples."""
+"""An anisotropic variogram model, fitted by composite likelihood.
+
+The model is a nugget and two nested structures, exponential and Gaussian, that share one geometric anisotropy (Chilès
+and Delfiner, 2012). It is not fitted to an experimental variogram, whose lags and directions would need a person to
+choose them. The Gaussian likelihood of many small blocks of neighbouring samples is maximised instead, with the blocks
+treated as independent (Caragea and Smith, 2007). The grade is assumed to be stationary within a domain.
+"""
 
 from dataclasses import dataclass
 
@@ -8,47 +14,50 @@ from scipy.spatial import KDTree
 
 from ..core.arrays import Floats, Ints
 
-SETS = 36
-SET_SIZE = 64
-WIDEST = 32  # a set is drawn from up to so many times its own number of neighbours
-LEAST_NUGGET = 2e-3  # of the variance: without one, close samples that differ make the estimate swing
-ISOTROPY = 60.0  # how firmly the three ranges are held alike: most close pairs lie down holes, and say little across
-MOST_STEPS = 60
+_MAX_BLOCKS = 36
+_BLOCK_SIZE = 64  # samples
+_WIDEST_BLOCK = 32  # a block is drawn from up to this many times its own number of neighbours
+_MIN_NUGGET = 2e-3  # of the variance: without a nugget, close samples that differ make the estimate swing
+_ANISOTROPY_PENALTY = 60.0  # draws the three ranges together: most close pairs lie down holes, and say little across
+_MAX_ITERATIONS = 60
 
 
 @dataclass(frozen=True)
 class Variogram:
-    """A nugget, an exponential structure and a Gaussian one. Sills are in the samples' unit, squared.
+    """A nugget, an exponential structure and a Gaussian one. The nugget and sills are in the samples' unit, squared.
 
-    `stretch` turns a row of (x, y, z) into a space where the exponential structure decays as exp(-distance).
+    A lag (x, y, z) in map units, multiplied by the matrix `anisotropy`, gives a vector whose length is the *reduced
+    distance* h. The covariance is `exponential_sill` exp(-h) + `gaussian_sill` exp(-(h / `gaussian_scale`)²).
     """
 
     nugget: float
-    rough_sill: float
-    smooth_sill: float
-    smooth_scale: float  # the Gaussian structure's, in that space
-    stretch: Floats  # (3, 3)
+    exponential_sill: float
+    gaussian_sill: float
+    gaussian_scale: float  # a reduced distance
+    anisotropy: Floats  # (3, 3)
 
     @property
     def sill(self) -> float:
-        return self.nugget + self.rough_sill + self.smooth_sill
+        """The total sill, which includes the nugget."""
+        return self.nugget + self.exponential_sill + self.gaussian_sill
 
     def covariance(self, distances: Floats) -> Floats:
-        """Of two different samples, so far apart in the stretched space."""
-        smooth = np.exp(-np.minimum(np.square(distances / self.smooth_scale), 50))
-        return self.rough_sill * np.exp(-distances) + self.smooth_sill * smooth
+        """Return the covariance of two different samples at each reduced distance. It excludes the nugget."""
+        gaussian = np.exp(-np.minimum(np.square(distances / self.gaussian_scale), 50))
+        return self.exponential_sill * np.exp(-distances) + self.gaussian_sill * gaussian
 
     def axes(self) -> tuple[Floats, Floats]:
-        """Unit rows of (east, north, up), the most continuous first, and the range along each in map units.
+        """Return the major, semi-major and minor axes as unit rows of (east, north, up), and the range along each.
 
-        At the range, a twentieth of the covariance is left.
+        The ranges are practical ranges in map units: the distance at which 5 % of the covariance is left.
         """
-        directions, steepness, _ = np.linalg.svd(self.stretch)
+        directions, inverse_scales, _ = np.linalg.svd(self.anisotropy)
         left = 0.05 * (self.sill - self.nugget)
-        reach = optimize.brentq(lambda at: self.covariance(np.array(at)) - left, 0, 4 + 2 * self.smooth_scale)
-        return directions.T[::-1], reach / steepness[::-1]
+        reduced_range = optimize.brentq(lambda h: self.covariance(np.array(h)) - left, 0, 4 + 2 * self.gaussian_scale)
+        return directions.T[::-1], reduced_range / inverse_scales[::-1]
 
     def in_words(self) -> str:
+        """Describe the relative nugget, the ranges, and the plunge and trend of the major axis, as a phrase."""
         directions, ranges = self.axes()
         east, north, up = directions[0] * (-1 if directions[0, 2] > 0 else 1)
         return (
@@ -59,63 +68,78 @@ class Variogram:
 
 
 def fit_variogram(places: Floats, values: Floats, rng: np.random.Generator) -> Variogram:
-    """From rows of (x, y, z) and (sample, target). Several targets, such as rock types' shares, get one between "
-    "them."""
-    sets = _sets_of_neighbours(places, rng)
-    offsets = places[sets] - places[sets[:, :1]]
-    size = float(np.median(np.linalg.norm(offsets, axis=-1))) or 1.0
+    """Fit a variogram to `values`, as (sample, target), at `places`, which are rows of (x, y, z) in map units.
+
+    Several targets, such as the indicators of rock types, share one variogram.
+    """
+    blocks = _blocks_of_neighbours(places, rng)
+    offsets = places[blocks] - places[blocks[:, :1]]
+    # Lengths and values are scaled to about one, so that one start and one set of bounds suit any data.
+    length = float(np.median(np.linalg.norm(offsets, axis=-1))) or 1.0
     variance = float(values.var(0).mean()) or 1e-12
-    standard = (values - values.mean(0))[sets] / np.sqrt(variance)
-    start = np.r_[np.log([0.15, 0.5, 0.35, 1.5, 1.5]), np.eye(3).ravel()]
-    bounds = [(np.log(LEAST_NUGGET), 1), (-7, 1.5), (-7, 1.5), (-3, 4), (-3, 5), *[(None, None)] * 9]
+    standardised = (values - values.mean(0))[blocks] / np.sqrt(variance)
     best = optimize.minimize(
-        _misfit, start, (offsets / size, standard), "L-BFGS-B", True, bounds=bounds,
-        options={"maxiter": MOST_STEPS, "ftol": 1e-5},
-    ).x  # fmt: skip
-    nugget, rough, smooth, smooth_scale, steepness = np.exp(best[:5]).tolist()
-    stretch = best[5:].reshape(3, 3) * steepness / size
-    return Variogram(nugget * variance, rough * variance, smooth * variance, smooth_scale, stretch)
+        _negative_log_likelihood,
+        x0=np.r_[np.log([0.15, 0.5, 0.35, 1.5, 1.5]), np.eye(3).ravel()],
+        args=(offsets / length, standardised),
+        method="L-BFGS-B",
+        jac=True,
+        bounds=[(np.log(_MIN_NUGGET), 1), (-7, 1.5), (-7, 1.5), (-3, 4), (-3, 5), *[(None, None)] * 9],
+        options={"maxiter": _MAX_ITERATIONS, "ftol": 1e-5},
+    ).x
+    nugget, exponential, gaussian, gaussian_scale, inverse_scale = np.exp(best[:5]).tolist()
+    anisotropy = best[5:].reshape(3, 3) * inverse_scale / length
+    return Variogram(nugget * variance, exponential * variance, gaussian * variance, gaussian_scale, anisotropy)
 
 
-def _sets_of_neighbours(places: Floats, rng: np.random.Generator) -> Ints:
-    """(set, sample). Some are tight and some span many holes, so that short and long distances both have a say."""
-    size = min(SET_SIZE, len(places))
-    count = min(SETS, 1 + 3 * (len(places) - 1) // size)
+def _blocks_of_neighbours(places: Floats, rng: np.random.Generator) -> Ints:
+    """Draw rows of `places`, as (block, sample). Some blocks are tight and some span many holes, to cover all lags."""
+    size = min(_BLOCK_SIZE, len(places))
+    count = min(_MAX_BLOCKS, 1 + 3 * (len(places) - 1) // size)
     tree = KDTree(places)
-    spans = np.geomspace(size, WIDEST * size, count).clip(max=len(places)).round().astype(int)
+    spans = np.geomspace(size, _WIDEST_BLOCK * size, count).clip(max=len(places)).round().astype(int)
     centres = places[rng.permutation(len(places))[:count]]
     near = [np.atleast_1d(tree.query(centre, span)[1]) for centre, span in zip(centres, spans.tolist(), strict=True)]
     return np.array([rng.choice(rows, size, replace=False) for rows in near])
 
 
-def _misfit(parameters: Floats, offsets: Floats, values: Floats) -> tuple[float, Floats]:
-    """Twice the negative log likelihood of (set, sample, target), and its gradient."""
-    nugget, rough_sill, smooth_sill, smooth_scale, steepness = np.exp(parameters[:5])
+def _negative_log_likelihood(parameters: Floats, offsets: Floats, values: Floats) -> tuple[float, Floats]:
+    """Return twice the penalised negative log likelihood for each sample, up to a constant, and its gradient.
+
+    `parameters` are the logarithms of the nugget, the two sills, the Gaussian scale and an overall inverse scale, and
+    then the nine entries of the anisotropy's shape. `offsets` is (block, sample, 3), and `values` is (block, sample,
+    target).
+    """
+    nugget, exponential_sill, gaussian_sill, gaussian_scale, inverse_scale = np.exp(parameters[:5])
     shape = parameters[5:].reshape(3, 3)
-    stretched = offsets @ shape * steepness
-    lengths = np.square(stretched).sum(-1)
-    squares = (lengths[:, :, None] + lengths[:, None] - 2 * stretched @ stretched.swapaxes(1, 2)).clip(min=0)
+    reduced = offsets @ shape * inverse_scale
+    norms = np.square(reduced).sum(-1)
+    squares = (norms[:, :, None] + norms[:, None] - 2 * reduced @ reduced.swapaxes(1, 2)).clip(min=0)
     distances = np.sqrt(squares)
-    rough = rough_sill * np.exp(-distances.clip(max=50))
-    smooth = smooth_sill * np.exp(-(squares / smooth_scale**2).clip(max=50))
-    covariance = rough + smooth + nugget * np.eye(offsets.shape[1])
-    inverse = np.linalg.inv(covariance)
-    weighted = inverse @ values
+    exponential = exponential_sill * np.exp(-distances.clip(max=50))
+    gaussian = gaussian_sill * np.exp(-(squares / gaussian_scale**2).clip(max=50))
+    covariance = exponential + gaussian + nugget * np.eye(offsets.shape[1])
+    precision = np.linalg.inv(covariance)
+    weighted = precision @ values
     targets = values.shape[2]
-    misfit = np.linalg.slogdet(covariance)[1].sum() + (weighted * values).sum() / targets
-    by_covariance = inverse - weighted @ weighted.swapaxes(1, 2) / targets
-    by_squares = -by_covariance * (rough / (2 * distances + 1e-9) * (distances > 1e-6) + smooth / smooth_scale**2)
-    by_stretched = 4 * (by_squares.sum(2)[..., None] * stretched - by_squares @ stretched)
+    loss = np.linalg.slogdet(covariance)[1].sum() + (weighted * values).sum() / targets
+
+    # The chain rule, backwards: `by_x` is the derivative of the loss with respect to x.
+    by_covariance = precision - weighted @ weighted.swapaxes(1, 2) / targets
+    decay = exponential / (2 * distances + 1e-9) * (distances > 1e-6) + gaussian / gaussian_scale**2
+    by_squares = -by_covariance * decay
+    by_reduced = 4 * (by_squares.sum(2)[..., None] * reduced - by_squares @ reduced)
     by_logs = [
         nugget * np.trace(by_covariance, axis1=1, axis2=2).sum(),
-        (by_covariance * rough).sum(),
-        (by_covariance * smooth).sum(),
-        2 * (by_covariance * smooth * squares).sum() / smooth_scale**2,
-        (by_stretched * stretched).sum(),
+        (by_covariance * exponential).sum(),
+        (by_covariance * gaussian).sum(),
+        2 * (by_covariance * gaussian * squares).sum() / gaussian_scale**2,
+        (by_reduced * reduced).sum(),
     ]
-    by_shape = steepness * offsets.reshape(-1, 3).T @ by_stretched.reshape(-1, 3)
-    left, sizes, right = np.linalg.svd(shape)
-    misfit += ISOTROPY * np.square(np.log(sizes)).sum()
-    by_shape += ISOTROPY * (left * 2 * np.log(sizes) / sizes) @ right
+    by_shape = inverse_scale * offsets.reshape(-1, 3).T @ by_reduced.reshape(-1, 3)
+
+    left, singular_values, right = np.linalg.svd(shape)
+    loss += _ANISOTROPY_PENALTY * np.square(np.log(singular_values)).sum()
+    by_shape += _ANISOTROPY_PENALTY * (left * 2 * np.log(singular_values) / singular_values) @ right
     count = values[..., 0].size
-    return 1 + misfit / count, np.r_[by_logs, by_shape.ravel()] / count
+    return 1 + loss / count, np.r_[by_logs, by_shape.ravel()] / count

@@ -1,4 +1,7 @@
-"""Colours and legends that the canvas and the reports share."""
+"""The colours and legends that layers on the canvas and figures in the reports share.
+
+A ramp maps a position to a colour and the label that it has in a legend.
+"""
 
 import colorsys
 import re
@@ -25,7 +28,7 @@ VOLUME_COLOURS = {
 CLASS_COLOURS = """#1f77b4 #ff7f0e #2ca02c #d62728 #9467bd #8c564b #e377c2 #7f7f7f #bcbd22 #17becf
 #aec7e8 #ffbb78 #98df8a #ff9896 #c5b0d5 #c49c94 #f7b6d2 #c7c7c7 #dbdb8d #9edae5""".split()  # noqa: SIM905
 # The hues of geological maps, from 0 for red to 1, by words in a rock's name. The first that matches wins.
-ROCK_HUES = {
+_ROCK_HUES = {
     r"ultramaf|perido|serpent|komati": 0.78,
     r"metamorph|gneiss|schist|amphibol|migmat": 0.7,
     r"intrus|granit|grano|diorit|monzon|syenit|tonalit|gabbro|porphyr|pluton": 0.96,
@@ -47,17 +50,21 @@ ATTRIBUTION_COLOURS = {
     1.0: ("#b2182b", "raises it"),
 }
 
+# The codes of the zones in a raster of labels, which its writer and its style must agree on.
 POSITIVE_ZONE, INTERIM_ZONE, GAP_ZONE, BARREN_ZONE = 1, 2, 3, 4
 TRAINING_ZONE = 10
 FIRST_FOLD_ZONE = TRAINING_ZONE + 1
 
 
 def rock_colours(names: list[str]) -> dict[str, str]:
-    """Rocks of a known kind get shades of its customary hue, and the others any distinct colour."""
+    """Return a colour, as #rrggbb, for each name of a rock type.
+
+    Rocks of a known kind get shades of its customary hue on geological maps, and the others any distinct colour.
+    """
     chosen = {}
     seen = Counter[float | None]()
     for name in names:
-        hue = next((hue for words, hue in ROCK_HUES.items() if re.search(words, name, re.IGNORECASE)), None)
+        hue = next((hue for words, hue in _ROCK_HUES.items() if re.search(words, name, re.IGNORECASE)), None)
         count = seen[hue]
         seen[hue] += 1
         if hue is None and count < len(CLASS_COLOURS):

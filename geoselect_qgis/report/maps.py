@@ -1,4 +1,4 @@
-"""Maps for the reports, with the deposits on them."""
+"""Maps for the reports, with the deposits, a scale bar and the CRS on them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,14 +18,16 @@ from ..files.rasters import Raster
 from .colours import FOLD_COLOURS, PROSPECTIVITY_COLOURS
 from .page import as_map, colour_bar, panels, plain
 
-SIDE = 700  # cells: more than a figure can show
-GAP = len(FOLD_COLOURS) + 1  # its code, after the folds'
-OPEN_CIRCLE = {"markerfacecolor": "none", "markeredgecolor": "black", "markeredgewidth": 0.6}
+_MAX_SIDE = 700  # cells: more than a figure can show
+_GAP_CODE = len(FOLD_COLOURS) + 1  # for the ground between folds, after the folds' own codes
+_OPEN_CIRCLE = {"markerfacecolor": "none", "markeredgecolor": "black", "markeredgewidth": 0.6}
 HALO = [withStroke(linewidth=1.8, foreground="white")]  # black alone is lost on dark red
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A map to draw: (row, column) `values` on `grid`. Scores are coloured by their percentile."""
+
     title: str
     values: Floats
     grid: Grid
@@ -35,13 +37,14 @@ class Picture:
 
     @classmethod
     def of(cls, raster: Raster, title: str = "", kind: str = "scores") -> "Picture":
-        step = max(raster.grid.shape) // SIDE + 1
+        """Read a raster's first band, thinned to about as many cells as a figure can show."""
+        step = max(raster.grid.shape) // _MAX_SIDE + 1
         values = raster.thinned(raster.grid.whole, step)
         return cls(title or raster.name, values, raster.grid.scaled((step, step), (len(values), values.shape[1])), kind)
 
 
 def _style(picture: Picture, values: Floats) -> tuple[Floats, dict[str, Any], dict[float, str]]:
-    """What to draw, how, and the labels of its colour bar."""
+    """Return the values to draw, the options for `imshow`, and the colour bar's labels by position."""
     known = ~np.isnan(values)
     if picture.kind == "folds":
         colours = ListedColormap(["#f2e6d0", *FOLD_COLOURS, "#d9d9d9"])
@@ -59,7 +62,7 @@ def _style(picture: Picture, values: Floats) -> tuple[Floats, dict[str, Any], di
 
 
 def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
-    """Side by side. `deposits` are rows of (x, y)."""
+    """Return a figure of the pictures side by side. `deposits` are rows of (x, y)."""
     corners = pictures[0].grid.to_map(pictures[0].grid.lattice(2))
     width, height = np.ptp(corners, axis=0)
     figure, axes = panels(1, len(pictures), float(np.clip(6.6 / len(pictures) * height / width, 2, 6)) + 0.6)
@@ -69,16 +72,17 @@ def maps(pictures: Sequence[Picture], deposits: Floats) -> Figure:
 
 
 def draw_map(axes: Any, picture: Picture, deposits: Floats, with_legend: bool = True) -> None:
-    step = max(picture.values.shape) // SIDE + 1
+    """Draw a picture on matplotlib axes, in map coordinates. `deposits` are rows of (x, y)."""
+    step = max(picture.values.shape) // _MAX_SIDE + 1
     grid = picture.grid
-    shown = picture.values if picture.gaps is None else np.where(picture.gaps, GAP, picture.values)
+    shown = picture.values if picture.gaps is None else np.where(picture.gaps, _GAP_CODE, picture.values)
     values, options, ticks = _style(picture, shown[::step, ::step])
     west, east_step, row_east, north, column_north, north_step = grid.transform
     onto_map = Affine2D.from_values(east_step, column_north, row_east, north_step, west, north) + axes.transData
     extent = (0, values.shape[1] * step, len(values) * step, 0)
     image = axes.imshow(values, extent=extent, transform=onto_map, interpolation="nearest", **options)
     size = 4.5 if len(deposits) < 300 else 2
-    axes.plot(*deposits.T, "o", markersize=size, path_effects=HALO, **OPEN_CIRCLE)
+    axes.plot(*deposits.T, "o", markersize=size, path_effects=HALO, **_OPEN_CIRCLE)
     own = grid.to_map(grid.lattice(2))
     axes.set(xlim=(own[:, 0].min(), own[:, 0].max()), ylim=(own[:, 1].min(), own[:, 1].max()))
     as_map(axes, picture.title)
@@ -95,7 +99,7 @@ def draw_map(axes: Any, picture: Picture, deposits: Floats, with_legend: bool = 
 
 
 def _add_scale_and_crs(axes: Any, grid: Grid) -> None:
-    """The bar is true at the middle of the map."""
+    """Name the CRS under the map, and add a scale bar that is true at its middle."""
     if not grid.crs:
         axes.set_xlabel("No CRS", fontsize=7)
         return
@@ -115,6 +119,7 @@ def _add_scale_and_crs(axes: Any, grid: Grid) -> None:
 
 
 def _number_folds(axes: Any, picture: Picture) -> None:
+    """Write each fold's number at its middle."""
     for fold in range(1, len(FOLD_COLOURS) + 1):
         if len(cells := np.argwhere(picture.values == fold)):
             x, y = picture.grid.to_map(np.median(cells, 0, keepdims=True))[0]

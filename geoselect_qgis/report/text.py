@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 
 def readable(value: float, unit: str = "", figures: int = 3) -> str:
-    """4,180 m and 0.0052, where Python gives 4.18e+03. Whole numbers keep all their figures.
+    """Write a number for people, with its unit: 4,180 m and 0.0052, where Python gives 4.18e+03.
 
-    A value whose unit is "log10 ppm" is given in ppm.
+    It has so many significant `figures`, but a whole number keeps all its digits. A value whose unit is "log10 ppm" is
+    given in ppm.
     """
     if unit.startswith("log10") and abs(value) < 30:
         return readable(10**value, unit.removeprefix("log10").strip(), figures)
@@ -20,11 +21,18 @@ def readable(value: float, unit: str = "", figures: int = 3) -> str:
 
 
 def rounded(value: float, figures: int = 4) -> float:
+    """Round a number to so many significant figures."""
     return float(f"{value:.{figures}g}")
 
 
 @dataclass(frozen=True)
 class Provenance:
+    """How a run was asked for, which its report quotes so that it can be repeated.
+
+    `settings` are the parameters' values by title, `command` is a command line that repeats the run, and `versions` are
+    those of any other software, by name.
+    """
+
     settings: Mapping[str, str] = field(default_factory=dict)
     command: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""A synthetic epithermal deposit whose truth is known in every cell, and readings over it."""
+"""A synthetic epithermal gold deposit whose truth is known in every cell, with drillholes and geophysical surveys."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,16 +15,18 @@ from ..inversion.surveys import InducingField, Survey, span
 from ..volumes.mesh import Mesh, Volume, directions, ground_at, middles, to_cell_order
 
 ROCKS = {1: "Diorite", 2: "Felsic volcanics", 3: "Mafic volcanics"}
-WEST, NORTH, TOP = 455_000.0, 5_740_000.0, 1200.0
-INTERVAL = 5.0  # metres
+_WEST, _NORTH, _TOP = 455_000.0, 5_740_000.0, 1200.0
+INTERVAL = 5.0  # metres: the length of a sample
 
 FIELD = InducingField(72, 17, 55_000)
 
 
 @dataclass(frozen=True)
 class DepositPlan:
-    shape: tuple[int, int, int] = (24, 64, 72)
-    cell: tuple[float, float] = (25.0, 15.0)  # across and down
+    """The size, drilling and difficulty of a synthetic deposit."""
+
+    shape: tuple[int, int, int] = (24, 64, 72)  # levels, rows and columns
+    cell: tuple[float, float] = (25.0, 15.0)  # metres across and down
     holes: int = 40
     contact: float = 1.0  # how much of the grade follows the rocks' contacts, which only edges show
     noise: float = 0.15  # of an assay, as a share of the grades' spread
@@ -35,47 +37,50 @@ class DepositPlan:
 
 @dataclass(frozen=True)
 class Deposit:
+    """A synthetic deposit and its drilling. The volumes are (level, row, column) on `mesh`, with NaN in air."""
+
     mesh: Mesh
-    ground: Floats  # (row, column)
-    properties: dict[str, Floats]
-    grade: Floats
-    rock: Floats
+    ground: Floats  # elevations, as (row, column)
+    properties: dict[str, Floats]  # susceptibility in SI, resistivity in ohm-metres, and chargeability in mV/V
+    grade: Floats  # g/t
+    rock: Floats  # the codes in ROCKS
     collars: Floats  # rows of x, y, z, dip below the horizontal, azimuth and length
-    holes: Ints  # for each sample
+    holes: Ints  # the row of `collars` that each sample is from
     depths: Floats  # of each sample's middle
-    places: Floats
-    assays: Floats
+    places: Floats  # of each sample, as rows of (x, y, z)
+    assays: Floats  # g/t, with noise
 
 
 def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
-    """Gold follows sulphides in felsic rock, and the contacts.
+    """Make and drill a deposit, in which gold follows sulphides in felsic rock, and the contacts.
 
-    Each property is a blurred, noisy view of that geology.
+    The geology is made of Gaussian random fields, and each physical property is a blurred, noisy view of it.
     """
     rng = generator(seed, "deposit")
     across, down = plan.cell
-    steps = zip((TOP, NORTH, WEST), (-down, -across, across), plan.shape, strict=True)
+    steps = zip((_TOP, _NORTH, _WEST), (-down, -across, across), plan.shape, strict=True)
     mesh = Mesh(*(start + step * np.arange(count + 1) for start, step, count in steps))
 
     def smooth(metres: float) -> Floats:
+        """Draw a standardised Gaussian random field, smoothed over so many metres."""
         widths = metres / np.array([down, across, across])
         field = ndimage.gaussian_filter(rng.standard_normal(plan.shape, np.float32), widths, mode="wrap")
         return (field - field.mean()) / field.std()
 
-    ground = TOP - 2.2 * down + 0.8 * down * smooth(2 * plan.body)[0].clip(-2.5, 2.5)
+    ground = _TOP - 2.2 * down + 0.8 * down * smooth(2 * plan.body)[0].clip(-2.5, 2.5)
     felsic = special.expit(6 * smooth(0.6 * plan.body))
     diorite = special.expit(6 * (smooth(0.7 * plan.body) - 0.8))
     felsic = felsic * (1 - diorite)  # the diorite intrudes it
     sulphide = special.expit(2 * smooth(0.5 * plan.body))
     rock = np.argmax([diorite, felsic, 1 - diorite - felsic], 0).astype(np.float32) + 1
 
-    def seen(values: Floats) -> Floats:
+    def blurred(values: Floats) -> Floats:
         return ndimage.gaussian_filter(values, 0.7) + 0.12 * values.std() * smooth(0.3 * plan.body)
 
     properties = {
-        "susceptibility": seen(0.03 * (1 - 0.85 * felsic) * (1 - 0.3 * sulphide) + 0.02 * diorite).clip(min=0),
-        "resistivity": 10 ** seen(2.6 + 0.7 * diorite + 0.3 * felsic - 1.1 * sulphide),
-        "chargeability": seen(4 + 36 * sulphide * (0.5 + 0.5 * felsic)).clip(min=0),
+        "susceptibility": blurred(0.03 * (1 - 0.85 * felsic) * (1 - 0.3 * sulphide) + 0.02 * diorite).clip(min=0),
+        "resistivity": 10 ** blurred(2.6 + 0.7 * diorite + 0.3 * felsic - 1.1 * sulphide),
+        "chargeability": blurred(4 + 36 * sulphide * (0.5 + 0.5 * felsic)).clip(min=0),
     }
     contacts = np.hypot(*np.gradient(ndimage.gaussian_filter(felsic, (0, 1.5, 1.5)), axis=(1, 2)))
     grade = 0.05 + 2.5 * felsic * sulphide**2 + plan.contact * 1.6 * sulphide * contacts / np.quantile(contacts, 0.95)
@@ -85,17 +90,17 @@ def synthetic_deposit(plan: DepositPlan, seed: int) -> Deposit:
         grade = np.sqrt(1 - plan.hidden) * grade + np.sqrt(plan.hidden) * unseen * grade.std() / unseen.std()
     for volume in (*properties.values(), grade, rock):
         volume[middles(mesh.z)[:, None, None] > ground] = np.nan
-    return Deposit(mesh, ground, properties, grade, rock, *_drilled(mesh, ground, grade, plan, rng))
+    return Deposit(mesh, ground, properties, grade, rock, *_drill(mesh, ground, grade, plan, rng))
 
 
-def _drilled(
+def _drill(
     mesh: Mesh, ground: Floats, grade: Floats, plan: DepositPlan, rng: np.random.Generator
 ) -> tuple[Floats, Ints, Floats, Floats, Floats]:
-    """The fields of a `Deposit` from `collars` on."""
+    """Drill straight holes at random and assay them. Return the fields of a `Deposit` from `collars` on."""
     x, y = (edges[0] + (edges[-1] - edges[0]) * rng.uniform(0.1, 0.9, plan.holes) for edges in (mesh.x, mesh.y))
-    columns = mesh.cells_at(np.column_stack([x, y, np.full(plan.holes, TOP)]))
+    columns = mesh.cells_at(np.column_stack([x, y, np.full(plan.holes, _TOP)]))
     tops = np.column_stack([x, y, ground.ravel()[columns]])
-    length = 0.85 * (TOP - mesh.z[-1])
+    length = 0.85 * (_TOP - mesh.z[-1])
     dips = rng.uniform(60, 90, plan.holes).round()
     azimuths = rng.uniform(0, 360, plan.holes).round()
     along = np.arange(INTERVAL / 2, length, INTERVAL)
@@ -111,28 +116,36 @@ def _drilled(
 
 
 def topography_of(volume: Volume) -> Floats:
-    """Rows of (x, y, z) for the top of the rock in each column."""
+    """Return a row of (x, y, z) for the top of the rock in each column of a volume."""
     columns = volume.mesh.columns()
     return np.column_stack([columns, surface_of(volume.mesh, ~np.isnan(volume.values), columns)])
 
 
 def _noisy(name: str, places: Floats, values: Floats, errors: Floats, rng: np.random.Generator) -> Survey:
+    """Return a survey of `values` with Gaussian noise, whose standard deviations are `errors`."""
     return Survey(name, places, values + errors * rng.normal(size=len(values)), errors)
 
 
 def magnetic_readings(truth: Volume, spacing: float, height: float, rng: np.random.Generator) -> Survey:
-    """In nT, on a square grid of `spacing` map units, at `height` above the ground. `truth` is in SI."""
-    return _gridded("magnetics", partial(magnetic_matrix, field=FIELD), truth, spacing, height, rng)
+    """Simulate the total-field anomaly in nT of `truth`, a susceptibility in SI, with noise.
+
+    The stations are on a square grid of `spacing` map units, at `height` above the ground.
+    """
+    return _gridded_survey("magnetics", partial(magnetic_matrix, field=FIELD), truth, spacing, height, rng)
 
 
 def gravity_readings(truth: Volume, spacing: float, rng: np.random.Generator) -> Survey:
-    """In mGal, on a square grid of `spacing` metres, just above the ground. `truth` is in g/cm³."""
-    return _gridded("gravity", partial(gravity_matrix, metres=1), truth, spacing, 1, rng)
+    """Simulate the gravity anomaly in mGal of `truth`, a density contrast in g/cm³, with noise.
+
+    The stations are on a square grid of `spacing` metres, a metre above the ground.
+    """
+    return _gridded_survey("gravity", partial(gravity_matrix, metres=1), truth, spacing, 1, rng)
 
 
-def _gridded(
+def _gridded_survey(
     name: str, matrix: Callable[..., Floats], truth: Volume, spacing: float, height: float, rng: np.random.Generator
 ) -> Survey:
+    """Simulate a gridded potential-field survey, with `matrix` as its forward operator."""
     mesh = truth.mesh
     rock = ~np.isnan(truth.values)
     axes = (np.arange(edges.min() + 1 - spacing, edges.max() + 2 * spacing, spacing) for edges in (mesh.x, mesh.y))
@@ -148,7 +161,11 @@ def _gridded(
 def electrical_readings(
     resistivity: Volume, chargeability: Volume, dipole: float, line_spacing: float, rng: np.random.Generator
 ) -> tuple[Survey, Survey]:
-    """Pole-dipole lines that run east. IP, in mV/V, comes from two DC models and not from the inversion's Jacobian."""
+    """Simulate DC and IP surveys with noise, on pole-dipole lines that run east. Lengths are in metres.
+
+    The IP, in mV/V, is the difference between two DC models (Seigel, 1959). So it does not share the linearisation that
+    the inversion uses.
+    """
     from ..inversion.potentials import Potentials
 
     inner = resistivity.mesh

@@ -1,4 +1,4 @@
-"""Synthetic regions whose answer is known, and some that would mislead a careless map."""
+"""Synthetic regions for prospectivity mapping whose answer is known, and some that would mislead a careless map."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,10 +11,10 @@ from ..core.layers import Evidence, Layer
 from ..prospectivity.folds import assign_folds
 from ..prospectivity.labels import PATCH_CELLS, UNLABELLED, LabelRule, Labels, Sites
 
-STAMP = 12  # cells from a deposit to the edge of its signal
+_SIGNAL_RADIUS = 12  # cells from a deposit to the edge of its signal
 
 # What each deposit adds to a layer of unit spread, from the offsets along and across a random bearing, in cells.
-SIGNALS: dict[str, Callable[[Floats, Floats], Floats]] = {
+_SIGNALS: dict[str, Callable[[Floats, Floats], Floats]] = {
     "blob": lambda along, across: 1.8 * np.exp(-(along**2 + across**2) / 18),
     "ring": lambda along, across: 1.5 * np.exp(-((np.hypot(along, across) - 5.5) ** 2) / 2),
     "dipole": lambda along, across: 1.1 * along * np.exp(-(along**2 + across**2) / 24),
@@ -26,13 +26,15 @@ TEXTURES = ("smooth", "white", "censored")
 
 @dataclass(frozen=True)
 class SyntheticRegion:
+    """Evidence layers on a grid, and the cells of its deposits."""
+
     evidence: Evidence
     deposits: Ints  # rows of (row, column)
 
     def labelled(
         self, seed: int = 0, ground: Mask | None = None, validation: Mask | None = None
     ) -> tuple[Evidence, Labels]:
-        """What a trainer takes, as the default labelling of `ground` would give it."""
+        """Return the evidence and labels to train on, as the default labelling of the mask `ground` would give them."""
         ground = np.ones(self.evidence.values.shape[1:], bool) if ground is None else ground
         labels = unit_labels(self.deposits, ground, seed, validation)
         return Evidence(self.evidence.values[:, labels.window[0], labels.window[1]], self.evidence.layers), labels
@@ -40,6 +42,8 @@ class SyntheticRegion:
 
 @dataclass(frozen=True)
 class Plan:
+    """The layers, size and deposits of a synthetic region. `strength` multiplies each planted signal."""
+
     groups: Mapping[str, int]  # layers in each group
     planted: Mapping[str, str] = field(default_factory=dict)  # the signal in the first layer of each planted group
     shape: tuple[int, int] = (256, 256)
@@ -54,7 +58,7 @@ PAPER_SIZE = Plan(PAPER_GROUPS, {"geochemistry": "blob", "vtem": "ring"}, (880, 
 
 
 def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
-    """Every layer is smooth noise. Planted ones also carry a signal around each deposit."""
+    """Make a region in which every layer is smooth noise, and the planted ones have a signal around each deposit."""
     rng = generator(seed, "synthetic")
     places = rng.uniform(0, plan.shape, (plan.camps or plan.deposits, 2))
     if plan.camps:
@@ -69,19 +73,19 @@ def synthetic_region(plan: Plan, seed: int) -> SyntheticRegion:
         noise = fft.irfft2(ndimage.fourier_gaussian(spectrum, smoothing, plan.shape[1]), plan.shape)
         target[:] = noise / noise.std()
         if signal:
-            target += plan.strength * _stamps(SIGNALS[signal], deposits, plan.shape, rng)
+            target += plan.strength * _planted_signal(_SIGNALS[signal], deposits, plan.shape, rng)
     return SyntheticRegion(Evidence(values, tuple(layers)), deposits)
 
 
 def paired_region(plan: Plan, seed: int) -> SyntheticRegion:
-    """Deposits lie where the first two layers rank alike, high or low, so that neither tells anything alone."""
+    """Make a region whose deposits lie where the first two layers rank alike, so that neither tells anything alone."""
     evidence = synthetic_region(plan, seed).evidence
     together = np.argwhere(np.ptp(special.ndtr(evidence.values[:2]), axis=0) < 0.05)
     return SyntheticRegion(evidence, generator(seed, "pair").choice(together, plan.deposits))
 
 
 def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | None = None) -> Labels:
-    """The default labels of a grid whose cells are one metre wide."""
+    """Return the default labels of the mask `ground`, for deposits at rows of (row, column) on cells of one metre."""
     rule = LabelRule((PATCH_CELLS, PATCH_CELLS), PATCH_CELLS / 4)
     deposits = deposits[ground[tuple(deposits.T)]]
     classes = np.where(ground, rule.classify(distances_to(deposits, ground.shape)), UNLABELLED).astype(np.uint8)
@@ -92,20 +96,24 @@ def unit_labels(deposits: Ints, ground: Mask, seed: int = 0, validation: Mask | 
     return Labels.from_stack_cells(classes, folds, sites, rule, (1, 1))
 
 
-def _stamps(
+def _planted_signal(
     signal: Callable[[Floats, Floats], Floats], deposits: Ints, shape: tuple[int, int], rng: np.random.Generator
 ) -> Floats:
-    canvas = np.zeros(np.add(shape, 2 * STAMP))
-    south, east = np.indices((2 * STAMP + 1,) * 2) - STAMP
+    """Return a layer with `signal` around each deposit, at a random bearing."""
+    canvas = np.zeros(np.add(shape, 2 * _SIGNAL_RADIUS))
+    south, east = np.indices((2 * _SIGNAL_RADIUS + 1,) * 2) - _SIGNAL_RADIUS
     for (row, column), bearing in zip(deposits, rng.uniform(0, 2 * np.pi, len(deposits)), strict=True):
         along = south * np.cos(bearing) + east * np.sin(bearing)
         across = east * np.cos(bearing) - south * np.sin(bearing)
-        canvas[row : row + 2 * STAMP + 1, column : column + 2 * STAMP + 1] += signal(along, across)
-    return canvas[STAMP:-STAMP, STAMP:-STAMP]
+        canvas[row : row + 2 * _SIGNAL_RADIUS + 1, column : column + 2 * _SIGNAL_RADIUS + 1] += signal(along, across)
+    return canvas[_SIGNAL_RADIUS:-_SIGNAL_RADIUS, _SIGNAL_RADIUS:-_SIGNAL_RADIUS]
 
 
 def outlined_region(plan: Plan, seed: int, outline: str, texture: str = "smooth") -> SyntheticRegion:
-    """The first layer's coverage follows the deposits. A censored layer is mostly below its detection limit."""
+    """Make a region in which the first layer's coverage follows the deposits, so that its gaps give them away.
+
+    `outline` is one of OUTLINES, and `texture` one of TEXTURES. A censored layer is mostly below its detection limit.
+    """
     region = synthetic_region(plan, seed)
     layer = region.evidence.values[0]
     if outline == "belt":
@@ -124,22 +132,22 @@ def outlined_region(plan: Plan, seed: int, outline: str, texture: str = "smooth"
 
 
 def drawn_by(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Deposits as rows of (row, column), each cell in proportion to its odds."""
+    """Draw `count` different cells as rows of (row, column), each with a probability in proportion to its `odds`."""
     chances = odds.ravel().astype(float)
     return cells_at(rng.choice(odds.size, count, replace=False, p=chances / chances.sum()), odds.shape)
 
 
 def favoured_region(plan: Plan, seed: int) -> tuple[SyntheticRegion, Floats]:
-    """Deposits favour highs of the first layer, by the plan's strength. Also gives every cell's true odds."""
+    """Make a region whose deposits favour highs of the first layer. Return it with every cell's true odds."""
     evidence = synthetic_region(plan, seed).evidence
     odds = np.exp(plan.strength * evidence.values[0])
     return SyntheticRegion(evidence, drawn_by(odds, plan.deposits, generator(seed, "favoured"))), odds
 
 
 def covered_region(plan: Plan, seed: int) -> tuple[SyntheticRegion, Ints, Floats]:
-    """As a favoured one, but deposits are found only under thin cover, which the last layer shows.
+    """Make a favoured region in which deposits are found only under thin cover, which the last layer shows.
 
-    Returns the region with the found deposits, all the true ones, and the cover's thickness in metres.
+    Returns the region with the found deposits, all the true deposits, and the cover's thickness in metres.
     """
     region, _ = favoured_region(plan, seed)
     rng = generator(seed, "cover")

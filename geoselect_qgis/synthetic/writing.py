@@ -32,10 +32,12 @@ CELL = 250.0
 
 
 def synthetic_grid(shape: tuple[int, int]) -> Grid:
+    """Return a grid of (rows, columns) in UTM zone 10N, with square cells of CELL metres."""
     return Grid((400_000.0, CELL, 0.0, 6_100_000.0, 0.0, -CELL), shape, spatial_reference("EPSG:32610").ExportToWkt())
 
 
 def write_stack(path: Path, evidence: Evidence, grid: Grid, indices: list[int] | None = None) -> Path:
+    """Write the evidence as a GeoTIFF stack, or only its layers at `indices`. Return `path`."""
     indices = indices or list(range(len(evidence.layers)))
     with RasterWriter(path, grid, [evidence.layers[index] for index in indices]) as writer:
         for band, index in enumerate(indices):
@@ -44,6 +46,7 @@ def write_stack(path: Path, evidence: Evidence, grid: Grid, indices: list[int] |
 
 
 def write_points(path: Path, points: Floats, crs: str) -> Path:
+    """Write rows of (x, y) as a GeoPackage of points. Return `path`."""
     path.unlink(missing_ok=True)
     with gdal_exceptions(), ogr.GetDriverByName("GPKG").CreateDataSource(str(path)) as dataset:
         layer = dataset.CreateLayer(path.stem, spatial_reference(crs), ogr.wkbPoint)
@@ -57,7 +60,7 @@ def write_points(path: Path, points: Floats, crs: str) -> Path:
 
 
 def write_region(folder: Path, region: SyntheticRegion) -> tuple[list[Path], Path]:
-    """Returns the rasters, one for each group, and the deposits."""
+    """Write a raster for each group of a region, and its deposits. Return the paths of the rasters and the deposits."""
     folder.mkdir(parents=True, exist_ok=True)
     evidence = region.evidence
     grid = synthetic_grid((evidence.values.shape[1], evidence.values.shape[2]))
@@ -66,7 +69,10 @@ def write_region(folder: Path, region: SyntheticRegion) -> tuple[list[Path], Pat
 
 
 def write_deposit(folder: Path, deposit: Deposit) -> dict[str, Path]:
-    """By name: a UBC model of each property, with its mesh beside it, and the collars, surveys and intervals."""
+    """Write a UBC model and mesh of each property, and CSV tables of collars, surveys and intervals.
+
+    Returns the paths by the name of the property or table.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     paths = {name: folder / f"{name}.mod" for name in deposit.properties}
     for name, values in deposit.properties.items():
@@ -92,6 +98,7 @@ def write_deposit(folder: Path, deposit: Deposit) -> dict[str, Path]:
 
 
 def write_magnetic(path: Path, survey: Survey) -> Path:
+    """Write a UBC-GIF magnetic observation file, with the synthetic inducing field. Return `path`."""
     heading = f"{FIELD.inclination} {FIELD.declination} {FIELD.strength}\n{FIELD.inclination} {FIELD.declination} 1"
     rows = np.column_stack([survey.places, survey.values, survey.errors])
     np.savetxt(path, rows, "%.10g", header=f"{heading}\n{len(rows)}", comments="")
@@ -99,12 +106,14 @@ def write_magnetic(path: Path, survey: Survey) -> Path:
 
 
 def write_gravity(path: Path, survey: Survey) -> Path:
+    """Write a UBC-GIF gravity observation file. Return `path`."""
     rows = np.column_stack([survey.places, survey.values, survey.errors])
     np.savetxt(path, rows, "%.10g", header=str(len(rows)), comments="")
     return path
 
 
 def write_electrical(path: Path, survey: Survey) -> Path:
+    """Write a UBC-GIF DC or IP observation file, with the receivers listed under each source. Return `path`."""
     rows = np.column_stack([survey.places.reshape(-1, 12), survey.values, survey.errors]).tolist()
     lines = []
     for source, group in groupby(rows, key=lambda row: row[:6]):
@@ -115,7 +124,7 @@ def write_electrical(path: Path, survey: Survey) -> Path:
 
 
 def write_surveys(folder: Path, deposit: Deposit, seed: int) -> dict[str, Path]:
-    """The readings of the deposit's gravity, magnetic, DC and IP surveys, and its topography."""
+    """Simulate and write a deposit's magnetic, gravity, DC and IP surveys and its topography. Return paths by name."""
     truth = {name: Volume(name, deposit.mesh, values) for name, values in deposit.properties.items()}
     cell = min(deposit.mesh.cell_size)
     rng = generator(seed, "readings")

@@ -12,7 +12,7 @@ from scipy import ndimage
 from support import NORTH, UTM, WEST, box, centres_of, layer, points, raster, transformed
 
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.decisions.targets import split_at_saddles, whole_patches
+from geoselect_qgis.decisions.delineation import split_at_saddles, whole_patches
 from geoselect_qgis.report.text import readable
 
 ROWS, COLUMNS = np.indices((100, 120))

@@ -73,14 +73,15 @@ def test_uncertainty_grows_where_the_properties_are_unlike_any_drilled(gold):
     residuals = read_volume_model(gold["MODEL"]).residuals
     drilled = residuals.drilled.properties
     properties = np.array([drilled[0], drilled.max(0) + 3 * drilled.std(0)])
-    familiar, strange = residuals(None, properties, np.ones((2, 1)), np.zeros((2, 1)))[1]
+    familiar, strange = residuals.predict(None, properties, np.ones((2, 1)), np.zeros((2, 1)))[1]
     assert strange > 2 * familiar
 
 
 def test_rock_types_keep_their_names_and_have_probabilities(run, drilled, tmp_path):
-    found = run(
-        "searchspectral", **drilled.given, FIELD="Rock", MODEL=tmp_path / "m.gsmodel", REPORT=tmp_path / "r.html"
-    )
+    # A network's cost grows quickly with its inputs when it has several targets, so the search gets few features.
+    few = run("spectralfeatures", INPUTS=drilled.volumes, SCALES=1, COMPONENTS=1, OUTPUT=tmp_path / "f.gsfeatures")
+    given = drilled.given | {"FEATURES": few["OUTPUT"], "POPULATION": 4, "GENERATIONS": 1}
+    found = run("searchspectral", **given, FIELD="Rock", MODEL=tmp_path / "m.gsmodel", REPORT=tmp_path / "r.html")
     codes, doubt = predicted(run, drilled, found["MODEL"], tmp_path, PROBABILITIES=tmp_path / "each")
     rock = ~np.isnan(drilled.deposit.rock)
     assert balanced_accuracy_score(drilled.deposit.rock[rock], codes[rock]) > found["HOLDOUT_SCORE_LOW"] > 0.55
@@ -158,9 +159,13 @@ def test_volumes_on_different_meshes_are_brought_onto_the_finer(run, tmp_path):
         run("spectralfeatures", INPUTS=[sloping("flat", fine, (0, 0, 0))], OUTPUT=tmp_path / "f.gsfeatures")
 
 
-def test_the_papers_share_of_features_is_kept(run, drilled, tmp_path):
+def test_the_papers_share_of_features_is_kept(run, tmp_path):
+    mesh = Mesh(np.array([0.0, -1]), np.arange(48.0, -1, -1), np.arange(49.0))  # ten cells for each feature
+    inputs = [tmp_path / f"{name}.tif" for name in "abc"]
+    for path, values in zip(inputs, np.random.default_rng(0).random((3, *mesh.shape), np.float32), strict=True):
+        write_volume(path, Volume(path.stem, mesh, values))
     log = Log()
-    run("spectralfeatures", log, INPUTS=drilled.volumes, OUTPUT=tmp_path / "f.gsfeatures")
+    run("spectralfeatures", log, INPUTS=inputs, OUTPUT=tmp_path / "f.gsfeatures")
     assert "648 raw features, 324 of them distinct, which were reduced to 227" in log
 
 

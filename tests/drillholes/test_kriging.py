@@ -11,8 +11,9 @@ from scipy.spatial import KDTree, distance
 from support import Log
 
 from geoselect_qgis.drillholes import variogram
-from geoselect_qgis.drillholes.kriging import Kriging, suggested_top_cut
-from geoselect_qgis.drillholes.spectral.findings import is_skilful, lack_of_skill
+from geoselect_qgis.drillholes.krige_samples import suggested_top_cut
+from geoselect_qgis.drillholes.kriging import Kriging
+from geoselect_qgis.drillholes.validation import is_skilful, lack_of_skill
 from geoselect_qgis.drillholes.variogram import Variogram, fit_variogram
 from geoselect_qgis.search.statistics import Estimate
 from geoselect_qgis.volumes.geotiff import read_volume
@@ -23,7 +24,7 @@ KNOWN = Variogram(0.1, 0.6, 0.3, 1.5, ROTATION * [1, 2, 4] / 150)
 
 
 def field_of(places, rng):
-    covariance = KNOWN.covariance(distance.squareform(distance.pdist(places @ KNOWN.stretch)))
+    covariance = KNOWN.covariance(distance.squareform(distance.pdist(places @ KNOWN.anisotropy)))
     return np.linalg.cholesky(covariance + KNOWN.nugget * np.eye(len(places))) @ rng.normal(size=(len(places), 1))
 
 
@@ -36,7 +37,7 @@ def test_kriging_equals_pykrige():
         lambda _, h: 0.1 + 0.6 * (1 - np.exp(-h / 150)) + 0.3 * (1 - np.exp(-((h / 225) ** 2))),
         anisotropy_scaling_y=2, anisotropy_scaling_z=4, anisotropy_angle_z=30,
     ).execute("points", *wanted.T)  # fmt: skip
-    estimates, variances = Kriging(KNOWN, places, values)(wanted)
+    estimates, variances = Kriging(KNOWN, places, values).predict(wanted)
     assert np.abs(estimates[:, 0] - theirs[0]).max() < 1e-6
     assert np.abs(variances - theirs[1]).max() < 1e-6
 
@@ -54,16 +55,18 @@ def test_the_likelihoods_gradient_is_right():
     rng = np.random.default_rng(0)
     data = rng.normal(size=(3, 12, 3)), rng.normal(size=(3, 12, 2))
     at = np.r_[np.log([0.2, 0.5, 0.3, 2, 1]), np.eye(3).ravel()] + rng.normal(0, 0.1, 14)
-    by_steps = optimize.approx_fprime(at, lambda each: variogram._misfit(each, *data)[0], 1e-5)
-    assert variogram._misfit(at, *data)[1] == pytest.approx(by_steps, abs=3e-3)
+    by_steps = optimize.approx_fprime(at, lambda each: variogram._negative_log_likelihood(each, *data)[0], 1e-5)
+    assert variogram._negative_log_likelihood(at, *data)[1] == pytest.approx(by_steps, abs=3e-3)
 
 
 @given(st.integers(0, 10**6), st.floats(-50, 50))
 def test_a_places_estimate_follows_the_samples_and_not_the_other_places(seed, shift):
     rng = np.random.default_rng(seed)
     places, wanted, values = rng.normal(0, 200, (150, 3)), rng.normal(0, 300, (20, 3)), rng.normal(size=(150, 1))
-    estimates, variances = Kriging(KNOWN, places, values)(wanted)
-    assert Kriging(KNOWN, places, values + shift)(wanted[:3])[0] == pytest.approx(estimates[:3] + shift, abs=1e-8)
+    estimates, variances = Kriging(KNOWN, places, values).predict(wanted)
+    assert Kriging(KNOWN, places, values + shift).predict(wanted[:3])[0] == pytest.approx(
+        estimates[:3] + shift, abs=1e-8
+    )
     assert (variances > KNOWN.nugget).all()
 
 

@@ -12,7 +12,7 @@ from scipy import stats
 from support import Log, layer, transformed
 
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.drillholes.intervals import merged
+from geoselect_qgis.drillholes.intervals import merge_intervals
 from geoselect_qgis.drillholes.shells import Blocks, ranked_bodies, surfaces_of
 from geoselect_qgis.volumes.geotiff import flat_crs, read_volume, write_volume
 from geoselect_qgis.volumes.mesh import Mesh, Volume, middles
@@ -189,7 +189,7 @@ SPANS = st.lists(st.tuples(st.integers(0, 30), st.integers(0, 9)), max_size=6)
 @given(SPANS, SPANS)
 def test_merging_keeps_each_intervals_length_and_all_logged_ground(main, log):
     main, log = (np.array(each, float).reshape(-1, 2).cumsum(1) for each in (main, log))
-    pieces, rows = merged(main, [log])
+    pieces, rows = merge_intervals(main, [log])
     for row, (start, end) in enumerate(main):
         assert np.diff(pieces[rows[:, 0] == row]).sum() == end - start
 

@@ -1,8 +1,10 @@
+"""The dialog of Evaluate map."""
+
 from qgis.core import QgsProcessingOutputNumber
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
-TOPS = (1, 5, 10)
+_TOP_PERCENTS = (1, 5, 10)
 
 
 class EvaluateMap(GeoSelectAlgorithm):
@@ -30,7 +32,7 @@ class EvaluateMap(GeoSelectAlgorithm):
             QgsProcessingOutputNumber("AUC_HIGH", "Upper end of its 95 % interval"),
             *(
                 QgsProcessingOutputNumber(f"TOP_{top}", f"Share of deposits in the best {top} % of the area")
-                for top in TOPS
+                for top in _TOP_PERCENTS
             ),
         ]
 
@@ -39,5 +41,5 @@ class EvaluateMap(GeoSelectAlgorithm):
         scores = run.band_of("PROSPECTIVITY")
         deposits = run.features("OCCURRENCES")
         found = workflows.evaluate_map(scores, deposits, files.get("REPORT"), run.provenance(), run.progress)
-        tops = {f"TOP_{top}": found.captured[top / 100] for top in TOPS}
+        tops = {f"TOP_{top}": found.captured[top / 100] for top in _TOP_PERCENTS}
         return {**files, "AUC": found.auc.value, "AUC_LOW": found.auc.low, "AUC_HIGH": found.auc.high, **tops}

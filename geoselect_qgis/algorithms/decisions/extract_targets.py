@@ -1,3 +1,5 @@
+"""The dialog of Extract targets."""
+
 from qgis.core import (
     Qgis,
     QgsFillSymbol,
@@ -13,7 +15,7 @@ from qgis.core import (
 from ...files.staging import together
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, sinks, styling, workflows
 
-SAME_RUN = {
+_MAPS_OF_THE_SAME_RUN = {
     "UNCERTAINTY": "Uncertainty",
     "ATTRIBUTION": "Attribution",
     "APPLICABILITY": "Applicability",
@@ -21,8 +23,8 @@ SAME_RUN = {
 }
 
 
-def outlined_and_numbered(layer: QgsVectorLayer) -> None:
-    """Open outlines, so that the map shows through."""
+def _outlined_and_numbered(layer: QgsVectorLayer) -> None:
+    """Draw targets as open outlines, so that the map shows through, and label them with their ranks."""
     look = {"color": "255,255,255,40", "outline_color": "#101010", "outline_width": "0.45"}
     layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(look)))
     text = QgsTextFormat()
@@ -68,7 +70,7 @@ class ExtractTargets(GeoSelectAlgorithm):
             parameters.described(split, "Otherwise each patch of good ground is one target.", advanced=True),
             *(
                 parameters.input_raster(name, title, same_run, optional=True, advanced=True)
-                for name, title in SAME_RUN.items()
+                for name, title in _MAPS_OF_THE_SAME_RUN.items()
             ),
             parameters.band(),
             QgsProcessingParameterFeatureSink("OUTPUT", "Targets", Qgis.ProcessingSourceType.VectorPolygon),
@@ -103,5 +105,5 @@ class ExtractTargets(GeoSelectAlgorithm):
                 provenance=run.provenance(),
             )
             output = sink.write(targets, Qgis.WkbType.MultiPolygon, stage["write"])
-        styling.apply_vector_style(output, outlined_and_numbered, run.context, run.feedback)
+        styling.apply_vector_style(output, _outlined_and_numbered, run.context, run.feedback)
         return {"OUTPUT": output, **files}

@@ -1,5 +1,7 @@
+"""The dialog of Spectral layers."""
+
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
-from ..volumes import spectral
+from ..volumes.spectral_features import wavelet_parameters, wavelets
 
 
 class SpectralLayers(GeoSelectAlgorithm):
@@ -19,7 +21,7 @@ class SpectralLayers(GeoSelectAlgorithm):
             parameters.input_rasters("INPUTS", "Rasters", "Continuous surveys, such as magnetics and gravity."),
             parameters.input_raster("GRID", "Grid to copy", "By default, one that covers all inputs.", True, True),
             parameters.crs("The output's, and that of inputs which have none.", advanced=True),
-            *spectral.wavelet_parameters("By default 35 % of the raw features, up to 32."),
+            *wavelet_parameters("By default 35 % of the raw features, up to 32."),
             parameters.raster_output("Spectral layers"),
         ]
 
@@ -28,7 +30,7 @@ class SpectralLayers(GeoSelectAlgorithm):
         workflows.spectral_layers(
             run.rasters("INPUTS"),
             output,
-            spectral.wavelets(run),
+            wavelets(run),
             components=run.optional_integer("COMPONENTS"),
             assembly=workflows.Assembly(grid=run.optional_raster("GRID"), crs=run.crs("CRS")),
             seed=run.integer("SEED"),

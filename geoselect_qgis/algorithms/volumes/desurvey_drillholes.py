@@ -1,12 +1,14 @@
+"""The dialog of Desurvey drillholes."""
+
 from qgis.core import Qgis, QgsProcessingParameterFeatureSink, QgsProcessingParameterMultipleLayers
 
 from ...files.staging import together
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, sinks, styling, workflows
 from . import solid_styles
 
-SIGNS = {"automatic": "The commoner sign", "negative": "Negative", "positive": "Positive"}
-UNITS = {"": "The same as the coordinates'", "ft": "Feet", "m": "Metres"}
-COLUMNS = {
+_SIGNS = {"automatic": "The commoner sign", "negative": "Negative", "positive": "Positive"}
+_UNITS = {"": "The same as the coordinates'", "ft": "Feet", "m": "Metres"}
+_COLUMNS = {
     "hole": "Hole", "x": "Collar X", "y": "Collar Y", "z": "Collar Z", "depth": "Survey depth", "dip": "Dip",
     "azimuth": "Azimuth", "from": "From", "to": "To",
 }  # fmt: skip
@@ -38,12 +40,12 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
             parameters.described(logs, "Such as lithology and alteration. Their columns join the intervals'."),
             parameters.text("COLOUR_FIELD", "Colour the traces by", "By default, the first assay or rock type.", False),
             parameters.crs("The output's, and that of collars which have none."),
-            parameters.choice("DIP_DOWN", "Sign of a downward dip", SIGNS, "Choose it for underground drilling."),
-            parameters.choice("DEPTH_UNIT", "Unit of depth", UNITS, "Of columns whose headings do not say."),
+            parameters.choice("DIP_DOWN", "Sign of a downward dip", _SIGNS, "Choose it for underground drilling."),
+            parameters.choice("DEPTH_UNIT", "Unit of depth", _UNITS, "Of columns whose headings do not say."),
             parameters.negatives(),
             *(
                 parameters.text(f"{role.upper()}_FIELD", f"{title} column", "By default, a usual name.")
-                for role, title in COLUMNS.items()
+                for role, title in _COLUMNS.items()
             ),
             QgsProcessingParameterFeatureSink("OUTPUT", "Samples", kinds.VectorPoint),
             QgsProcessingParameterFeatureSink("TRACES", "Traces", kinds.VectorLine, optional=True),
@@ -56,10 +58,10 @@ class DesurveyDrillholes(GeoSelectAlgorithm):
         sink = sinks.Sink(run, "OUTPUT")
         trace_sink = sinks.Sink(run, "TRACES") if run.given("TRACES") else None
         settings = workflows.Desurveying(
-            {role: run.text(f"{role.upper()}_FIELD") for role in COLUMNS},
+            {role: run.text(f"{role.upper()}_FIELD") for role in _COLUMNS},
             run.crs("CRS"),
-            run.choice("DIP_DOWN", SIGNS),
-            depth_unit=run.choice("DEPTH_UNIT", UNITS),
+            run.choice("DIP_DOWN", _SIGNS),
+            depth_unit=run.choice("DEPTH_UNIT", _UNITS),
             negatives=run.negatives(),
         )
         by_depth = settings.placing(*INTERVAL_KEYS)

@@ -1,3 +1,5 @@
+"""The dialog of Extract shells."""
+
 from qgis.core import Qgis, QgsProcessingOutputNumber, QgsProcessingParameterFeatureSink, QgsProcessingParameterString
 
 from ...files.staging import together
@@ -5,7 +7,7 @@ from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, si
 from ..common.layers import OR_NUMBER
 from . import samples, solid_styles
 
-USUAL_DENSITY = "2.7"
+_DEFAULT_DENSITY = "2.7"
 
 
 class ExtractShells(GeoSelectAlgorithm):
@@ -24,7 +26,7 @@ class ExtractShells(GeoSelectAlgorithm):
     )
 
     def declare(self) -> list[Parameter]:
-        density = QgsProcessingParameterString("DENSITY", "Density, in t/m³", USUAL_DENSITY, optional=True)
+        density = QgsProcessingParameterString("DENSITY", "Density, in t/m³", _DEFAULT_DENSITY, optional=True)
         density.setMetadata({OR_NUMBER: True})
         return [
             parameters.input_raster("INPUT", "Volume", "Of grades, or of any other quantity."),
@@ -51,7 +53,7 @@ class ExtractShells(GeoSelectAlgorithm):
                 run.raster("INPUT"),
                 self.parameterAsDouble(run.parameters, "CUTOFF", run.context),
                 uncertainty=run.optional_raster("UNCERTAINTY"),
-                density=float(USUAL_DENSITY) if density is None else density,
+                density=float(_DEFAULT_DENSITY) if density is None else density,
                 samples=run.features("SAMPLES", metric=True) if run.given("SAMPLES") else None,
                 most=run.integer("MAX_SHELLS"),
                 dxf=files.get("DXF"),

@@ -1,3 +1,5 @@
+"""The dialog of Krige samples."""
+
 from qgis.core import QgsProcessingOutputNumber
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
@@ -68,6 +70,5 @@ class KrigeSamples(GeoSelectAlgorithm):
         )
         run.style(volumes["UNCERTAINTY"], styling.uncertain_volume)
         run.style(volumes["PREDICTION"], styling.volume, on_top=True)
-        return (
-            volumes | files | samples.scores(found) | ({} if found.coverage is None else {"COVERAGE": found.coverage})
-        )
+        coverage = {} if found.coverage is None else {"COVERAGE": found.coverage}
+        return {**volumes, **files, **samples.scores(found), **coverage}

@@ -1,8 +1,10 @@
+"""The dialog of Predict volume."""
+
 from qgis.core import QgsProcessingParameterFolderDestination
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows
-from . import spectral
 from .import_volume import VOLUME_HELP
+from .spectral_features import features_file
 
 
 class PredictVolume(GeoSelectAlgorithm):
@@ -20,7 +22,7 @@ class PredictVolume(GeoSelectAlgorithm):
     def declare(self) -> list[Parameter]:
         title = "Folder for each rock type's probability"
         return [
-            spectral.features_file(),
+            features_file(),
             parameters.input_file("MODEL", "Model", "From 'Search spectral features'.", parameters.MODEL_FILTER),
             parameters.raster_output("Prediction", "PREDICTION"),
             parameters.raster_output("Uncertainty", "UNCERTAINTY"),

@@ -1,4 +1,4 @@
-"""What the algorithms that take drillhole samples share."""
+"""The parameters and outputs that the dialogs which take drillhole samples share."""
 
 from typing import Any
 
@@ -10,10 +10,12 @@ TARGETS = {"automatic": "Tell from the field", "grade": "A grade", "classes": "R
 
 
 def table(optional: bool = False) -> Parameter:
+    """Declare the input SAMPLES."""
     return parameters.table("SAMPLES", "Samples", "From 'Desurvey drillholes', or a table with X, Y and Z.", optional)
 
 
 def what_to_estimate() -> list[Parameter]:
+    """Declare the samples, the field to estimate and how to read it, and the field that names each hole."""
     return [
         table(),
         QgsProcessingParameterField("FIELD", "Grade or rock type", parentLayerParameterName="SAMPLES"),
@@ -24,6 +26,7 @@ def what_to_estimate() -> list[Parameter]:
 
 
 def score_outputs(rivals: dict[str, str]) -> list[Parameter]:
+    """Declare the cross-validated score with its interval, and a score for each of `rivals`, given as key and title."""
     return [
         QgsProcessingOutputNumber("HOLDOUT_SCORE", "Score on unseen holes"),
         QgsProcessingOutputNumber("HOLDOUT_SCORE_LOW", "Lower end of its 95 % interval"),
@@ -33,7 +36,7 @@ def score_outputs(rivals: dict[str, str]) -> list[Parameter]:
 
 
 def scores(found: Any) -> Results:
-    """From findings that have a `score` and `rivals`."""
+    """Return the values of `score_outputs`, from the findings of kriging or of a spectral search."""
     return {
         "HOLDOUT_SCORE": found.score.value,
         "HOLDOUT_SCORE_LOW": found.score.low,

@@ -1,11 +1,14 @@
+"""The dialog of Search spectral features."""
+
 from qgis.core import QgsProcessingOutputNumber, QgsProcessingOutputString
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, execution, parameters, workflows
-from . import samples, spectral
+from . import samples
+from .spectral_features import features_file
 
-SPLITS = {"holes": "Whole holes", "random": "The paper's random 70/10/20 (flatters the score)"}
-RECIPES = {"default": "Default", "paper": "The paper's"}
-RIVALS = {
+_SPLITS = {"holes": "Whole holes", "random": "The paper's random 70/10/20 (flatters the score)"}
+_RECIPES = {"default": "Default", "paper": "The paper's"}
+_RIVALS = {
     "ALL": "A network on all features",
     "NEAREST": "Nearest neighbour",
     "KRIGING": "Kriging",
@@ -33,10 +36,10 @@ class SearchSpectral(GeoSelectAlgorithm):
     def declare(self) -> list[Parameter]:
         paper = "The paper's uses spectral features alone, with its genetic operators and no blend."
         return [
-            spectral.features_file(),
+            features_file(),
             *samples.what_to_estimate(),
-            parameters.choice("SPLIT", "Hold out", SPLITS, "Neighbouring samples in a hole give each other away."),
-            parameters.choice("RECIPE", "Recipe", RECIPES, paper),
+            parameters.choice("SPLIT", "Hold out", _SPLITS, "Neighbouring samples in a hole give each other away."),
+            parameters.choice("RECIPE", "Recipe", _RECIPES, paper),
             parameters.whole_number("POPULATION", "Population", 20, 4, 1000, "Subsets in each generation."),
             parameters.whole_number("GENERATIONS", "Generations", 20, 1, 1000, "Of the genetic search."),
             *execution.journal_and_cluster_parameters(),
@@ -44,7 +47,7 @@ class SearchSpectral(GeoSelectAlgorithm):
             parameters.file_output("MODEL", "Model", parameters.MODEL_FILTER),
             parameters.file_output("SELECTION", "Selection", parameters.SELECTION_FILTER, optional=True),
             parameters.report(),
-            *samples.score_outputs(RIVALS),
+            *samples.score_outputs(_RIVALS),
             QgsProcessingOutputString("SELECTED_FEATURES", "Selected features"),
             QgsProcessingOutputNumber("FITS", "Networks trained"),
         ]
@@ -52,8 +55,8 @@ class SearchSpectral(GeoSelectAlgorithm):
     def execute(self, run: Run) -> Results:
         files = run.output_files("MODEL", "SELECTION", "REPORT")
         settings = workflows.SpectralSettings(
-            run.choice("RECIPE", RECIPES),
-            run.choice("SPLIT", SPLITS),
+            run.choice("RECIPE", _RECIPES),
+            run.choice("SPLIT", _SPLITS),
             run.integer("POPULATION"),
             run.integer("GENERATIONS"),
         )

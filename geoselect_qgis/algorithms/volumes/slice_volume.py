@@ -1,3 +1,5 @@
+"""The dialog of Slice volume."""
+
 from qgis.core import Qgis, QgsProcessingParameterFeatureSource
 
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, styling, workflows

@@ -23,21 +23,26 @@ from ..common.styling import Styler
 if TYPE_CHECKING:
     from ...files.features import Features
 
-GRADE_QUANTILES = (0.4, 0.7, 0.88, 0.97)
-GRADE_COLOURS = ("#4575b4", "#66bd63", "#f0c419", "#f46d43", "#b2188b")
-GREY = "#9a9a9a"
-COLOURED_RANKS = 8
-MOST_CLASSES = 60
+_GRADE_QUANTILES = (0.4, 0.7, 0.88, 0.97)
+_GRADE_COLOURS = ("#4575b4", "#66bd63", "#f0c419", "#f46d43", "#b2188b")
+_GREY = "#9a9a9a"
+_COLOURED_RANKS = 8
+_MAX_CLASSES = 60
 
 
-class Rule(NamedTuple):
+class _Rule(NamedTuple):
+    """One entry of a legend: the features that it matches, and their colour."""
+
     label: str
     test: str  # the rest of an expression that starts with the column
     colour: str
 
 
 def traces(samples: "Features", field: str) -> Styler:
-    """By that column, or else the first assay, or else the first of classes."""
+    """Return a style that colours drillhole traces by the column `field`.
+
+    By default that is the first assay, or else the first column of classes. Grades are classed at quantiles.
+    """
     import numpy as np
 
     from ...files.columns import Columns
@@ -50,30 +55,34 @@ def traces(samples: "Features", field: str) -> Styler:
     field = samples.title(field) if field else next(likely, next(iter(samples.columns)))
     cells: list[Any] = [cell for cell in samples.columns[field] if cell is not None]
     if not cells or isinstance(cells[0], str):
-        colours = rock_colours(list(dict.fromkeys(cells))[:MOST_CLASSES])
-        rules = [Rule(name, f"= {QgsExpression.quotedString(name)}", colour) for name, colour in colours.items()]
+        colours = rock_colours(list(dict.fromkeys(cells))[:_MAX_CLASSES])
+        rules = [_Rule(name, f"= {QgsExpression.quotedString(name)}", colour) for name, colour in colours.items()]
     else:
-        breaks = sorted({float(f"{each:.2g}") for each in np.quantile(cells, GRADE_QUANTILES)})
-        rules = [Rule(f"{field} under {readable(breaks[0])}", f"< {breaks[0]}", GRADE_COLOURS[0])]
-        for (low, high), colour in zip(pairwise(breaks), GRADE_COLOURS[1:], strict=False):
+        breaks = sorted({float(f"{each:.2g}") for each in np.quantile(cells, _GRADE_QUANTILES)})
+        rules = [_Rule(f"{field} under {readable(breaks[0])}", f"< {breaks[0]}", _GRADE_COLOURS[0])]
+        for (low, high), colour in zip(pairwise(breaks), _GRADE_COLOURS[1:], strict=False):
             rules.append(
-                Rule(f"{readable(low)} to {readable(high)}", f"BETWEEN {low} AND {np.nextafter(high, low)}", colour)
+                _Rule(f"{readable(low)} to {readable(high)}", f"BETWEEN {low} AND {np.nextafter(high, low)}", colour)
             )
-        rules.append(Rule(f"{readable(breaks[-1])} and over", f">= {breaks[-1]}", GRADE_COLOURS[-1]))
+        rules.append(_Rule(f"{readable(breaks[-1])} and over", f">= {breaks[-1]}", _GRADE_COLOURS[-1]))
     return partial(_style, column=list(samples.columns).index(field) - len(samples.columns), rules=rules)
 
 
 def shells(layer: QgsVectorLayer) -> None:
+    """Colour the best shells by their rank, and the rest grey."""
     layer.setOpacity(0.6)
-    rules = [Rule(f"Rank {rank}", f"= {rank}", CLASS_COLOURS[rank - 1]) for rank in range(1, COLOURED_RANKS + 1)]
+    rules = [_Rule(f"Rank {rank}", f"= {rank}", CLASS_COLOURS[rank - 1]) for rank in range(1, _COLOURED_RANKS + 1)]
     _style(layer, layer.fields().lookupField("rank") - len(layer.fields()), rules)
 
 
-def _style(layer: QgsVectorLayer, column: int, rules: list[Rule]) -> None:
-    """`column` counts back from the last, since a format may shorten the names and put a key in front."""
+def _style(layer: QgsVectorLayer, column: int, rules: list[_Rule]) -> None:
+    """Style a layer by rules on one column, for the map, the elevation profile and the 3D view.
+
+    `column` counts back from the last, since a format may shorten the names and put a key in front.
+    """
     field = QgsExpression.quotedColumnRef(layer.fields().names()[column])
     rules = [rule._replace(test=f"{field} {rule.test}") for rule in rules]
-    rules.append(Rule("Other", "ELSE", GREY))
+    rules.append(_Rule("Other", "ELSE", _GREY))
     are_lines = layer.geometryType() == Qgis.GeometryType.Line
     categories: list[QgsRendererCategory] = []
     for label, _, colour in rules:
@@ -97,7 +106,7 @@ def _style(layer: QgsVectorLayer, column: int, rules: list[Rule]) -> None:
         layer.setRenderer3D(_renderer_3d(rules, are_lines))
 
 
-def _renderer_3d(rules: list[Rule], are_lines: bool) -> Any:
+def _renderer_3d(rules: list[_Rule], are_lines: bool) -> Any:
     from qgis._3d import QgsLine3DSymbol, QgsPhongMaterialSettings, QgsPolygon3DSymbol, QgsRuleBased3DRenderer
 
     root = QgsRuleBased3DRenderer.Rule(None)

@@ -1,5 +1,14 @@
+"""The dialog of Spectral features, and the parameters that the other spectral dialogs share with it."""
+
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
-from . import spectral
+
+_FEATURES_FILTER = "GeoSelect features (*.gsfeatures)"
+_FAMILIES = {
+    "gaussian": "Gaussian, in many directions",
+    "haar": "Stationary, Haar",
+    "db2": "Stationary, Daubechies 2",
+    "sym4": "Stationary, Symlet 4",
+}
 
 
 class SpectralFeatures(GeoSelectAlgorithm):
@@ -23,24 +32,45 @@ class SpectralFeatures(GeoSelectAlgorithm):
             parameters.input_rasters("SENSITIVITY", "Sensitivity volumes", sensitivity, optional=True),
             parameters.amount("MIN_SENSITIVITY", "Least sensitivity to keep", "By default 0.01 of the greatest."),
             parameters.text("NAMES", "Names of the properties", "With commas between. By default the layers' own."),
-            *spectral.wavelet_parameters("By default 35 % of the raw features, as in the paper."),
-            parameters.file_output("OUTPUT", "Features", spectral.FEATURES_FILTER),
+            *wavelet_parameters("By default 35 % of the raw features, as in the paper."),
+            parameters.file_output("OUTPUT", "Features", _FEATURES_FILTER),
         ]
 
     def execute(self, run: Run) -> Results:
-        from ...drillholes.spectral.extract_features import LEAST_SENSITIVITY
+        from ...drillholes.spectral.extract_features import DEFAULT_MIN_SENSITIVITY
 
         output = run.output_file("OUTPUT")
         least = run.optional_number("MIN_SENSITIVITY")
         workflows.spectral_features(
             run.rasters("INPUTS"),
             output,
-            spectral.wavelets(run),
+            wavelets(run),
             names=run.names("NAMES"),
             components=run.optional_integer("COMPONENTS"),
             sensitivities=run.rasters("SENSITIVITY"),
-            least_sensitivity=LEAST_SENSITIVITY if least is None else least,
+            least_sensitivity=DEFAULT_MIN_SENSITIVITY if least is None else least,
             seed=run.integer("SEED"),
             progress=run.progress,
         )
         return {"OUTPUT": output}
+
+
+def wavelet_parameters(components_help: str) -> list[Parameter]:
+    """Declare the wavelet transform's parameters and the seed. `components_help` gives the default of COMPONENTS."""
+    return [
+        parameters.choice("WAVELET", "Wavelet", _FAMILIES, "A stationary transform has three directions."),
+        parameters.whole_number("SCALES", "Scales", 3, 1, 6, "They double, from one cell."),
+        parameters.whole_number("DIRECTIONS", "Directions", 72, 1, 360, "Around the compass, for the Gaussian."),
+        parameters.whole_number("COMPONENTS", "Spectral features to keep", None, 1, 1000, components_help),
+        parameters.seed(),
+    ]
+
+
+def wavelets(run: Run) -> "workflows.Wavelets":
+    """Read the settings of the wavelet transform from a run's parameters."""
+    return workflows.Wavelets(run.choice("WAVELET", _FAMILIES), run.integer("SCALES"), run.integer("DIRECTIONS"))
+
+
+def features_file() -> Parameter:
+    """Declare the input FEATURES, a file that this algorithm wrote."""
+    return parameters.input_file("FEATURES", "Features", "From 'Spectral features'.", _FEATURES_FILTER)

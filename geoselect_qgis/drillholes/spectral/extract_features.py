@@ -1,4 +1,7 @@
-"""Spectral features of volumes, for the search between drillholes, and of rasters, for the map searches."""
+"""Spectral features of volumes, for the search between drillholes, and Spectral layers of maps, for the map searches.
+
+Both use the transform in `features`. A volume is held in memory, whereas a map is read a tile at a time.
+"""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,13 +20,21 @@ from ...files.staging import FilePath, staged, workspace
 from ...volumes.exchange import require_same_crs
 from ...volumes.geotiff import read_volume
 from ...volumes.mesh import shared_mesh
-from . import features as spectral
+from .features import (
+    SAMPLE_CELLS,
+    Feature,
+    PropertyScaling,
+    check_feature_limits,
+    fit_features,
+    fit_transform,
+    summarise,
+)
 from .formats import write_features
 from .wavelets import Wavelets
 
-LEAST_SENSITIVITY = 0.01  # of the best-seen cell's
-MOST_LAYERS = 32  # spectral ones, by default: each is a band that the map search must read
-TILE = 512
+DEFAULT_MIN_SENSITIVITY = 0.01  # of the best-seen cell's
+_MAX_LAYERS = 32  # spectral ones, by default: each is a band that the map search must read
+_TILE = 512  # cells along a side
 
 
 def spectral_features(
@@ -34,7 +45,7 @@ def spectral_features(
     names: Sequence[str] = (),
     components: int | None = None,
     sensitivities: Sequence[RasterLike] = (),
-    least_sensitivity: float = LEAST_SENSITIVITY,
+    least_sensitivity: float = DEFAULT_MIN_SENSITIVITY,
     seed: int = 0,
     progress: Progress = SILENT,
 ) -> None:
@@ -80,7 +91,7 @@ def spectral_features(
         raise InputError("No volumes were given.")
     if names and len(names) != len(inputs):
         raise InputError(f"There are {len(inputs)} volumes and {len(names)} names, so give each volume one.")
-    spectral.require_few_enough(len(inputs), wavelets)
+    check_feature_limits(len(inputs), wavelets)
     with staged(output, inputs=[*inputs, *sensitivities]) as (path,):
         volumes = [read_volume(each) for each, _ in stage["read"].each([*inputs, *sensitivities])]
         if coded := [volume.name for volume in volumes if volume.classes]:
@@ -94,7 +105,7 @@ def spectral_features(
             unseen = ~(volume.onto(mesh).values >= least_sensitivity) & ~np.isnan(values[:, 0])
             progress.info(f"Left out {unseen.sum():,} cells where '{volume.name}' is under {least_sensitivity:g}.")
             values.swapaxes(0, 1)[:, unseen] = np.nan
-        learnt = spectral.learn_features(mesh, crs, titles, values, wavelets, components, seed, stage["learn"])
+        learnt = fit_features(mesh, crs, titles, values, wavelets, components, seed, stage["learn"])
         write_features(path, learnt)
 
 
@@ -151,28 +162,30 @@ def spectral_layers(
 def _write_layers(
     stack: Stack, path: Path, wavelets: Wavelets, components: int | None, seed: int, progress: Progress
 ) -> tuple[Layer, ...]:
+    """Write a stack's features in three passes over its tiles: to scale it, to fit the transform, and to apply it."""
     stage = progress.stages(scale=5, sample=30, learn=10, write=55)
-    spectral.require_few_enough(len(stack.layers), wavelets)
+    check_feature_limits(len(stack.layers), wavelets)
     bands = stack.bands(stack.layers)
     cell = stack.geodesy.cell_metres()
-    tiles = windows(stack.grid.shape, TILE, TILE)
+    tiles = windows(stack.grid.shape, _TILE, _TILE)
     rng = generator(seed, "feature sample")
     known = []
     for tile, _ in stage["scale"].each(tiles):
         values = stack.read(bands, tile).reshape(len(bands), -1)
-        known.append(values[:, :: stack.grid.cells // (20 * spectral.SAMPLE) + 1].copy())
+        known.append(values[:, :: stack.grid.cells // (20 * SAMPLE_CELLS) + 1].copy())
     sample = np.hstack(known)
-    scaling = spectral.PropertyScaling.learn([layer.name for layer in stack.layers], list(sample))
-    share = spectral.SAMPLE / max(1, stack.grid.cells * (~np.isnan(sample).any(0)).mean())
+    scaling = PropertyScaling.fit([layer.name for layer in stack.layers], list(sample))
+    share = SAMPLE_CELLS / max(1, stack.grid.cells * (~np.isnan(sample).any(0)).mean())
 
     def summaries(tile: Window) -> Floats:
+        """Return a tile's (cell, property, summary), computed with a halo so that there are no seams."""
         halo = wavelets.halo(cell)
         rows, columns = (
             slice(max(0, part.start - halo), min(size, part.stop + halo))
             for part, size in zip(tile, stack.grid.shape, strict=True)
         )
         inner = [slice(a.start - b.start, a.stop - b.start) for a, b in zip(tile, (rows, columns), strict=True)]
-        whole = spectral.summarise(stack.read(bands, (rows, columns)), scaling, wavelets, cell)
+        whole = summarise(stack.read(bands, (rows, columns)), scaling, wavelets, cell)
         return whole[inner[0], inner[1]].reshape(-1, *whole.shape[2:])
 
     drawn = [
@@ -180,7 +193,7 @@ def _write_layers(
         for cells in (summaries(tile) for tile, _ in stage["sample"].each(tiles))
     ]
     pooled = np.concatenate(drawn)
-    transform = spectral.learn_transform(pooled, scaling, wavelets, components, MOST_LAYERS, seed, stage["learn"])
+    transform = fit_transform(pooled, scaling, wavelets, components, _MAX_LAYERS, seed, stage["learn"])
     features = transform.features()
     groups = {layer.name: layer.group for layer in stack.layers}
     names = made_unique(feature.name for feature in features)
@@ -194,7 +207,8 @@ def _write_layers(
     return layers
 
 
-def _group(feature: spectral.Feature, groups: dict[str, str]) -> str:
+def _group(feature: Feature, groups: dict[str, str]) -> str:
+    """Name the group of a feature's layer. `groups` gives that of each input layer."""
     if feature.source:
-        return groups[feature.source] + " edges" * (feature.kind == "edges")
+        return f"{groups[feature.source]} edges" if feature.kind == "edges" else groups[feature.source]
     return f"spectral scale {feature.scale}" if feature.kind == "spectral" else "independent components"

@@ -1,4 +1,8 @@
-"""The whole procedure, repeated without each fold of holes and scored on it, beside the usual ways of doing without."""
+"""Nested cross-validation of the spectral search, and what it found.
+
+A score that chose the features flatters them (Cawley and Talbot, 2010). So the whole procedure is repeated without each
+fold of holes and scored on that fold, beside simpler methods that get the same holes.
+"""
 
 from dataclasses import dataclass
 
@@ -10,47 +14,117 @@ from ...core.progress import Progress
 from ...hosting.cluster import Cluster, workers_of
 from ...search.budget import announcing_time_left
 from ...search.journal import Journal
-from ...search.statistics import nested_holdout
+from ...search.statistics import BETTER, WORSE, Comparison, Estimate, nested_holdout
 from ...search.strategy import Choice, pareto_front
-from ..composites import Composites, Splitter
-from ..kriging import ErrorScale, kriging, nearest_neighbour
-from ..scoring import HoleJudge
+from ..composites import Composites
+from ..kriging import Kriging, clip_to_data_range, nearest_neighbour
+from ..validation import ErrorCurve, ErrorScale, HoleJudge, Splitter, describe_score, is_skilful, lack_of_skill
 from .features import FeatureSet
-from .findings import RIVALS, Findings, FrontPoint
 from .learners import RandomForest
-from .prediction import ErrorCurve, VolumeModel, learn_residuals
+from .prediction import VolumeModel, fit_residuals
 from .procedure import RECIPES, Learnt, Procedure, Scorer, SpectralSettings, Table
 
-RIVAL_MEMBERS = 3
-LEARNING_SHARE = 0.85  # of a fold's time; the rivals take the rest
+RIVALS = {
+    "all": "a network on all features",
+    "nearest": "the nearest sample",
+    "kriging": "kriging",
+    "forest": "a random forest on the properties",
+}
+_RIVAL_MEMBERS = 3  # networks
+_MIN_GAIN = 0.05  # in the score over kriging, for the geophysics to be credited
+_LEARNING_SHARE = 0.85  # of a fold's time; the rivals take the rest
+_MAX_LISTED = 12  # features that the summary names
+
+
+@dataclass(frozen=True)
+class FrontPoint:
+    """A subset on the Pareto front of error against the number of features."""
+
+    features: tuple[str, ...]
+    score: float  # the search's own, which chose it and so flatters it
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What a spectral search selected, and how the whole procedure did on held-out composites.
+
+    The selection file holds these fields by name.
+    """
+
+    field: str
+    classes: tuple[str, ...]  # empty for a grade
+    features: tuple[str, ...]
+    candidates: int  # features that the search could choose from
+    score: Estimate
+    chance: float  # what a guess scores
+    rivals: dict[str, Comparison]
+    shares: dict[str, float]  # of each part of the blend
+    chosen_share: dict[str, float]  # of the holdouts' searches that also chose each feature
+    holes: int
+    composites: int
+    settings: SpectralSettings
+    seed: int
+    fits: int  # networks trained
+    resumed_scores: int  # that came from a journal
+    front: tuple[FrontPoint, ...]  # the smallest first
+
+    @property
+    def measure(self) -> str:
+        """The name of the score."""
+        return "Balanced accuracy" if self.classes else "R²"
+
+    @property
+    def skilful(self) -> bool:
+        """Whether the score is surely and usefully better than a guess."""
+        return is_skilful(self.score, self.chance)
+
+    @property
+    def geophysics_adds(self) -> bool:
+        """Whether the model is skilful, and also surely and usefully better than kriging."""
+        kriging = self.rivals["kriging"]
+        return self.skilful and kriging.verdict == BETTER and kriging.lead.value >= _MIN_GAIN
+
+    def verdict(self) -> str:
+        """Return one sentence that says how far to trust the model."""
+        if self.settings.split != "holes":
+            return (
+                "The test samples were drawn at random from the training holes, so this score flatters the model, and "
+                "says little about the ground between holes."
+            )
+        if not self.skilful:
+            return lack_of_skill(self.score, self.chance)
+        better = [RIVALS[name] for name in ("kriging", "nearest") if self.rivals[name].verdict == WORSE]
+        if better:
+            return f"The model has skill on unseen holes, but {better[0]} does better, with no geophysics."
+        if not self.geophysics_adds:
+            return "The model has skill on unseen holes, but the geophysics adds little or nothing to kriging."
+        return "The model has skill on unseen holes, and the geophysics adds to what kriging gives."
+
+    def in_words(self) -> list[str]:
+        """Return sentences on the features, the blend, the score, each rival, and last the verdict."""
+        unseen = "unseen holes" if self.settings.split == "holes" else "a random fifth of the samples"
+        listed = "; ".join(self.features[:_MAX_LISTED])
+        if len(self.features) > _MAX_LISTED:
+            listed += f" and {len(self.features) - _MAX_LISTED} more"
+        return [
+            f"Selected {len(self.features)} of {self.candidates} features: {listed}.",
+            "The blend: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items() if share) + ".",
+            describe_score(self.measure, self.score, self.chance, unseen),
+            *(rival.in_words(RIVALS[name]) for name, rival in self.rivals.items()),
+            f"Verdict: {self.verdict()}",
+        ]
 
 
 @dataclass(frozen=True)
 class SpectralResult:
+    """The model and findings of a search, with what its report draws."""
+
     model: VolumeModel
     findings: Findings
     tested: Ints  # rows of the composites
-    predicted: Floats  # for each of those, while it was held out
+    predicted: Floats  # (composite, target) for each of those, while it was held out
     tried: Floats  # rows of a subset's size and score
-    journal: str
-
-
-def rival_guesses(
-    procedure: Procedure, composites: Composites, features: Floats, places: Floats, progress: Progress
-) -> dict[str, Floats]:
-    """What each of RIVALS, given the procedure's holes, predicts at rows of (x, y, z) that have these features."""
-    stage = progress.stages(networks=1, others=1)
-    everything = procedure.tuned(tuple(range(features.shape[1])), stage["networks"])
-    networks = procedure.networks(everything.choice, everything.decay, RIVAL_MEMBERS)
-    stage["others"].update(0)
-    forest = procedure.fitted(RandomForest, procedure.of_kind("property"))
-    known = composites.places[procedure.rows], composites.targets[procedure.rows]
-    return {
-        "all": networks.learner.predict(features).mean(0),
-        "nearest": nearest_neighbour(*known, places),
-        "kriging": kriging(*known, places, generator(procedure.table.seed, "kriging", procedure.fold)),
-        "forest": forest.learner.predict(features[:, forest.columns]).mean(0),
-    }
+    journal: str  # the folder to discard once the outputs are written, if any
 
 
 @portable("sklearn", "pymoo", "pywt")
@@ -64,9 +138,10 @@ def search_features(
     cluster: Cluster | None,
     progress: Progress,
 ) -> SpectralResult:
-    """A model of the composites' targets, which `field` names, and how the whole search does on unseen holes.
+    """Select features and fit a model of the composites' targets, and score the whole search on unseen holes.
 
-    With a `journal_folder`, scores are kept there, and a search that was stopped resumes from them.
+    `field` names the targets. With a `journal_folder`, scores are kept there, and a search that was stopped resumes
+    from them. With a `cluster`, subsets are scored on its workers.
     """
     stage = progress.stages(features=2, search=98)
     splitter = Splitter(composites, settings.split == "holes", seed)
@@ -85,12 +160,11 @@ def search_features(
 
     def predict(fold: int, learnt: Learnt, part: Progress) -> tuple[Choice, dict[str, Floats]]:
         unseen = table.features[outer[fold].test]
-        mean, variance = learnt.ensemble(unseen[:, learnt.ensemble.columns])
+        mean, variance = learnt.ensemble.predict(unseen[:, learnt.ensemble.columns])
         places = composites.places[outer[fold].test]
-        if residuals := learn_residuals(without(fold), learnt, composites, part.still):
-            mean, claimed = residuals(places, unseen[:, residuals.drilled.columns], mean, variance)
-            variance = claimed[:, None]
-        rivals = rival_guesses(without(fold), composites, unseen, places, part)
+        if residuals := fit_residuals(without(fold), learnt, composites, part.still):
+            mean, variance = residuals.predict(places, unseen[:, residuals.drilled.columns], mean, variance)
+        rivals = rival_predictions(without(fold), composites, unseen, places, part)
         return learnt.choice, {"delivered": mean, "variance": variance, **rivals}
 
     def names(choice: Choice) -> tuple[str, ...]:
@@ -100,16 +174,17 @@ def search_features(
         scorer = Scorer(table, journal, workers)
         if resumed := len(scorer.scores):
             progress.info(f"Resuming an earlier run, with {resumed} subsets scored.")
-        progress.info(f"Searching {len(features)} features, on {'CUDA and ' * bool(table.gpu.device)}the CPU.")
+        devices = "CUDA and the CPU" if table.gpu.device else "the CPU"
+        progress.info(f"Searching {len(features)} features, on {devices}.")
         table.gpu.report(progress)
         timed = announcing_time_left(stage["search"])
-        final, folds = nested_holdout(range(len(outer)), learn, predict, splitter.by_hole, LEARNING_SHARE, timed)
-        residuals = learn_residuals(without(None if splitter.by_hole else 0), final, composites, timed.part(1, 1))
+        final, folds = nested_holdout(range(len(outer)), learn, predict, splitter.by_hole, _LEARNING_SHARE, timed)
+        residuals = fit_residuals(without(None if splitter.by_hole else 0), final, composites, timed.part(1, 1))
         table.gpu.report(progress)
 
     choices, held_out = zip(*folds, strict=True)
-    guesses = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
-    delivered = guesses["delivered"]
+    predictions = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
+    delivered = predictions["delivered"]
     tested = np.concatenate([split.test for split in outer])
     judge = HoleJudge(composites.targets[tested], splitter.units[tested], seed)
     means = final.trials.means()
@@ -120,7 +195,7 @@ def search_features(
         candidates=len(features),
         score=judge.estimate(delivered),
         chance=judge.chance,
-        rivals={name: judge.compare(delivered, guesses[name]) for name in RIVALS},
+        rivals={name: judge.compare(delivered, predictions[name]) for name in RIVALS},
         shares=final.shares,
         chosen_share={features[i].name: sum(i in each for each in choices) / len(choices) for i in final.choice},
         holes=int(composites.holes.max() + 1),
@@ -131,9 +206,32 @@ def search_features(
         resumed_scores=resumed,
         front=tuple(FrontPoint(names(choice), means[choice]) for choice in pareto_front(means, len)),
     )
-    hidden = delivered[:, 0], guesses["variance"][:, 0], composites.targets[tested, 0]
-    errors = ErrorScale.learn(*hidden) if residuals else ErrorCurve.learn(*hidden)
+    calibration = delivered[:, 0], predictions["variance"][:, 0], composites.targets[tested, 0]
+    errors = ErrorScale.fit(*calibration) if residuals else ErrorCurve.fit(*calibration)
     cell_size = source.mesh.cell_size
     model = VolumeModel(field, composites.classes, source.transform, cell_size, final.ensemble, errors, seed, residuals)
     tried = np.array([(len(choice), score) for choice, score in means.items()])
     return SpectralResult(model, findings, tested, delivered, tried, str(journal.folder) if journal else "")
+
+
+def rival_predictions(
+    procedure: Procedure, composites: Composites, features: Floats, places: Floats, progress: Progress
+) -> dict[str, Floats]:
+    """Fit each of RIVALS to the procedure's holes, and return its predictions as (place, target), by name.
+
+    `places` are rows of (x, y, z), and `features` is (place, feature).
+    """
+    stage = progress.stages(networks=1, others=1)
+    everything = procedure.tune(tuple(range(features.shape[1])), stage["networks"])
+    networks = procedure.fit_networks(everything.choice, everything.decay, _RIVAL_MEMBERS)
+    stage["others"].update(0)
+    forest = procedure.fit_learner(RandomForest, procedure.features_of_kind("property"))
+    known = composites.places[procedure.rows]
+    targets = composites.targets[procedure.rows]
+    kriging = Kriging.fit(known, targets, generator(procedure.table.seed, "kriging", procedure.fold))
+    return {
+        "all": networks.learner.predict(features).mean(0),
+        "nearest": nearest_neighbour(known, targets, places),
+        "kriging": clip_to_data_range(kriging.predict(places)[0], targets),
+        "forest": forest.learner.predict(features[:, forest.columns]).mean(0),
+    }

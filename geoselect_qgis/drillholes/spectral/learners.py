@@ -170,7 +170,7 @@ class Ensemble:
         """The features that any part reads, in ascending order."""
         return np.unique(np.concatenate([part.columns for part in self.parts]))
 
-    def __call__(self, features: Floats) -> tuple[Floats, Floats]:
+    def predict(self, features: Floats) -> tuple[Floats, Floats]:
         """Return the weighted mean and variance of all members' predictions, each as (cell, target).
 
         `features` is (cell, feature), and holds just the features in `columns`.

@@ -1,4 +1,9 @@
-"""A trained model with its kriged residuals, and the volumes that it predicts."""
+"""A trained model of a grade or rock type, and the volumes that it predicts.
+
+The estimate is by regression kriging (Hengl et al., 2007): the blend of learners gives the trend, and its residuals are
+kriged, so that the estimate honours the holes. The trend is shrunk towards the mean by as much as cross-validation
+asks, so useless geophysics fades to plain kriging.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,151 +16,162 @@ from ...core.errors import InputError
 from ...core.portable import portable
 from ...core.progress import Progress
 from ..composites import Composites
-from ..kriging import ErrorScale, Kriging, bins_by_grade, possible
+from ..kriging import Kriging, clip_to_data_range
+from ..validation import ErrorCurve, ErrorScale
 from ..variogram import fit_variogram
 from .features import FeatureSet, Transform, summarise
 from .learners import Ensemble
 from .procedure import Learnt, Procedure
 
-FAMILIAR_SHARE = 0.95  # of hidden composites, whose distance from the drilled properties sets what is familiar
-
-CHUNK = 32768
-SAME_GROUND = 0.4  # the least rank correlation of the properties along the holes with those that were learnt from
+_THRESHOLD_QUANTILE = 0.95  # of the held-out composites' distances from the drilled properties
+_MIN_RANK_CORRELATION = 0.4  # of the properties along the holes with those that were learnt from, on the same ground
+_CHUNK = 32768  # cells that are predicted at once
 
 
 @dataclass(frozen=True)
-class Drilled:
-    """The properties along the holes."""
+class DrilledProperties:
+    """The physical properties along the holes, which tell how far a prediction extrapolates.
+
+    This follows the area of applicability of Meyer and Pebesma (2021).
+    """
 
     columns: Ints  # of the table of features
     properties: Floats  # (composite, property)
-    familiar: float  # the farthest from those that the holdout vouches for, in standard deviations
+    threshold: float  # the largest distance that cross-validation vouches for, in standard deviations
 
     @cached_property
-    def _spreads(self) -> Floats:
+    def _deviations(self) -> Floats:
         return self.properties.std(0).clip(min=1e-9)
 
     @cached_property
     def _tree(self) -> KDTree:
-        return KDTree(self.properties / self._spreads)
+        return KDTree(self.properties / self._deviations)
 
     def distances(self, properties: Floats) -> Floats:
-        return self._tree.query(properties / self._spreads)[0]
+        """Return how many standard deviations each row of (cell, property) is from the most similar composite."""
+        return self._tree.query(properties / self._deviations)[0]
 
-    def strangeness(self, properties: Floats) -> Floats:
-        """From 0 for rock like some that was drilled, towards 1 for rock that is far from any."""
-        return 1 - np.exp(-np.square((self.distances(properties) - self.familiar).clip(min=0) / (self.familiar + 0.5)))
+    def dissimilarity(self, properties: Floats) -> Floats:
+        """Rate each row of (cell, property), from 0 for rock like some that was drilled towards 1 for unlike any."""
+        excess = (self.distances(properties) - self.threshold).clip(min=0)
+        return 1 - np.exp(-np.square(excess / (self.threshold + 0.5)))
 
 
 @dataclass(frozen=True)
-class Residuals:
-    trust: float  # from 0 to 1: how much of the model's departure from the mean is kept
+class ResidualKriging:
+    """The kriged residuals of a blend, which turn its predictions into those of regression kriging."""
+
+    trend_weight: float  # from 0 to 1: the share of the blend's departure from the mean that is kept
     observed: Floats  # (composite, target)
-    kriging: Kriging
-    drilled: Drilled
+    kriging: Kriging  # simple kriging of the residuals, about zero
+    drilled: DrilledProperties
 
-    def __call__(
-        self, places: Floats | None, properties: Floats, mean: Floats, disagreement: Floats
+    def predict(
+        self, places: Floats | None, properties: Floats, mean: Floats, ensemble_variance: Floats
     ) -> tuple[Floats, Floats]:
-        """From the ensemble's `mean` and `disagreement` to the estimate (place, target), and each place's variance.
+        """Return the estimate, as (place, target), and its uncalibrated variance, as (place, 1).
 
-        Without `places`, the ground is taken to be far from every hole.
+        `mean` and `ensemble_variance` are the blend's mean and variance as (place, target), and `properties` is (place,
+        property). `places` are rows of (x, y, z); without them, the ground is taken to be far from every hole.
+
+        The variance is the kriging variance, and away from the holes also the blend's, and a term for extrapolation.
         """
         variogram = self.kriging.variogram
-        residuals, variances = (0, np.full(len(mean), variogram.sill)) if places is None else self.kriging(places)
-        unknown = ((variances - variogram.nugget) / (variogram.sill - variogram.nugget)).clip(0, 1)  # 0 at a hole
-        strange = self.trust * self.drilled.strangeness(properties) * unknown
-        estimates = possible(_trend(mean, self.observed, self.trust) + residuals, self.observed)
-        if mean.shape[1] > 1:  # a rock type's doubt is in its probabilities
-            estimates += strange[:, None] * (self.observed.mean(0) - estimates) / 2
-        return estimates, variances + unknown * self.trust**2 * disagreement.mean(1) + strange * self.observed.var()
+        far_from_holes = 0, np.full(len(mean), variogram.sill)
+        residuals, variances = far_from_holes if places is None else self.kriging.predict(places)
+        unconstrained = ((variances - variogram.nugget) / (variogram.sill - variogram.nugget)).clip(0, 1)  # 0 at a hole
+        extrapolation = self.trend_weight * self.drilled.dissimilarity(properties) * unconstrained
+        estimates = clip_to_data_range(_trend(mean, self.observed, self.trend_weight) + residuals, self.observed)
+        if mean.shape[1] > 1:
+            # A rock type's uncertainty is in its probabilities, so those move towards the overall proportions.
+            estimates += extrapolation[:, None] * (self.observed.mean(0) - estimates) / 2
+        variances = variances + unconstrained * self.trend_weight**2 * ensemble_variance.mean(1)
+        variances += extrapolation * self.observed.var()
+        return estimates, variances[:, None]
 
 
-def _trend(mean: Floats, observed: Floats, trust: float) -> Floats:
-    return trust * mean + (1 - trust) * observed.mean(0)
+def _trend(mean: Floats, observed: Floats, trend_weight: float) -> Floats:
+    """Shrink the blend's predictions `mean` towards the mean of the composites."""
+    return trend_weight * mean + (1 - trend_weight) * observed.mean(0)
 
 
-def learn_residuals(
+def fit_residuals(
     procedure: Procedure, learnt: Learnt, composites: Composites, progress: Progress
-) -> Residuals | None:
-    """From the procedure's holes alone. None for a recipe that leaves its residuals as they are."""
-    if learnt.guesses is None:
+) -> ResidualKriging | None:
+    """Fit the trend's weight and the residuals' variogram, from the procedure's holes alone.
+
+    Returns None for a recipe that does not krige its residuals.
+    """
+    if learnt.predictions is None:
         return None
     rng = generator(procedure.table.seed, "residuals", procedure.fold)
-    checked, guesses = procedure.checked, learnt.guesses
-    places, targets = composites.places[checked], composites.targets[checked]
-    trust = _slope(guesses - guesses.mean(0), targets - targets.mean(0))
-    for _ in progress.each(range(2)):  # the variogram depends on the trust, and the trust on the variogram
-        variogram = fit_variogram(places, targets - trust * guesses, rng)
+    predictions = learnt.predictions
+    places = composites.places[procedure.validation_rows]
+    targets = composites.targets[procedure.validation_rows]
+    trend_weight = _slope(predictions - predictions.mean(0), targets - targets.mean(0))
+    for _ in progress.each(range(2)):  # the variogram and the trend's weight each depend on the other
+        variogram = fit_variogram(places, targets - trend_weight * predictions, rng)
         if len(procedure.splits) > 1:
-            both = Kriging(variogram, places, np.hstack([guesses, targets]) - np.tile(targets.mean(0), 2), 0)
-            trust = _slope(*np.hsplit(_missed_by_kriging(both, procedure), 2))
+            # The blend earns weight only for what it adds to kriging, so both sides lose what kriging can predict.
+            both = Kriging(variogram, places, np.hstack([predictions, targets]) - np.tile(targets.mean(0), 2), 0)
+            trend_weight = _slope(*np.hsplit(_kriging_errors(both, procedure), 2))
     features = procedure.table.features[procedure.rows]
     observed = composites.targets[procedure.rows]
-    # The variogram is of errors on hidden holes. What is kriged is what the final model misses, so that the sum fits.
-    fitted = learnt.ensemble(features[:, learnt.ensemble.columns])[0]
-    kriging = Kriging(variogram, composites.places[procedure.rows], observed - _trend(fitted, observed, trust), 0)
-    return Residuals(trust, observed, kriging, _drilled(procedure))
+    # The variogram is that of the errors on held-out holes. What is kriged is the final model's own residuals, so that
+    # the sum honours the composites.
+    fitted = learnt.ensemble.predict(features[:, learnt.ensemble.columns])[0]
+    residuals = observed - _trend(fitted, observed, trend_weight)
+    kriging = Kriging(variogram, composites.places[procedure.rows], residuals, prior_variance=0)
+    return ResidualKriging(trend_weight, observed, kriging, _drilled_properties(procedure))
 
 
 def _slope(model: Floats, observed: Floats) -> float:
+    """Return the least-squares slope of `observed` on `model` through the origin, held between 0 and 1."""
     return float(np.clip((model * observed).sum() / (np.square(model).sum() + 1e-300), 0, 1))
 
 
-def _missed_by_kriging(kriging: Kriging, procedure: Procedure) -> Floats:
-    """At each checked composite, from the holes of the other folds. The geophysics is trusted for what it adds to "
-    "those."""
-    missed = []
+def _kriging_errors(kriging: Kriging, procedure: Procedure) -> Floats:
+    """Return the error of kriging each validation composite from the holes of the other inner folds."""
+    errors = []
     for split in procedure.splits:
-        hidden = np.isin(procedure.checked, split.test)
-        others = replace(kriging, places=kriging.places[~hidden], values=kriging.values[~hidden])
-        missed.append(kriging.values[hidden] - others(kriging.places[hidden])[0])
-    return np.concatenate(missed)
+        held_out = np.isin(procedure.validation_rows, split.test)
+        others = replace(kriging, places=kriging.places[~held_out], values=kriging.values[~held_out])
+        errors.append(kriging.values[held_out] - others.predict(kriging.places[held_out])[0])
+    return np.concatenate(errors)
 
 
-def _drilled(procedure: Procedure) -> Drilled:
-    columns = np.array(procedure.of_kind("property"))
+def _drilled_properties(procedure: Procedure) -> DrilledProperties:
+    """Gather the properties along the procedure's holes, and set the threshold from its inner folds."""
+    columns = np.array(procedure.features_of_kind("property"))
     properties = procedure.table.features[:, columns].astype(float)
-    apart = [Drilled(columns, properties[each.train], 0).distances(properties[each.test]) for each in procedure.splits]
-    return Drilled(columns, properties[procedure.rows], float(np.quantile(np.concatenate(apart), FAMILIAR_SHARE)))
-
-
-@dataclass(frozen=True)
-class ErrorCurve:
-    """The part of the squared error on unseen holes that the members' disagreement misses, by predicted grade."""
-
-    grades: Floats
-    variances: Floats
-
-    @classmethod
-    def learn(cls, predicted: Floats, disagreement: Floats, observed: Floats) -> "ErrorCurve":
-        """From one value for each hidden composite. `disagreement` is the variance among the members."""
-        bins = bins_by_grade(predicted)
-        columns = (predicted, np.square(predicted - observed), disagreement)
-        grades, errors, seen = (np.array([values[rows].mean() for rows in bins]) for values in columns)
-        return cls(grades, np.maximum(errors - seen, errors / 4))
-
-    def deviation(self, predicted: Floats, disagreement: Floats) -> Floats:
-        return np.sqrt(np.interp(predicted, self.grades, self.variances) + disagreement)
+    distances = [
+        DrilledProperties(columns, properties[each.train], 0).distances(properties[each.test])
+        for each in procedure.splits
+    ]
+    threshold = float(np.quantile(np.concatenate(distances), _THRESHOLD_QUANTILE))
+    return DrilledProperties(columns, properties[procedure.rows], threshold)
 
 
 @dataclass(frozen=True)
 class VolumeModel:
+    """All that is needed to predict the column `field` from a features file. A .gsmodel file holds one."""
+
     field: str
     classes: dict[int, str]  # empty for a grade
     transform: Transform
-    cell_size: tuple[float, float]
+    cell_size: tuple[float, float]  # north-south and east-west, in map units
     ensemble: Ensemble
     errors: ErrorCurve | ErrorScale  # the latter where residuals are kriged
     seed: int
-    residuals: Residuals | None = None
+    residuals: ResidualKriging | None = None
 
 
 @portable("pywt")
 def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, progress: Progress) -> Floats:
-    """(volume, level, row, column): the prediction, its uncertainty, and then if wanted each rock type's probability.
+    """Return (volume, level, row, column): the prediction, its uncertainty, and if wanted each class's probability.
 
-    The model's own transform is used, so any features file with the same properties and cell size will do.
+    A grade's uncertainty is a standard deviation, and a rock type's is the probability of another. Air is NaN. The
+    model's own transform is used, so any features file with the same properties and cell size will do.
     """
     transform = model.transform
     available = source.transform.scaling.names
@@ -176,28 +192,29 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
         layers = source.values[level, order]
         rows, columns = np.nonzero(~np.isnan(layers).any(0))
         summaries = summarise(layers, transform.scaling, transform.wavelets, model.cell_size)
-        for start, _ in part.each(range(0, len(rows), CHUNK)):
-            cells = rows[start : start + CHUNK], columns[start : start + CHUNK]
+        for start, _ in part.each(range(0, len(rows), _CHUNK)):
+            cells = rows[start : start + _CHUNK], columns[start : start + _CHUNK]
             features = transform(summaries[cells], wanted)
-            mean, variance = model.ensemble(features[:, np.isin(wanted, model.ensemble.columns)])
+            mean, variance = model.ensemble.predict(features[:, np.isin(wanted, model.ensemble.columns)])
             if residuals:
                 flat = np.ravel_multi_index((np.full(len(mean), level), *cells), source.mesh.shape)
                 places = None if elsewhere else source.mesh.centres(flat)
-                mean, claimed = residuals(
-                    places, features[:, np.isin(wanted, residuals.drilled.columns)], mean, variance
-                )
-                variance = claimed[:, None]
+                properties = features[:, np.isin(wanted, residuals.drilled.columns)]
+                mean, variance = residuals.predict(places, properties, mean, variance)
             if model.classes:
                 results = [codes[mean.argmax(1)], 1 - mean.max(1), *mean.T]
             else:
-                results = [mean[:, 0], model.errors.deviation(mean[:, 0], variance[:, 0])]
+                results = [mean[:, 0], model.errors.standard_deviation(mean[:, 0], variance[:, 0])]
             for volume, values in zip(volumes, results, strict=False):
                 volume[level][cells] = values
     return volumes
 
 
-def _is_other_ground(residuals: Residuals, source: FeatureSet, order: list[int]) -> bool:
-    """Two local grids can share coordinates, and one's holes say nothing of the other."""
+def _is_other_ground(residuals: ResidualKriging, source: FeatureSet, order: list[int]) -> bool:
+    """Tell whether the properties at the model's holes differ from those that it learnt.
+
+    Two local grids can share coordinates, and the holes of one say nothing of the other.
+    """
     from scipy import stats  # slow to load
 
     cells = source.mesh.cells_at(residuals.kriging.places)
@@ -206,7 +223,7 @@ def _is_other_ground(residuals: Residuals, source: FeatureSet, order: list[int])
     inside = (cells >= 0) & ~np.isnan(here).any(1)
     if inside.sum() < 10:
         return False
-    ranks = [
-        stats.rankdata(each[inside], axis=0) - (inside.sum() + 1) / 2 for each in (here, residuals.drilled.properties)
-    ]
-    return bool((ranks[0] * ranks[1]).sum() < SAME_GROUND * np.linalg.norm(ranks[0]) * np.linalg.norm(ranks[1]))
+    # Spearman's correlation, pooled over the properties.
+    middle = (inside.sum() + 1) / 2
+    found, learnt = (stats.rankdata(each[inside], axis=0) - middle for each in (here, residuals.drilled.properties))
+    return bool((found * learnt).sum() < _MIN_RANK_CORRELATION * np.linalg.norm(found) * np.linalg.norm(learnt))

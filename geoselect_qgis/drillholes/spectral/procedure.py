@@ -1,6 +1,8 @@
-"""The steps from some holes to a model: scoring subsets of features, the search and the blend.
+"""Feature subset selection between drillholes: the steps from some holes to a model, and two recipes of them.
 
-The two ways from some holes to a model. Each names its steps, and `Procedure` carries them out.
+This is wrapper selection (Kohavi and John, 1997). NSGA-II (Deb et al., 2002) proposes subsets of features, and each is
+scored by cross-validating a small network on it. A `Procedure` holds the steps, and sees only its own holes. A recipe,
+at the end of the module, says which steps to take. `holdout` repeats a recipe without each fold of holes.
 """
 
 import hashlib
@@ -24,24 +26,36 @@ from ...search.journal import Journal
 from ...search.statistics import clustered_error, voted_shares
 from ...search.strategies import Genetic
 from ...search.strategy import Choice, Space, Strategy, Trials, pareto_front, run_search
-from ..composites import Split, Splitter
+from ..validation import Split, Splitter
 from .features import Feature
 from .learners import LEARNERS, Ensemble, Networks, Part, Training, TrainingSet, VolumeLearner
 
-SEARCH_SAMPLES = 1200  # for one fit; more would only sharpen a score that the holes already limit
+_SEARCH_SAMPLES = 1200  # composites in one fit; more would only sharpen a score that the number of holes limits
+_SEARCH_STEPS = 8  # of Levenberg-Marquardt: enough to rank subsets
+_WEIGHT_DECAYS = (3e-4, 1.5e-3, 7e-3, 3e-2)  # those that are tried, for each sample
+_MEMBERS = 8  # networks in an ensemble
+_MAX_FINALISTS = 8  # points of the Pareto front that are scored again
+_BLEND_STEPS = 4  # weights are tried in quarters: coarse, because the best on a few holes is partly luck
 
-DECAYS = (3e-4, 1.5e-3, 7e-3, 3e-2)  # for each sample
-MEMBERS = 8
-MOST_FINALISTS = 8
-QUARTERS = 4  # a blend's mixes go in these: coarse, because the best of a few holes is partly luck
 
-SEARCH_STEPS = 8  # of training: enough to rank subsets
+@dataclass(frozen=True)
+class SpectralSettings:
+    """How to search. `population` subsets of features are bred for `generations` rounds."""
+
+    recipe: str = "default"  # or "paper": see `RECIPES`
+    split: str = "holes"  # or "random", the paper's 70/10/20
+    population: int = 20
+    generations: int = 20
+
+    def __post_init__(self) -> None:
+        if self.recipe not in ("default", "paper") or self.split not in ("holes", "random"):
+            raise InputError("The recipe must be default or paper, and the split holes or random.")
 
 
 class FitPlan(NamedTuple):
-    """Which networks to fit. Its values also key their random stream, and their score in the journal."""
+    """Which networks to cross-validate. Its values also key their random stream, and their score in the journal."""
 
-    purpose: object
+    purpose: object  # the held-out fold, or another key that keeps random streams apart
     choice: Choice
     decay: float
     steps: int
@@ -49,17 +63,19 @@ class FitPlan(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """The features and targets of all the composites. This is what a worker needs in order to score subsets."""
+
     features: Floats  # (composite, feature)
     targets: Floats  # (composite, target)
     seed: int
 
     @cached_property
     def gpu(self) -> Gpu:
-        """Of whichever machine does the fitting."""
+        """The GPU of whichever machine does the fitting, if it has one that works."""
         return Gpu.proven()
 
-    def samples(self, rows: Ints, choice: Choice, training: Training) -> TrainingSet:
-        """The inputs and targets to learn from."""
+    def training_set(self, rows: Ints, choice: Choice, training: Training) -> TrainingSet:
+        """Return the training set of some `rows`, with the features in `choice`."""
         return TrainingSet(self.features[rows][:, choice], self.targets[rows], training)
 
     def cross_validated(
@@ -70,43 +86,47 @@ class Table:
         training: Training,
         rng: np.random.Generator,
     ) -> Floats:
-        """(composite, target) guesses for each split's test rows in turn, learnt from its training rows."""
-        guesses = []
+        """Fit a learner to each split, and return its predictions for the test rows in turn, as (composite, target)."""
+        predictions = []
         for split in splits:
-            learner = kind.fit(self.samples(split.train, choice, training), rng)
-            guesses.append(learner.predict(self.features[np.ix_(split.test, np.array(choice))]).mean(0))
-        return np.concatenate(guesses)
+            learner = kind.fit(self.training_set(split.train, choice, training), rng)
+            predictions.append(learner.predict(self.features[np.ix_(split.test, np.array(choice))]).mean(0))
+        return np.concatenate(predictions)
 
-    def guesses(self, plan: FitPlan, splits: Sequence[Split], members: int = 1) -> Floats:
-        """Cross-validated, by the plan's networks."""
-        thinned = [Split(split.train[:: math.ceil(len(split.train) / SEARCH_SAMPLES)], split.test) for split in splits]
+    def network_predictions(self, plan: FitPlan, splits: Sequence[Split], members: int = 1) -> Floats:
+        """Return the out-of-fold predictions of the plan's networks, each trained on a limited number of composites."""
+        thinned = [Split(split.train[:: math.ceil(len(split.train) / _SEARCH_SAMPLES)], split.test) for split in splits]
         training = Training(plan.decay, plan.steps, [slice(None)] * members, self.gpu)
         return self.cross_validated(Networks, plan.choice, thinned, training, generator(self.seed, "fit", tuple(plan)))
 
     def fingerprint(self, *settings: object) -> str:
+        """Return a hash of the data and `settings`, which tells whether a journal's scores can be reused."""
         digest = hashlib.sha256(repr((__version__, self.seed, self.features.shape, self.gpu.device, settings)).encode())
         for array in (self.features, self.targets):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 
-def score(table: Table, task: tuple[FitPlan, Sequence[Split]]) -> float:
-    """One less the squared error's share of the variance.
+def _r_squared(table: Table, task: tuple[FitPlan, Sequence[Split]]) -> float:
+    """Return the cross-validated R² of one plan: one less the mean squared error over the targets' variance.
 
-    That variance includes any hidden holes, but it scales every subset's error alike, so it changes no choice.
+    That variance includes any held-out holes, but it scales every subset's error alike, so it changes no choice.
     """
     plan, splits = task
     observed = table.targets[np.concatenate([split.test for split in splits])]
-    return float(1 - np.square(table.guesses(plan, splits) - observed).mean(0).sum() / table.targets.var(0).sum())
+    squared_errors = np.square(table.network_predictions(plan, splits) - observed)
+    return float(1 - squared_errors.mean(0).sum() / table.targets.var(0).sum())
 
 
 @dataclass
 class Scorer:
+    """Scores subsets on the workers, and remembers each score, in the journal too if there is one."""
+
     table: Table
     journal: Journal | None = None
     workers: Workers = HERE
     scores: dict[FitPlan, float] = field(default_factory=dict)
-    fits: int = 0
+    fits: int = 0  # networks trained so far
 
     def __post_init__(self) -> None:
         for entry in self.journal.entries() if self.journal else ():
@@ -114,11 +134,11 @@ class Scorer:
                 self.scores[FitPlan(purpose, tuple(choice), decay, steps)] = value
 
     def prepare(self, plans: Sequence[FitPlan], splits: Sequence[Split], progress: Progress) -> None:
-        """Fill in `scores` for these plans."""
+        """Fill in `scores` for those of the plans that lack one. Finished scores are journalled even on cancelling."""
         tasks = [(plan, splits) for plan in dict.fromkeys(plans) if plan not in self.scores]
         done = []
         try:
-            for (plan, _), value in self.workers.map(score, self.table, tasks, progress):
+            for (plan, _), value in self.workers.map(_r_squared, self.table, tasks, progress):
                 self.scores[plan] = value
                 self.fits += len(splits)
                 done.append((plan, value))
@@ -128,35 +148,23 @@ class Scorer:
 
 
 @dataclass(frozen=True)
-class SpectralSettings:
-    """How to search. `population` subsets of features are bred for `generations` rounds."""
-
-    recipe: str = "default"  # or "paper": see `recipes`
-    split: str = "holes"  # or "random", the paper's 70/10/20
-    population: int = 20
-    generations: int = 20
-
-    def __post_init__(self) -> None:
-        if self.recipe not in ("default", "paper") or self.split not in ("holes", "random"):
-            raise InputError("The recipe must be default or paper, and the split holes or random.")
-
-
-@dataclass(frozen=True)
 class Tuned:
-    """The weight decay that suits networks on some features."""
+    """A subset of features, with the weight decay that suits networks on it."""
 
     choice: Choice
     decay: float
-    guesses: Floats  # (checked composite, target), each made without its hole
+    predictions: Floats  # (composite, target): out of fold, for the procedure's `validation_rows`
 
 
 @dataclass(frozen=True)
 class Learnt:
-    choice: Choice
+    """What a recipe learnt from one set of holes."""
+
+    choice: Choice  # the selected features
     ensemble: Ensemble
-    shares: dict[str, float]
+    shares: dict[str, float]  # the weight of each candidate for the blend, by its description
     trials: Trials  # each score is one less the error's share of the variance
-    guesses: Floats | None = None  # (checked composite, target), each made without its hole, if residuals are kriged
+    predictions: Floats | None = None  # out of fold, as for `Tuned`; None if the residuals are not to be kriged
 
 
 @dataclass
@@ -168,40 +176,49 @@ class Procedure:
     features: Sequence[Feature]
     settings: SpectralSettings
     rows: Ints
-    fold: int | None  # the one that is hidden from it
+    fold: int | None  # the outer fold that is held out, or None for the final model
 
     @property
     def table(self) -> Table:
+        """The features and targets of all the composites, including those that must not be read."""
         return self.scorer.table
 
     @cached_property
     def splits(self) -> list[Split]:
-        """For the choices after the search. Fresh folds and weights undo some of the luck that made its winners."""
+        """Inner folds for tuning and blending. They differ from the search's, to undo some of its winners' luck."""
         return self.splitter.inner(self.rows, ("check", self.fold))
 
     @cached_property
-    def checked(self) -> Ints:
+    def validation_rows(self) -> Ints:
+        """The rows that `splits` test, in the order in which out-of-fold predictions are returned."""
         return np.concatenate([split.test for split in self.splits])
 
-    def of_kind(self, kind: str) -> Choice:
+    def features_of_kind(self, kind: str) -> Choice:
+        """Return the columns of all features of one kind, such as "property"."""
         return tuple(index for index, feature in enumerate(self.features) if feature.kind == kind)
 
-    def tuned(self, choice: Choice, progress: Progress) -> Tuned:
-        tried = [Tuned(choice, decay, self._guesses(choice, decay)) for decay, _ in progress.each(DECAYS)]
-        return min(tried, key=lambda each: self._losses(each.guesses).mean())
+    def tune(self, choice: Choice, progress: Progress) -> Tuned:
+        """Choose the weight decay for networks on the features in `choice`, by cross-validation."""
+        decays = progress.each(_WEIGHT_DECAYS)
+        tried = [Tuned(choice, decay, self._network_predictions(choice, decay)) for decay, _ in decays]
+        return min(tried, key=lambda each: self._squared_errors(each.predictions).mean())
 
-    def promising(self, plain: Tuned) -> Choice:
-        """The other features, by how well each follows what the properties leave unexplained."""
-        residuals = self.table.targets[self.checked] - plain.guesses
-        features = self.table.features[self.checked]
-        standard = (features - features.mean(0)) / features.std(0).clip(min=1e-9)
-        likeness = np.square(standard.T @ residuals).sum(1)
-        return tuple(index for index in np.argsort(-likeness, kind="stable").tolist() if index not in plain.choice)
+    def rank_by_residuals(self, baseline: Tuned) -> Choice:
+        """Rank the other features by their correlation with the baseline's residuals, the strongest first."""
+        residuals = self.table.targets[self.validation_rows] - baseline.predictions
+        features = self.table.features[self.validation_rows]
+        standardised = (features - features.mean(0)) / features.std(0).clip(min=1e-9)
+        correlations = np.square(standardised.T @ residuals).sum(1)
+        strongest_first = np.argsort(-correlations, kind="stable").tolist()
+        return tuple(index for index in strongest_first if index not in baseline.choice)
 
     def search(
         self, strategy: Strategy, space: Space, columns: Sequence[int], training: Training, progress: Progress
     ) -> Trials:
-        """`columns` gives the feature that each of the space's candidates stands for."""
+        """Run a search of subsets, and return all that it tried.
+
+        `columns` gives the feature that each of the space's candidates stands for.
+        """
         splits = self.splitter.inner(self.rows, ("search", self.fold))
 
         def plan(choice: Choice) -> FitPlan:
@@ -210,121 +227,133 @@ class Procedure:
         def prepare(batch: Sequence[Choice], part: Progress) -> None:
             self.scorer.prepare([plan(choice) for choice in batch], splits, part)
 
-        rng = self._random("search")
+        rng = self._rng("search")
         scores = self.scorer.scores
         return run_search(strategy, space, lambda choice, *_: scores[plan(choice)], rng, progress, prepare=prepare)
 
-    def pick(self, front: list[Choice], plain: Tuned, progress: Progress) -> Choice:
-        """The fewest features that come within a standard error of the best, hole by hole.
+    def select(self, front: list[Choice], baseline: Tuned, progress: Progress) -> Choice:
+        """Choose from the Pareto front by the one-standard-error rule (Breiman et al., 1984), and then prune.
 
-        Among hundreds, some fit by chance, so each one must then show that it is missed.
+        The choice is the smallest subset within a standard error of the best. Among hundreds of features some fit by
+        chance, so backward elimination then drops each one whose absence costs less than a standard error.
         """
         stage = progress.stages(finalists=1, pruning=1)
-        losses = {plain.choice: self._losses(plain.guesses)}
+        losses = {baseline.choice: self._squared_errors(baseline.predictions)}
 
         def losses_of(choice: Choice) -> Floats:
-            return losses[choice] if choice in losses else self._losses(self._guesses(choice, plain.decay, members=2))
+            if choice in losses:
+                return losses[choice]
+            return self._squared_errors(self._network_predictions(choice, baseline.decay, members=2))
 
-        finalists = [front[round(at)] for at in np.linspace(0, len(front) - 1, MOST_FINALISTS)]
+        finalists = [front[round(at)] for at in np.linspace(0, len(front) - 1, _MAX_FINALISTS)]
         for choice, _ in stage["finalists"].each(finalists):
             losses[choice] = losses_of(choice)
         best = min(losses.values(), key=lambda each: each.mean())
-        picked = next(choice for choice, own in losses.items() if self._as_good(own, best))
+        picked = next(choice for choice, own in losses.items() if self._within_standard_error(own, best))
         to_match = losses[picked]
-        for feature, _ in stage["pruning"].each([each for each in picked[::-1] if each not in plain.choice]):
+        for feature, _ in stage["pruning"].each([each for each in picked[::-1] if each not in baseline.choice]):
             fewer = tuple(each for each in picked if each != feature)
             without = losses_of(fewer)
-            if self._as_good(without, to_match):
+            if self._within_standard_error(without, to_match):
                 picked = fewer
                 to_match = min(without, to_match, key=lambda each: each.mean())
         return picked
 
-    def blend(self, chosen: Tuned, plain: Tuned, progress: Progress) -> tuple[Ensemble, dict[str, float], Floats]:
-        """Every learner on both sets of features, in the shares that the holes vote for.
+    def blend(self, chosen: Tuned, baseline: Tuned, progress: Progress) -> tuple[Ensemble, dict[str, float], Floats]:
+        """Stack every learner on the chosen features and on the baseline's, with weights from a bootstrap of the holes.
 
-        Also those shares by name, and the blend's guesses at the checked composites.
+        Returns the blend, the weights by description, and its out-of-fold predictions for the `validation_rows`.
         """
         stage = progress.stages(drafts=5, fits=7)
-        guesses = [chosen.guesses, plain.guesses]
-        makers = [partial(self.networks, each.choice, each.decay) for each in (chosen, plain)]
+        predictions = [chosen.predictions, baseline.predictions]
+        fitters = [partial(self.fit_networks, each.choice, each.decay) for each in (chosen, baseline)]
         for learner, part in stage["drafts"].each(list(LEARNERS.values())[1:]):
-            drafts = {each: self._draft_guesses(learner, each) for each, _ in part.each({chosen.choice, plain.choice})}
-            guesses += [drafts[each.choice] for each in (chosen, plain)]
-            makers += [partial(self.fitted, learner, each.choice) for each in (chosen, plain)]
-        shares = self._vote(np.array(guesses))
-        if chosen.choice == plain.choice:  # each learner's two parts are then the same, so one is enough
+            distinct = {chosen.choice, baseline.choice}
+            drafts = {each: self._draft_predictions(learner, each) for each, _ in part.each(distinct)}
+            predictions += [drafts[each.choice] for each in (chosen, baseline)]
+            fitters += [partial(self.fit_learner, learner, each.choice) for each in (chosen, baseline)]
+        shares = self._blend_weights(np.array(predictions))
+        if chosen.choice == baseline.choice:  # each learner's two parts are then the same, so one is enough
             shares[1::2] += shares[::2]
             shares[::2] = 0
-        parts = tuple(makers[index]() for index, _ in stage["fits"].each(np.flatnonzero(shares)))
+        parts = tuple(fitters[index]() for index, _ in stage["fits"].each(np.flatnonzero(shares)))
         names = [f"{name} on the {features}" for name in LEARNERS for features in ("chosen features", "properties")]
         by_name = dict(zip(names, shares.tolist(), strict=True))
-        return Ensemble(parts, shares[shares > 0]), by_name, np.tensordot(shares, guesses, 1)
+        return Ensemble(parts, shares[shares > 0]), by_name, np.tensordot(shares, predictions, 1)
 
-    def networks(self, choice: Choice, decay: float, members: int = MEMBERS) -> Part:
-        """Each member lacks a different eighth of the holes, so that they differ where few holes have a say."""
-        rng = self._random("members", choice)
+    def fit_networks(self, choice: Choice, decay: float, members: int = _MEMBERS) -> Part:
+        """Fit an ensemble of networks to all of `rows`.
+
+        Each member lacks a different eighth of the holes, so that the members disagree where few holes constrain them.
+        """
+        rng = self._rng("members", choice)
         units = np.unique(self.splitter.units[self.rows], return_inverse=True)[1]
-        eighths = rng.permutation(units.max() + 1)[units] % MEMBERS
+        eighths = rng.permutation(units.max() + 1)[units] % _MEMBERS
         rows = [np.flatnonzero(eighths != member) for member in range(members)]
         training = Training(decay, members=rows, gpu=self.table.gpu)
         self.scorer.fits += members
-        return Part(Networks.fit(self.table.samples(self.rows, choice, training), rng), choice)
+        return Part(Networks.fit(self.table.training_set(self.rows, choice, training), rng), choice)
 
-    def fitted(self, learner: type[VolumeLearner], choice: Choice) -> Part:
-        """For a learner that needs no tuning."""
-        rng = self._random(learner.name, choice)
-        return Part(learner.fit(self.table.samples(self.rows, choice, Training()), rng), choice)
+    def fit_learner(self, learner: type[VolumeLearner], choice: Choice) -> Part:
+        """Fit a learner that needs no tuning to all of `rows`."""
+        rng = self._rng(learner.name, choice)
+        return Part(learner.fit(self.table.training_set(self.rows, choice, Training()), rng), choice)
 
-    def _random(self, *purpose: object) -> np.random.Generator:
+    def _rng(self, *purpose: object) -> np.random.Generator:
         return generator(self.table.seed, self.fold, *purpose)
 
-    def _guesses(self, choice: Choice, decay: float, members: int = 1) -> Floats:
+    def _network_predictions(self, choice: Choice, decay: float, members: int = 1) -> Floats:
         self.scorer.fits += members * len(self.splits)
-        return self.table.guesses(FitPlan(("check", self.fold), choice, decay, Training.steps), self.splits, members)
+        plan = FitPlan(("check", self.fold), choice, decay, Training.steps)
+        return self.table.network_predictions(plan, self.splits, members)
 
-    def _draft_guesses(self, learner: type[VolumeLearner], choice: Choice) -> Floats:
-        rng = self._random(f"{learner.name} check", choice)
+    def _draft_predictions(self, learner: type[VolumeLearner], choice: Choice) -> Floats:
+        rng = self._rng(f"{learner.name} check", choice)
         return self.table.cross_validated(learner, choice, self.splits, Training(draft=True), rng)
 
-    def _losses(self, guesses: Floats) -> Floats:
-        return np.square(guesses - self.table.targets[self.checked]).sum(-1)
+    def _squared_errors(self, predictions: Floats) -> Floats:
+        return np.square(predictions - self.table.targets[self.validation_rows]).sum(-1)
 
-    def _as_good(self, losses: Floats, rival: Floats) -> bool:
+    def _within_standard_error(self, losses: Floats, rival: Floats) -> bool:
+        """Tell whether `losses` exceed the rival's by no more than a standard error, clustered by hole."""
         excess = losses - rival
-        return bool(excess.mean() <= clustered_error(excess, np.ones(len(excess)), self.splitter.units[self.checked]))
+        holes = self.splitter.units[self.validation_rows]
+        return bool(excess.mean() <= clustered_error(excess, np.ones(len(excess)), holes))
 
-    def _vote(self, guesses: Floats) -> Floats:
-        """From (part, checked composite, target) to each part's share."""
-        counts = product(range(QUARTERS + 1), repeat=len(guesses))
-        mixes = np.array([mix for mix in counts if sum(mix) == QUARTERS]) / QUARTERS
-        merits = [-self._losses(np.tensordot(mix, guesses, 1)) for mix in mixes]
-        units = self.splitter.units[self.checked]
-        return voted_shares(mixes, merits, np.ones(len(units)), units, self._random("blend"))
+    def _blend_weights(self, predictions: Floats) -> Floats:
+        """Return each candidate's weight in the blend, from its predictions as (candidate, composite, target)."""
+        counts = product(range(_BLEND_STEPS + 1), repeat=len(predictions))
+        mixes = np.array([mix for mix in counts if sum(mix) == _BLEND_STEPS]) / _BLEND_STEPS
+        merits = [-self._squared_errors(np.tensordot(mix, predictions, 1)) for mix in mixes]
+        units = self.splitter.units[self.validation_rows]
+        return voted_shares(mixes, merits, np.ones(len(units)), units, self._rng("blend"))
 
 
 class DefaultRecipe:
-    """Adds to the properties only what unseen holes show to be missed, and blends several learners."""
+    """Adds to the properties only the features that held-out holes show to help, and blends several learners."""
 
     def learn(self, procedure: Procedure, progress: Progress) -> Learnt:
-        stage = progress.stages(plain=2, search=78, pick=5, tune=3, blend=12)
-        plain = procedure.tuned(procedure.of_kind("property"), stage["plain"])
+        """Select features and fit the blend, on the procedure's holes."""
+        stage = progress.stages(baseline=2, search=78, select=5, tune=3, blend=12)
+        baseline = procedure.tune(procedure.features_of_kind("property"), stage["baseline"])
         everything = range(len(procedure.features))
-        space = Space(len(everything), forced=plain.choice, promising=procedure.promising(plain))
+        space = Space(len(everything), forced=baseline.choice, promising=procedure.rank_by_residuals(baseline))
         strategy = Genetic(procedure.settings.population, procedure.settings.generations, repeats=1)
-        trials = procedure.search(strategy, space, everything, Training(plain.decay, SEARCH_STEPS), stage["search"])
-        choice = procedure.pick(pareto_front(trials.means(), len), plain, stage["pick"])
-        chosen = procedure.tuned(choice, stage["tune"])
-        ensemble, shares, guesses = procedure.blend(chosen, plain, stage["blend"])
-        return Learnt(choice, ensemble, shares, trials, guesses)
+        trials = procedure.search(strategy, space, everything, Training(baseline.decay, _SEARCH_STEPS), stage["search"])
+        choice = procedure.select(pareto_front(trials.means(), len), baseline, stage["select"])
+        chosen = procedure.tune(choice, stage["tune"])
+        ensemble, shares, predictions = procedure.blend(chosen, baseline, stage["blend"])
+        return Learnt(choice, ensemble, shares, trials, predictions)
 
 
 class PaperRecipe:
-    """Spectral features alone, a random start, the lowest error, and no blend."""
+    """The published search: spectral features alone, a random start, the lowest error, and no blend."""
 
     def learn(self, procedure: Procedure, progress: Progress) -> Learnt:
+        """Select features and fit an ensemble of networks, on the procedure's holes."""
         stage = progress.stages(tune=2, search=93, fit=5)
-        spectral = procedure.of_kind("spectral") or procedure.of_kind("property")
-        decay = procedure.tuned(spectral, stage["tune"]).decay
+        spectral = procedure.features_of_kind("spectral") or procedure.features_of_kind("property")
+        decay = procedure.tune(spectral, stage["tune"]).decay
         size = procedure.settings.population, procedure.settings.generations
         strategy = Genetic(*size, repeats=1, crossover=0.7, mutation=0.4, flips=0.05, halves=True)
         found = procedure.search(strategy, Space(len(spectral)), spectral, Training(decay), stage["search"])
@@ -332,7 +361,7 @@ class PaperRecipe:
         for choice, score in found.order:
             trials.add(tuple(spectral[index] for index in choice), score)
         choice = pareto_front(trials.means(), len)[-1]
-        ensemble = Ensemble((procedure.networks(choice, decay),), np.ones(1))
+        ensemble = Ensemble((procedure.fit_networks(choice, decay),), np.ones(1))
         return Learnt(choice, ensemble, {"networks on the chosen features": 1.0}, trials)
 
 

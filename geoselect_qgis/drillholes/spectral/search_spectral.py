@@ -1,26 +1,28 @@
-"""What lies between the drillholes: the search for a model, and its volumes."""
+"""Search spectral features, and Predict volume: from a features file and samples to a model, and on to its volumes."""
 
 import re
 from pathlib import Path
 
+import numpy as np
+
 from ...core.errors import InputError
 from ...core.progress import SILENT, Progress
 from ...files.assays import Negatives
-from ...files.columns import Columns
+from ...files.columns import Columns, require_known
 from ...files.headings import Placing
 from ...files.rasters import require_geotiff
 from ...files.staging import FilePath, staged, staged_where_given
-from ...files.vectors import FeaturesLike, as_features
+from ...files.vectors import FeaturesLike, as_features, places_of
 from ...hosting.cluster import Cluster
 from ...report.text import Provenance
 from ...search.journal import discard
 from ...volumes.geotiff import write_volume
 from ...volumes.mesh import Volume
-from ..samples import composites_of
-from .features import FeatureSet
-from .findings import Findings
+from ..composites import Composites
+from ..samples import outside_error, read_samples
+from .features import FeatureSet, rock_cells
 from .formats import read_feature_set, read_volume_model, write_findings, write_volume_model
-from .holdout import search_features
+from .holdout import Findings, search_features
 from .prediction import VolumeModel, predict_cells
 from .procedure import SpectralSettings
 
@@ -99,7 +101,7 @@ def search_spectral(
     stage = progress.stages(search=95, report=5)
     source = read_feature_set(features)
     columns = Columns(as_features(samples, Placing(metric=True), progress.still), negatives)
-    composites = composites_of(columns, source, field, hole_field, target, progress)
+    composites = _read_composites(columns, source, field, hole_field, target, progress)
     with staged_where_given(model, selection, report, inputs=[features, samples]) as paths:
         folder = str(journal or "")
         result = search_features(source, composites, field, settings, seed, folder, cluster, stage["search"])
@@ -114,7 +116,7 @@ def search_spectral(
         if report:
             from ..report import write_spectral_report
 
-            prediction, uncertainty = _volumes(result.model, source, False, stage["report"])
+            prediction, uncertainty = _predicted_volumes(result.model, source, False, stage["report"])
             write_spectral_report(paths[report], result, composites, prediction, uncertainty, provenance)
     discard(result.journal)
     return result.findings
@@ -163,14 +165,34 @@ def predict_volume(
     if probabilities and not loaded.classes:
         raise InputError(f"'{Path(model).name}' predicts a grade, and only rock types have probabilities.")
     names = [re.sub(r"[^-\w]+", "_", f"{code}_{name[:60]}") + ".tif" for code, name in loaded.classes.items()]
-    chances = [Path(probabilities, name) for name in names] if probabilities else []
-    with staged(prediction, uncertainty, *chances, inputs=[features, model]) as paths:
-        for path, volume in zip(paths, _volumes(loaded, source, bool(chances), progress), strict=True):
+    probability_paths = [Path(probabilities, name) for name in names] if probabilities else []
+    with staged(prediction, uncertainty, *probability_paths, inputs=[features, model]) as paths:
+        for path, volume in zip(
+            paths, _predicted_volumes(loaded, source, bool(probability_paths), progress), strict=True
+        ):
             write_volume(path, volume)
-    return chances
+    return probability_paths
 
 
-def _volumes(model: VolumeModel, source: FeatureSet, probabilities: bool, progress: Progress) -> list[Volume]:
+def _read_composites(
+    columns: Columns, source: FeatureSet, field: str, hole_field: str, target: str, progress: Progress
+) -> Composites:
+    """Read the samples that lie in the rock of `source`, and composite them to its cells."""
+    samples = columns.table
+    require_known(samples.meanings, [samples])
+    places = places_of(samples, source.crs, columns=columns)
+    mesh = source.mesh
+    cells = mesh.cells_at(places)
+    inside = (cells >= 0) & rock_cells(source.values).ravel()[cells]
+    if not inside.any():
+        raise outside_error(samples.name, places, mesh)
+    if outside := np.sum(~inside):
+        progress.warn(f"{outside:,} of {len(inside):,} samples lie outside the volume or in air, and are left out.")
+    return read_samples(columns, places, inside, field, hole_field, target, progress).composited(mesh, progress)
+
+
+def _predicted_volumes(model: VolumeModel, source: FeatureSet, probabilities: bool, progress: Progress) -> list[Volume]:
+    """Return the prediction, its uncertainty, and if wanted each rock type's probability."""
     first, *others = predict_cells(model, source, probabilities, progress)
     named = zip(["Uncertainty", *model.classes.values()], others, strict=False)
     return [

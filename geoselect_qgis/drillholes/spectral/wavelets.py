@@ -1,4 +1,9 @@
-"""Directional wavelet responses of one level of a volume, or of a map."""
+"""Directional wavelet responses of one level of a volume, or of a map.
+
+The default is a continuous wavelet transform with the first derivative of a Gaussian. That filter is steerable (Freeman
+and Adelson, 1991), so its response in any direction follows from the eastward and northward ones. The other families
+are stationary (undecimated) wavelet transforms (Nason and Silverman, 1995), from PyWavelets.
+"""
 
 from dataclasses import dataclass
 
@@ -9,14 +14,18 @@ from ...core.arrays import Floats, Mask
 from ...core.errors import InputError
 
 FAMILIES = ("gaussian", "haar", "db2", "sym4")
-TRUNCATION = 4  # standard deviations
-MOST_SCALES = 6
-MOST_DIRECTIONS = 360
+_TRUNCATION = 4  # standard deviations, at which the Gaussian window is cut off
+_MAX_SCALES = 6
+_MAX_DIRECTIONS = 360
 
 
 @dataclass(frozen=True)
 class Wavelets:
-    """Scales double from one cell. All but the Gaussian family are PyWavelets' stationary transforms."""
+    """The settings of a wavelet transform: its family, its number of scales, and its number of directions.
+
+    Scales double from one cell. The families are "gaussian", "haar", "db2" and "sym4". All but the first have three
+    directions, whatever `directions` says.
+    """
 
     family: str = "gaussian"
     scales: int = 3
@@ -25,30 +34,40 @@ class Wavelets:
     def __post_init__(self) -> None:
         if self.family not in FAMILIES:
             raise InputError(f"There is no wavelet '{self.family}', only {', '.join(FAMILIES)}.")
-        if not (1 <= self.scales <= MOST_SCALES and 1 <= self.directions <= MOST_DIRECTIONS):
-            raise InputError(f"A transform takes 1 to {MOST_SCALES} scales, and 1 to {MOST_DIRECTIONS} directions.")
+        if not (1 <= self.scales <= _MAX_SCALES and 1 <= self.directions <= _MAX_DIRECTIONS):
+            raise InputError(f"A transform takes 1 to {_MAX_SCALES} scales, and 1 to {_MAX_DIRECTIONS} directions.")
 
     @property
     def steerable(self) -> bool:
+        """Whether the response in any direction can be made from two basis responses."""
         return self.family == "gaussian"
 
     def azimuths(self) -> Floats:
-        """In which each distinct response sees change, in degrees from north. Opposite ones have the same magnitude."""
+        """Return the direction in which each distinct response sees change, in degrees from north.
+
+        Opposite directions give the same magnitude, so they count once.
+        """
         if not self.steerable:
             return np.array([0.0, 90.0, 45.0])  # the last stands for both diagonals
         return np.unique((np.arange(self.directions) * 360 / self.directions % 180).round(6))
 
     def steering(self) -> Floats:
-        """(direction, basis): how each direction's response is made from the few that `responses` gives."""
+        """Return the (direction, basis) weights that make each direction's response from those of `responses`."""
         radians = np.radians(self.azimuths())
         return np.column_stack([np.sin(radians), np.cos(radians)]) if self.steerable else np.eye(3)
 
     def halo(self, cell: tuple[float, float]) -> int:
-        """In cells, beyond which nothing changes a response. It suits the stationary transform's period too."""
+        """Return the margin, in cells, that a tile needs for its responses to equal those of the whole grid.
+
+        `cell` is a cell's height and width. The margin is also a multiple of the stationary transform's period.
+        """
         return int(np.ceil(max(cell) / min(cell) * (2 if self.steerable else 8))) * 2**self.scales
 
     def responses(self, layers: Floats, cell: tuple[float, float]) -> Floats:
-        """From (layer, row, column) to signed (layer, scale, basis, row, column), NaN where the layer is."""
+        """Transform (layer, row, column) to signed basis responses, as (layer, scale, basis, row, column).
+
+        `cell` is a cell's height and width, in any one unit. A response is NaN where its layer is.
+        """
         result = np.full((len(layers), self.scales, self.steering().shape[1], *layers.shape[1:]), np.nan, np.float32)
         widths = [tuple(2**scale * max(cell) / size for size in cell) for scale in range(self.scales)]
         planes = []
@@ -71,8 +90,9 @@ class Wavelets:
 class _PlaneFit:
     """The slope of the plane that best fits the known cells under a Gaussian window.
 
-    In the open that is the response to a Gaussian's first derivative. Beside air or the grid's edge it uses only the
-    cells that are there, so a steady trend gives the same response everywhere, and a constant gives none.
+    This is first-order normalised convolution (Knutsson and Westin, 1993). In the open it is the response to a
+    Gaussian's first derivative. Beside air or the grid's edge it uses only the cells that are there, so a steady trend
+    gives the same response everywhere, and a constant gives none.
     """
 
     def __init__(self, known: Mask, widths: tuple[float, ...]) -> None:
@@ -80,7 +100,7 @@ class _PlaneFit:
         self.widths = widths
         self._kernels = []
         for width, sign in zip(widths, (-1, 1), strict=True):  # rows run south
-            reach = int(np.ceil(TRUNCATION * width))
+            reach = int(np.ceil(_TRUNCATION * width))
             steps = sign * np.arange(-reach, reach + 1) / width
             self._kernels.append([steps**power * np.exp(-(steps**2) / 2) for power in range(3)])
         weight, *moments = self._sums(known.astype(float), [(0, 0), (0, 1), (1, 0), (0, 2), (2, 0), (1, 1)])
@@ -92,19 +112,23 @@ class _PlaneFit:
         self._inverse = np.array([[yy, -xy], [-xy, xx]]) / (xx * yy - xy**2).clip(min=1e-13)
 
     def _sums(self, values: Floats, powers: list[tuple[int, int]]) -> list[Floats]:
+        """Return the windowed sums of `values` times each pair of (north, east) powers of the offset."""
         norths = {north for north, _ in powers}
         down = {north: ndimage.correlate1d(values, self._kernels[0][north], 0, mode="constant") for north in norths}
         return [ndimage.correlate1d(down[north], self._kernels[1][east], 1, mode="constant") for north, east in powers]
 
     def slopes(self, layer: Floats) -> Floats:
-        """Eastward and northward, as the change over the window's width."""
+        """Return the eastward and northward slopes as (2, row, column), in change over the window's width."""
         sums = self._sums(np.nan_to_num(layer).astype(float), [(0, 0), (0, 1), (1, 0)])
         mean, east, north = (each / self._weight for each in sums)
         return (self._inverse * np.array([east - mean * self._east, north - mean * self._north])).sum(1)
 
 
 def _stationary(layer: Floats, plane: _PlaneFit, wavelets: Wavelets) -> Floats:
-    """Air and a margin are filled by carrying on the nearest cell's slope, which makes no edge of its own."""
+    """Return the detail coefficients of a stationary transform, as (scale, direction, row, column).
+
+    Air and a margin are first filled by carrying on the nearest cell's slope, which makes no edge of its own.
+    """
     import pywt
 
     period = 2**wavelets.scales

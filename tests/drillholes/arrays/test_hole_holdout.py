@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.drillholes.composites import Splitter, composite
-from geoselect_qgis.drillholes.spectral.features import learn_features
+from geoselect_qgis.drillholes.composites import composite
+from geoselect_qgis.drillholes.spectral.features import fit_features
 from geoselect_qgis.drillholes.spectral.formats import read_volume_model, write_volume_model
 from geoselect_qgis.drillholes.spectral.holdout import search_features
 from geoselect_qgis.drillholes.spectral.learners import LEARNERS, VolumeLearner
 from geoselect_qgis.drillholes.spectral.prediction import predict_cells
 from geoselect_qgis.drillholes.spectral.procedure import RECIPES, SpectralSettings
 from geoselect_qgis.drillholes.spectral.wavelets import Wavelets
+from geoselect_qgis.drillholes.validation import Splitter
 from geoselect_qgis.search.learner import check_shape
 from geoselect_qgis.synthetic.deposits import DepositPlan, synthetic_deposit
 
@@ -22,7 +23,7 @@ SEED = 1
 def drilling():
     deposit = synthetic_deposit(DepositPlan((12, 32, 36), holes=12), 0)
     values = np.stack(list(deposit.properties.values()), 1).astype(np.float32)
-    source = learn_features(deposit.mesh, "", list(deposit.properties), values, Wavelets(directions=12), 6, 0, SILENT)
+    source = fit_features(deposit.mesh, "", list(deposit.properties), values, Wavelets(directions=12), 6, 0, SILENT)
     lengths = np.ones(len(deposit.holes))
     return source, composite(deposit.mesh, deposit.places, deposit.holes, deposit.assays[:, None], lengths, {})
 

@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from geoselect_qgis.drillholes.composites import Splitter, composite, twin_numbers
+from geoselect_qgis.drillholes.composites import composite, twin_numbers
 from geoselect_qgis.drillholes.desurvey import offsets_at
-from geoselect_qgis.drillholes.spectral.marquardt import Marquardt, OnCpu, OnTorch, fit_network
+from geoselect_qgis.drillholes.spectral.learners import Networks, Training, TrainingSet
+from geoselect_qgis.drillholes.spectral.marquardt import LevenbergMarquardt, NumpyBackend, TorchBackend, fit_network
 from geoselect_qgis.drillholes.spectral.wavelets import FAMILIES, Wavelets
+from geoselect_qgis.drillholes.validation import Splitter
 from geoselect_qgis.volumes.mesh import Mesh, directions, spans_decades
 
 
 def arithmetic(name):
     if name == "numpy":
-        return OnCpu()
+        return NumpyBackend()
     if name == "cuda" and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("there is no GPU")
-    return OnTorch(name)
+    return TorchBackend(name)
 
 
 @pytest.mark.parametrize("where", ["numpy", "cpu", "cuda"])
@@ -34,8 +36,8 @@ def test_the_fast_step_equals_the_textbook_one(where, in_sample_space, targets, 
     jacobian = np.array([network(weights + 1e-20j * unit).imag / 1e-20 for unit in np.eye(len(weights))]).T
     normal = jacobian.T @ jacobian + (2.5 + decay) * np.eye(len(weights))
     textbook = np.linalg.solve(normal, jacobian.T @ (wanted.ravel() - network(weights)) - decay * weights)
-    trainer = Marquardt(inputs, wanted, decay, on, in_sample_space)
-    trainer.start(on.send(hidden), on.send(output))
+    trainer = LevenbergMarquardt(inputs, wanted, decay, on, in_sample_space)
+    trainer.move_to(on.send(hidden), on.send(output))
     step = np.concatenate([on.fetch(layer).ravel() for layer in trainer.linearised()(2.5)])
     assert step == pytest.approx(textbook, abs=1e-10)
 
@@ -47,6 +49,22 @@ def test_a_network_learns_a_curve(width, targets):
     wanted = np.column_stack([np.sin(inputs[:, 0]) * inputs[:, 1], np.tanh(inputs[:, 1])])[:, :targets]
     network = fit_network(inputs[:500], wanted[:500], 0.1, 20, random)
     assert np.square(network.predict(inputs[500:]) - wanted[500:]).mean() < 0.1 * wanted.var()
+
+
+def test_members_of_different_widths_make_one_ensemble():
+    """With two targets and 1,062 weights, 500 samples get a network for each target, and 600 get one for both."""
+    inputs = np.random.default_rng(0).normal(size=(600, 50)).astype(np.float32)
+
+    def predictions(*members):
+        examples = TrainingSet(inputs, inputs[:, :2], Training(steps=1, members=members))
+        model = Networks.fit(examples, np.random.default_rng(0))
+        model.check(50, 2)
+        return model.arrays["hidden"].shape[2], model.predict(inputs)[0]
+
+    narrow, alone = predictions(slice(600))
+    wide, padded = predictions(slice(600), slice(500))
+    assert wide == 2 * narrow
+    assert padded == pytest.approx(alone, abs=1e-5)
 
 
 @pytest.mark.parametrize("cell", [(10, 10), (20, 10)])
