@@ -27,7 +27,7 @@ from ..volumes.topography import read_topography
 from .composites import Composites
 from .estimation import Kriged, KrigingFindings, cross_validate_kriging
 from .samples import Samples, hole_names, outside_error, read_samples
-from .validation import FOLDS
+from .validation import FOLDS, estimate_and_uncertainty
 
 _MAX_DOMAINS = 30
 _MAX_DEFAULT_CELLS = 2_000_000  # the most that the default cell size puts in the box around the holes
@@ -288,10 +288,7 @@ def _estimate_cells(
         cells = start + np.flatnonzero(rock.ravel()[start : start + _CHUNK])
         cells = cells[np.isfinite(tree.query(mesh.centres(cells), distance_upper_bound=max_distance)[0])]
         estimates, variances = kriged.model.predict(mesh.centres(cells), part)
-        if composites.classes:
-            volumes[:, cells] = np.array(list(composites.classes))[estimates.argmax(1)], 1 - estimates.max(1)
-        else:
-            volumes[:, cells] = estimates[:, 0], kriged.errors.standard_deviation(estimates[:, 0], variances)
+        volumes[:, cells] = estimate_and_uncertainty(estimates, variances, composites.classes, kriged.errors)
     if np.isnan(volumes[0]).all():
         raise InputError(
             f"No cell of rock lies within {max_distance:g} of a sample, so check the topography and MAX_DISTANCE."

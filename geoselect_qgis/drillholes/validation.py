@@ -199,3 +199,16 @@ class ErrorCurve:
 def _bins_by_grade(predicted: Floats) -> list[np.ndarray]:
     """Return the rows in each of a few equally full bins, from the lowest grades to the highest."""
     return np.array_split(np.argsort(predicted), int(np.clip(len(predicted) // _SAMPLES_IN_A_BIN, 1, _MAX_BINS)))
+
+
+def estimate_and_uncertainty(
+    estimates: Floats, variances: Floats, classes: dict[int, str], errors: ErrorScale | ErrorCurve
+) -> tuple[Floats, Floats]:
+    """Return the two values that are written for each cell, from (cell, target) and its uncalibrated variance.
+
+    For a grade they are the estimate and its calibrated standard deviation. For rock types they are the code of the
+    most probable of `classes`, and the probability of another.
+    """
+    if classes:
+        return np.array(list(classes))[estimates.argmax(1)], 1 - estimates.max(1)
+    return estimates[:, 0], errors.standard_deviation(estimates[:, 0], variances)

@@ -17,7 +17,7 @@ from ...core.portable import portable
 from ...core.progress import Progress
 from ..composites import Composites
 from ..kriging import Kriging, clip_to_data_range
-from ..validation import ErrorCurve, ErrorScale
+from ..validation import ErrorCurve, ErrorScale, estimate_and_uncertainty
 from ..variogram import fit_variogram
 from .features import FeatureSet, Transform, summarise
 from .learners import Ensemble
@@ -186,8 +186,7 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
     if elsewhere:
         progress.warn("The properties along the model's holes are not those that it learnt, so the holes are not used.")
     wanted = np.union1d(model.ensemble.columns, residuals.drilled.columns) if residuals else model.ensemble.columns
-    codes = np.array(list(model.classes))
-    volumes = np.full((2 + probabilities * len(codes), *source.mesh.shape), np.nan, np.float32)
+    volumes = np.full((2 + probabilities * len(model.classes), *source.mesh.shape), np.nan, np.float32)
     for level, part in progress.each(range(source.mesh.shape[0])):
         layers = source.values[level, order]
         rows, columns = np.nonzero(~np.isnan(layers).any(0))
@@ -201,10 +200,7 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
                 places = None if elsewhere else source.mesh.centres(flat)
                 properties = features[:, np.isin(wanted, residuals.drilled.columns)]
                 mean, variance = residuals.predict(places, properties, mean, variance)
-            if model.classes:
-                results = [codes[mean.argmax(1)], 1 - mean.max(1), *mean.T]
-            else:
-                results = [mean[:, 0], model.errors.standard_deviation(mean[:, 0], variance[:, 0])]
+            results = [*estimate_and_uncertainty(mean, variance[:, 0], model.classes, model.errors), *mean.T]
             for volume, values in zip(volumes, results, strict=False):
                 volume[level][cells] = values
     return volumes
