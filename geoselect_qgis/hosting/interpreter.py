@@ -23,7 +23,6 @@ from typing import Any, BinaryIO
 from ..core.errors import InputError, lack_of_memory_recognised, reported_as
 from ..core.portable import HOST
 from ..core.progress import SILENT, Event, Progress
-from ..files.staging import staged
 from . import serialization
 from .packages import missing
 from .programs import NO_WINDOW, POLL_SECONDS, without_qgis
@@ -83,6 +82,8 @@ def stored_choice(home: Path) -> EngineChoice:
 
 def write_choice(home: Path, choice: EngineChoice) -> None:
     """Store the choice in `home`, for later runs."""
+    from ..files.staging import staged  # it needs sqlite3, which the child's Python may lack
+
     with staged(home / _CHOICE_FILE) as (path,), reported_as(f"'{home}' cannot be written"):
         path.write_text(json.dumps(asdict(choice), indent=1), encoding="utf-8")
 
