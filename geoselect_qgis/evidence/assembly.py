@@ -290,10 +290,8 @@ def _write(
         readers.append(files.enter_context(closing(reader)))
         planned += _with_codes(own, readers[-1], tiles, step["count_classes"]) if first.categorical else own
     layers = [layer for band in planned for layer in band.layers()]
-    layers = [
-        Layer(name, layer.group)
-        for name, layer in zip(made_unique(layer.name for layer in layers), layers, strict=True)
-    ]
+    names = made_unique(layer.name for layer in layers)
+    layers = [Layer(name, layer.group) for name, layer in zip(names, layers, strict=True)]
     filled = set()
     compressed = not temporary or len(layers) * grid.shape[0] * grid.shape[1] > _MAX_UNCOMPRESSED_VALUES
     units = [

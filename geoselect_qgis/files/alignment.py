@@ -33,9 +33,8 @@ def footprints(rasters: Sequence[Raster], crs: str) -> list[Floats]:
     """
     found = []
     for raster in rasters:
-        points = reproject(
-            raster.grid.to_map(raster.grid.lattice(_FOOTPRINT_POINTS)), raster.grid.crs, crs, raster.name
-        )
+        lattice = raster.grid.to_map(raster.grid.lattice(_FOOTPRINT_POINTS))
+        points = reproject(lattice, raster.grid.crs, crs, raster.name)
         points = points[np.isfinite(points).all(1)]
         if not len(points):
             raise InputError(_NO_PLACE.format(raster.name))
@@ -204,15 +203,13 @@ class AlignedRaster:
                 for index, values in enumerate(raster.read(bands, window, self._dtype)):
                     indicator[index] &= ((values == 0) | (values == 1) | np.isnan(values)).all()
                     writer.write(index, window, values)
-        coarser = math.sqrt(math.prod(grid.cell_size)) > _AGGREGATION_RATIO * _cell_size_in(
-            raster.grid, grid.crs, raster.name
-        )
+        source_cell = _cell_size_in(raster.grid, grid.crs, raster.name)
+        coarser = math.sqrt(math.prod(grid.cell_size)) > _AGGREGATION_RATIO * source_cell
         for_values, for_classes = ("average", "mode") if coarser else ("bilinear", "near")
         with RasterWriter(warped, grid, unnamed, data_type, compressed=False) as writer:
             # One band at a time, or GDAL would give each the gaps of the others.
-            for (index, transform), part in stage["warp"].each(
-                list(product(range(len(bands)), _wrapped_transforms(raster, grid)))
-            ):
+            passes = list(product(range(len(bands)), _wrapped_transforms(raster, grid)))
+            for (index, transform), part in stage["warp"].each(passes):
                 try:
                     with (
                         failing_as(f"'{raster.name}' cannot be brought onto the grid"),

@@ -59,7 +59,7 @@ _COORDINATE_WORDS = re.compile(r"east(ing)?|north(ing)?|lon|long|longitude|lat|l
 _CENSORING_FLAGS = {"<": -1, "<=": -1, "≤": -1, ">": 1, ">=": 1, "≥": 1, "=": 0}
 
 
-class Meaning(NamedTuple):
+class _Meaning(NamedTuple):
     """What the user says of a column, as in 'concentration ppb', 'ft', 'z' or 'flag of Cu'."""
 
     role: Role | None = None
@@ -68,7 +68,7 @@ class Meaning(NamedTuple):
     owner: str = ""  # the column that a flag or a unit qualifies
 
     @classmethod
-    def of(cls, title: str, text: str) -> "Meaning":
+    def of(cls, title: str, text: str) -> "_Meaning":
         """Parse the `text` that COLUMNS gives for the column `title`."""
         own, _, owner = text.partition(" of ")
         meaning = cls(owner=owner.strip())
@@ -104,8 +104,8 @@ class Columns:
     def __init__(self, table: Features, negatives: Negatives = None) -> None:
         self.table = table
         self._negatives = negatives
-        given = {title.strip().casefold(): Meaning.of(title, text) for title, text in table.meanings.items()}
-        self._meanings = {title: given.get(title.strip().casefold(), Meaning()) for title in table.columns}
+        given = {title.strip().casefold(): _Meaning.of(title, text) for title, text in table.meanings.items()}
+        self._meanings = {title: given.get(title.strip().casefold(), _Meaning()) for title in table.columns}
         self._roles: dict[str, Role] = {}
         self._notes: dict[str, str] = {}
         self.units: dict[str, str] = {}  # of the measurements that were read, by the name that was asked for
@@ -338,9 +338,8 @@ def _role_by_cells(title: str, cells: Sequence[object], unit: Unit | None, place
     texts = {str(cells[row]).strip() for row in rows} - {""}
     if not texts:
         return Role.EMPTY
-    if any(_CENSORING_FLAGS.get(text) for text in texts) and all(
-        text in _CENSORING_FLAGS or NO_RESULT.fullmatch(text) for text in texts
-    ):
+    has_flags = any(_CENSORING_FLAGS.get(text) for text in texts)
+    if has_flags and all(text in _CENSORING_FLAGS or NO_RESULT.fullmatch(text) for text in texts):
         return Role.FLAG
     if all(map(unit_named, texts)) and (ends_in(title, COMPANION) or min(map(len, texts)) > 2):
         return Role.UNIT
@@ -355,9 +354,8 @@ def _role_by_cells(title: str, cells: Sequence[object], unit: Unit | None, place
     if named is Role.IDENTIFIER or any(re.fullmatch(r"0\d+", text) for text in numbers):
         return Role.IDENTIFIER
     is_whole = all(re.fullmatch(r"-?\d+(\.0)?", text) for text in numbers)
-    if len(numbers) <= len(words) or (
-        is_whole and (named is Role.CLASS or (words and len(numbers) <= _MAX_CLASS_CODES))
-    ):
+    may_be_codes = named is Role.CLASS or (words and len(numbers) <= _MAX_CLASS_CODES)
+    if len(numbers) <= len(words) or (is_whole and may_be_codes):
         return Role.CLASS
     try:
         values = parse_readings([without_unit(cells[row])[0] for row in rows], mark).values

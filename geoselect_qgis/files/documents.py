@@ -19,14 +19,14 @@ from ..core.arrays import Floats
 from ..core.errors import InputError, reported_as
 from .staging import FilePath
 
-FORMAT_VERSIONS = {"labels": 1, "selection": 2, "model": 2, "features": 1, "volume-model": 2, "volume-selection": 1}
+_FORMAT_VERSIONS = {"labels": 1, "selection": 2, "model": 2, "features": 1, "volume-model": 2, "volume-selection": 1}
 _MADE_BY = {"model": "Train model", "volume-model": "Search spectral features", "selection": "Map prospectivity"}
 _SIGNS_OF_DAMAGE = (ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def header(kind: str) -> dict[str, Any]:
     """Return the keys that start every document of a kind: its format, that format's version, and the plugin's."""
-    return {"format": f"geoselect-{kind}", "format_version": FORMAT_VERSIONS[kind], "geoselect": __version__}
+    return {"format": f"geoselect-{kind}", "format_version": _FORMAT_VERSIONS[kind], "geoselect": __version__}
 
 
 def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
         if kind in _MADE_BY and document["format"].removeprefix("geoselect-").split("-")[-1] == kind.split("-")[-1]:
             raise InputError(f"'{name}' is of the wrong kind: this step takes one from '{_MADE_BY[kind]}'.")
         raise ValueError(document["format"])
-    if document["format_version"] > FORMAT_VERSIONS[kind]:
+    if document["format_version"] > _FORMAT_VERSIONS[kind]:
         raise InputError(f"'{name}' was written by a newer GeoSelect ({document['geoselect']}), so update the plugin.")
     return document
 

@@ -166,9 +166,8 @@ def _angle(cell: object, table: Features, title: str, row: int) -> object:
     degrees, minutes, seconds = (float(part.replace(",", ".") or 0) for part in parts)
     if max(minutes, seconds) > 60:
         raise InputError(f"'{table.name}', {table.row(row)}, field '{title}': '{cell}' has over 60 minutes or seconds.")
-    return (degrees + minutes / 60 + seconds / 3600) * (
-        -1 if minus or (before or after) in _NEGATIVE_HEMISPHERES else 1
-    )
+    sign = -1 if minus or (before or after) in _NEGATIVE_HEMISPHERES else 1
+    return sign * (degrees + minutes / 60 + seconds / 3600)
 
 
 def inert(text: str) -> str:

@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".psv", ".xyz")
+_TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".psv", ".xyz")
 SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-TABLE_SUFFIXES = TEXT_SUFFIXES + SHEET_SUFFIXES
+TABLE_SUFFIXES = _TEXT_SUFFIXES + SHEET_SUFFIXES
 GEOSOFT_SUFFIX = ".grd"
 VARIABLES_SUFFIXES = (".nc", ".nc4", ".h5", ".hdf", ".hdf5")  # may hold several grids
 # For a parameter that takes a file of any kind.
