@@ -1,6 +1,7 @@
 """The rules that let the plugin start quickly in QGIS, and its engine run in another interpreter."""
 
 import ast
+import os
 import re
 import subprocess
 import sys
@@ -106,6 +107,16 @@ def test_what_runs_in_another_interpreter_loads_without_gdal_or_the_outside_pack
     code = f"import sys; sys.modules |= dict.fromkeys({absent}); import {', '.join(portable)}"
     assert len(portable) > 5
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_tests_on_arrays_load_without_gdal_or_qgis():
+    """They also run under Wine and on machines with a GPU, which have neither."""
+    hide = "import sys; sys.modules |= dict.fromkeys(['osgeo', 'qgis'])"
+    code = f"{hide}; import pytest; sys.exit(pytest.main(sys.argv[1:]))"
+    command = [sys.executable, "-c", code, "--collect-only", "-qq", *Path(__file__).parent.glob("*/arrays")]
+    variables = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
+    answer = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    assert answer.returncode == 0, answer.stdout + answer.stderr
 
 
 def test_loading_the_provider_imports_nothing_heavy():
