@@ -66,13 +66,14 @@ def leading_widths(path: Path, lines: int) -> list[int]:
     return [len(numbers) for line in plain_text(path).split("\n", lines)[:lines] if (numbers := numbers_in(line))]
 
 
-def number_lines(path: Path, keywords: str = "") -> Iterator[Line]:
+def number_lines(path: Path, keywords: str = "", text: str | None = None) -> Iterator[Line]:
     """Yield each line of numbers in a file, and raise InputError at any other text among them.
 
     Titles above the numbers are skipped, as are lines that start with the regular expression `keywords`.
+    A caller that already has the file's `plain_text` gives it as `text`, so that it is not decoded again.
     """
     started = False
-    for number, line in enumerate(plain_text(path).splitlines(), 1):
+    for number, line in enumerate((plain_text(path) if text is None else text).splitlines(), 1):
         if keywords and re.match(keywords, line.strip(), re.IGNORECASE):
             continue
         if values := numbers_in(line):

@@ -131,9 +131,12 @@ def _point_xyz(shape: bytes, name: str) -> tuple[float, ...]:
 
 def has_headings(path: Path, placing: Placing = Placing()) -> bool:
     """Return whether a row near the top of a file names X and Y. A spreadsheet is assumed to have one."""
-    if path.suffix.lower() in SHEET_SUFFIXES:
-        return True
-    lines = plain_text(path).split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
+    return path.suffix.lower() in SHEET_SUFFIXES or text_has_headings(plain_text(path), placing)
+
+
+def text_has_headings(text: str, placing: Placing) -> bool:
+    """Return whether a row near the top of a file's `plain_text` names X and Y."""
+    lines = text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN]
     rows = (re.split(separator, line.replace('"', "")) for line in lines for separator in (r"[,;|\t]", r"\s+"))
     return any(coordinate_columns(row, placing) for row in rows)
 

@@ -17,11 +17,11 @@ from ..files.columns import Columns, require_known
 from ..files.features import Features
 from ..files.grid import metres_in, reproject
 from ..files.headings import ELECTRODE_AXES, ELECTRODES, UNIT, Placing, column_like, words_of
-from ..files.sources import VECTOR_SUFFIXES
+from ..files.sources import SHEET_SUFFIXES, VECTOR_SUFFIXES
 from ..files.staging import FilePath
 from ..files.tables import read_table
 from ..files.text import plain_text
-from ..files.vectors import as_features, has_headings
+from ..files.vectors import as_features, text_has_headings
 from ..volumes import geoh5
 from ..volumes.geotiff import flat_crs
 from .res2dinv import is_res2dinv, read_res2dinv
@@ -115,7 +115,7 @@ def _read_res2dinv(file: _File) -> _Result:
 
 
 def _read_ubc(file: _File) -> _Result:
-    survey, secondary = read_ubc_electrical(file.path, file.progress)
+    survey, secondary = read_ubc_electrical(file.path, file.progress, file.text)
     readings = Readings(None, survey, secondary) if file.is_ip else Readings(survey, None)
     return [readings], flat_crs(file.crs, file.path.name)
 
@@ -125,7 +125,7 @@ def _read_ubc(file: _File) -> _Result:
 _READERS: tuple[tuple[Callable[[_File], bool], Callable[[_File], _Result]], ...] = (
     (lambda file: file.suffix in VECTOR_SUFFIXES, _read_layer),
     (lambda file: file.suffix == geoh5.SUFFIX, _read_geoh5),
-    (lambda file: has_headings(file.path, file.placing), _read_table),
+    (lambda file: file.suffix in SHEET_SUFFIXES or text_has_headings(file.text, file.placing), _read_table),
     (lambda file: is_res2dinv(file.text), _read_res2dinv),
 )
 

@@ -48,14 +48,14 @@ def _field_in_header(heading: list[list[float]], name: str) -> InducingField | N
     return InducingField(inclination, declination, strength, None if along == heading[0][:2] else (along[0], along[1]))
 
 
-def read_ubc_electrical(path: Path, progress: Progress = SILENT) -> tuple[Survey, Mask]:
+def read_ubc_electrical(path: Path, progress: Progress = SILENT, text: str | None = None) -> tuple[Survey, Mask]:
     """Read a DC or IP file in the general, surface or simple layout, in 2D or in 3D.
 
     Also returns a mask of the readings that IPTYPE=2 marks as secondary voltages. A y or a z that the layout lacks is
-    NaN.
+    NaN. `text` is the file's `plain_text`, if the caller has it already.
     """
-    text = plain_text(path)
-    lines = list(number_lines(path, keywords="IPTYPE|COMMON_CURRENT"))
+    text = plain_text(path) if text is None else text
+    lines = list(number_lines(path, keywords="IPTYPE|COMMON_CURRENT", text=text))
     declared = lines.pop(0).values if _starts_with_counts(lines) else []
     try:
         rows, sources = _rows_by_source(lines, path.name)

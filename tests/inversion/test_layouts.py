@@ -1,5 +1,7 @@
 """The same DC readings, in every layout."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from geoselect_qgis.core.errors import InputError
 from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.files import text as text_files
 from geoselect_qgis.inversion.electrical_files import Fields, read_electrical
 from geoselect_qgis.inversion.surveys import half_space
 from geoselect_qgis.volumes.topography import read_topography
@@ -60,6 +63,13 @@ def test_every_layout_gives_the_same_readings(tmp_path, layout, encoding):
     assert np.isnan(dc.places[..., 1]).all()
     assert dc.values == pytest.approx(VOLTS)
     assert ip is None
+
+
+@pytest.mark.parametrize("layout", ["standard", "indexed"])
+def test_a_file_is_decoded_once_while_its_layout_is_found(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(text_files, "text_of", decode := Mock(wraps=text_files.text_of))
+    read(tmp_path, LAYOUTS[layout])
+    assert decode.call_count == 1
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)
