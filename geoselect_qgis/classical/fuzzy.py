@@ -19,8 +19,8 @@ from ..core.layers import Layer
 from ..core.progress import SILENT, Progress
 from ..evidence.assembly import Assembly, assembled
 from ..evidence.stack import Stack, matches
-from ..files.numbers import UnreadableError, parse_readings
-from ..files.rasters import RasterLike, RasterWriter, even_sample, require_geotiff
+from ..files.numbers import UnreadableCellError, parse_readings
+from ..files.rasters import RasterLike, RasterWriter, require_geotiff, systematic_sample
 from ..files.staging import FilePath, staged, workspace
 from ..prospectivity.companions import companion_metadata
 
@@ -50,7 +50,7 @@ class Membership:
         shape = words.pop(0) if words[0] in _SHAPES else "times"
         try:
             numbers = tuple(parse_readings([word for word in words if word != "to"]).values.tolist())
-        except UnreadableError as error:
+        except UnreadableCellError as error:
             raise InputError(f"In the membership '{text}', {error}.") from None
         if len(numbers) not in _SHAPES[shape] or not cls(shape, numbers)._is_possible():
             raise InputError(f"The membership '{text}' is not one of {_FORMS}.")
@@ -147,7 +147,7 @@ def fuzzy_overlay(
         stack = files.enter_context(assembled(inputs, assembly, workspace(path), stage["assemble"]))
         applied = _match_rules(parsed, stack, progress)
         bands = stack.bands([stack.layers[index] for index, _, _ in applied])
-        grounds = [np.sort(each[~np.isnan(each)]) for each in even_sample(stack, bands, stage["sample"])]
+        grounds = [np.sort(each[~np.isnan(each)]) for each in systematic_sample(stack, bands, stage["sample"])]
         for (index, membership, _), ground in zip(applied, grounds, strict=True):
             name = stack.layers[index].name
             if not len(ground):

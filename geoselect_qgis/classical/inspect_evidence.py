@@ -11,7 +11,7 @@ from ..core.progress import SILENT, Progress
 from ..evidence.assembly import Assembly, assembled
 from ..evidence.stack import Stack
 from ..files.features import Features
-from ..files.rasters import RasterLike, even_sample
+from ..files.rasters import RasterLike, systematic_sample
 from ..files.staging import FilePath, staged, workspace
 from ..files.vectors import FeaturesLike, as_features
 from ..prospectivity.formats import scale_of
@@ -108,7 +108,7 @@ def inspect_evidence(
 def _read(stack: Stack, labels: Labels | None, progress: Progress) -> tuple[Floats, Mask, Ints]:
     """Return the (layer, row, column) values, the mask of ground and the deposits' cells that training would use."""
     if labels is None:
-        values = even_sample(stack, stack.bands(stack.layers), progress)
+        values = systematic_sample(stack, stack.bands(stack.layers), progress)
         return values, np.asarray(~np.isnan(values).all(0)), np.empty((0, 2), int)
     values = stack.read_working(stack.layers, labels.window, scale_of(labels.rule.patch, stack), progress)
     return values, labels.folds != UNLABELLED, np.column_stack(labels.sites.cells)

@@ -19,8 +19,8 @@ from ..core.progress import SILENT, Progress
 from ..evidence.assembly import Assembly, assembled
 from ..evidence.stack import Stack
 from ..files.features import Features
-from ..files.rasters import Raster, RasterLike, RasterWriter, even_sample, require_geotiff
-from ..files.staging import FilePath, staged_where_given, workspace
+from ..files.rasters import Raster, RasterLike, RasterWriter, require_geotiff, systematic_sample
+from ..files.staging import FilePath, staged_optional, workspace
 from ..files.vectors import FeaturesLike, as_features
 from ..prospectivity.companions import companion_metadata
 from ..prospectivity.formats import HOLDOUT_ITEM, TrainedOn, on_stack_cells, scale_of
@@ -69,7 +69,7 @@ class _Counts:
             kinds = labels.folds + sum((labels.near[fold].astype(int) << (8 + fold) for fold in self.folds), 0)
             self._kinds, numbers = np.unique(kinds, return_inverse=True)
             self._zones = np.where(labels.folds == UNLABELLED, _OUTSIDE, numbers.reshape(kinds.shape))
-        self._cuts = [cuts_of(layer) for layer in even_sample(stack, self.bands, stage["sample"])]
+        self._cuts = [cuts_of(layer) for layer in systematic_sample(stack, self.bands, stage["sample"])]
         self._cells, self._deposits = np.zeros((2, len(self.bands), len(self._kinds), BINS))
         self.values = np.full((len(self.bands), len(sites.shares)), np.nan, np.float32)  # at the sites
         self.site_zones = np.full(len(sites.shares), _OUTSIDE)
@@ -185,7 +185,7 @@ def weights_of_evidence(
     require_geotiff(*filter(None, [*maps.values(), held_out]))
     deposits = as_features(occurrences, progress=progress.still)
     read = [*inputs, *assembly.rasters(), occurrences]
-    with staged_where_given(*maps.values(), held_out, report, inputs=read) as paths, ExitStack() as files:
+    with staged_optional(*maps.values(), held_out, report, inputs=read) as paths, ExitStack() as files:
         scratch = workspace(paths[prospectivity])
         stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
         if stack.grid.cells > _MAX_CELLS:

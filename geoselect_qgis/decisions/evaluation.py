@@ -15,7 +15,7 @@ from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from ..files.rasters import Raster, RasterLike, single_map
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_optional
 from ..files.vectors import FeaturesLike, as_features
 from ..prospectivity.formats import HOLDOUT_ITEM, TrainedOn
 from ..prospectivity.labelling import sites_on
@@ -84,7 +84,7 @@ def evaluate_map(
     stage = progress.stages(place=1, score=2, rank=6, report=1)
     deposits = as_features(occurrences, progress=progress.still)
     raster = single_map(prospectivity, deposits.crs, needs_crs=False)
-    with staged_where_given(report, inputs=[prospectivity, occurrences]) as paths:
+    with staged_optional(report, inputs=[prospectivity, occurrences]) as paths:
         sites, owners = sites_on(deposits, raster.grid, stage["place"])
         scores = raster.values_at(*sites.cells, stage["score"])
         known = ~np.isnan(scores)

@@ -34,7 +34,7 @@ class KnownDeposits:
         self._owners = owners[placed]
         self._cells = np.column_stack(sites.cells)
         self._cell_owners = site_owners
-        title = Columns(features).of_names()
+        title = Columns(features).name_column()
         given = features.names(title) if title else [""] * len(features.shapes)
         self._names = [name or f"{features.name}, {features.row(index)}" for index, name in enumerate(given)]
         drawn, first = np.unique(self._owners, return_index=True)

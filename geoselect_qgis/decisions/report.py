@@ -18,7 +18,7 @@ from ..core.progress import Progress
 from ..evidence.assembly import assembled, is_stack
 from ..evidence.stack import Stack
 from ..files.grid import Grid, spatial_reference
-from ..files.rasters import Raster, even_sample
+from ..files.rasters import Raster, systematic_sample
 from ..files.staging import workspace
 from ..prospectivity.companions import Companions
 from ..prospectivity.formats import HOLDOUT_ITEM
@@ -102,7 +102,7 @@ class _TargetEvidence:
     def __init__(self, stack: Stack, progress: Progress) -> None:
         self._stack = stack
         self._bands = stack.bands(stack.layers)
-        sample = even_sample(stack, self._bands, progress)
+        sample = systematic_sample(stack, self._bands, progress)
         self._ground = [np.sort(layer[~np.isnan(layer)]) for layer in sample]
 
     def groups_at(self, window: Window, cells: Mask) -> list[_GroupAtTarget]:

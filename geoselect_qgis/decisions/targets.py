@@ -15,9 +15,9 @@ from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from ..files.features import Features
 from ..files.geometries import area_mask, outlines
-from ..files.grid import Geodesy, Grid, near_longitude, reproject, spatial_reference
+from ..files.grid import Geodesy, Grid, reproject, spatial_reference, wrap_longitudes
 from ..files.rasters import Raster, RasterLike, RasterSource, single_map
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_optional
 from ..files.vectors import FeaturesLike, as_features
 from ..prospectivity.companions import Companions
 from ..report.text import Provenance, readable, rounded
@@ -134,7 +134,7 @@ def extract_targets(
     sources = {kind: source or companions.maps.get(kind) for kind, source in given.items()}
     other_maps = {kind: _open_on_same_grid(source, raster) for kind, source in sources.items() if source}
     read = [prospectivity, occurrences, stack, settings.area, *settings.exclude, *companions.inputs]
-    with staged_where_given(report, inputs=[*read, *(each.source for each in other_maps.values())]) as paths:
+    with staged_optional(report, inputs=[*read, *(each.source for each in other_maps.values())]) as paths:
         geodesy = Geodesy(raster.grid, raster.name)
         deposits = None
         if occurrences is not None:
@@ -223,7 +223,7 @@ def _measure(scores: Floats, window: Window, cells: Mask, grid: Grid, geodesy: G
     x, y = peak[0].round(decimals).tolist()
     longitude = latitude = None
     if spatial_reference(grid.crs).IsProjected() or geodesy.in_degrees:
-        degrees = near_longitude(reproject(peak, grid.crs, "EPSG:4326", "The target"), "EPSG:4326", 0)
+        degrees = wrap_longitudes(reproject(peak, grid.crs, "EPSG:4326", "The target"), "EPSG:4326", 0)
         longitude, latitude = degrees[0].round(5).tolist()
     return {
         "area_km2": rounded(_ground_area(geodesy, window, cells) / 1e6),

@@ -17,8 +17,8 @@ from ..files.assays import Negatives
 from ..files.columns import Columns, require_known
 from ..files.features import Features
 from ..files.headings import DRILLHOLE, Placing, bare_heading, column_like
-from ..files.vectors import FeaturesLike, as_features, line_z, places_of, point_z
-from ..volumes.geotiff import flat_crs
+from ..files.vectors import FeaturesLike, as_features, line_z, point_coordinates, point_z
+from ..volumes.geotiff import projected_crs
 from ..volumes.mesh import directions
 from .intervals import Depths, Intervals, Pieces, listed, rows_by_hole
 
@@ -151,7 +151,7 @@ def desurveyed(
     require_known(table.meanings, [*tables, collar_table, *survey_tables])
     of_collars, *of_surveys = (Columns(each, settings.negatives) for each in (collar_table, *survey_tables))
     of_intervals = [Columns(each, settings.negatives) for each in tables]
-    crs = flat_crs(settings.crs or collar_table.crs, collar_table.name)
+    crs = projected_crs(settings.crs or collar_table.crs, collar_table.name)
     collar_places = _read_collars(of_collars, crs, settings, progress)
     depths_in = {each: [settings.column(each.table, "depth")] for each in of_surveys}
     depths_in |= {each: [settings.column(each.table, end) for end in ("from", "to")] for each in of_intervals}
@@ -191,7 +191,7 @@ def desurveyed(
 def _read_collars(columns: Columns, crs: str, settings: Desurveying, progress: Progress) -> dict[str, Floats]:
     """Return the (x, y, z) of each hole's collar, by its name in lower case."""
     table = columns.table
-    places = places_of(table, crs, settings.columns.get("z", ""), columns=columns)
+    places = point_coordinates(table, crs, settings.columns.get("z", ""), columns=columns)
     # A collar can really lie at such a coordinate, so it counts as a code only if no other collar comes near it.
     for axis in places.T:
         others = axis[~np.isin(axis, _MISSING_CODES) & ~np.isnan(axis)]

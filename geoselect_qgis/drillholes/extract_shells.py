@@ -13,11 +13,11 @@ from ..core.arrays import Floats, Ints
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from ..files.features import Features
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.headings import Placing
 from ..files.rasters import RasterLike
-from ..files.staging import FilePath, staged_where_given
-from ..files.vectors import FeaturesLike, as_features, places_of
+from ..files.staging import FilePath, staged_optional
+from ..files.vectors import FeaturesLike, as_features, point_coordinates
 from ..report.text import Provenance, readable
 from ..volumes.exchange import require_same_crs
 from ..volumes.geotiff import read_volume
@@ -107,7 +107,7 @@ def extract_shells(
     if not rock.any() or not np.isfinite(cutoff):
         raise InputError(f"Shells need a cut-off, and some cells of '{volume.name}' with a value.")
     cutoff = float(np.float32(cutoff))  # as the cells are stored, so that one of exactly that grade passes
-    metre = metres_in(volume.crs)
+    metre = metres_per_unit(volume.crs)
     cell_volumes = -np.diff(volume.mesh.z)[:, None, None] * np.prod(volume.mesh.cell_size) * metre**3 * rock
     tonnes = cell_volumes * _read_densities(density, volume, progress)
     deviations = None if uncertainty is None else _read_deviations(uncertainty, volume)
@@ -126,7 +126,7 @@ def extract_shells(
     lines = _in_words(blocks, cutoff, count, len(cells))
     for line in lines:
         (progress.info if count else progress.warn)(line)
-    with staged_where_given(dxf, obj, report, inputs=[source, uncertainty, density, samples]) as paths:
+    with staged_optional(dxf, obj, report, inputs=[source, uncertainty, density, samples]) as paths:
         stage["write"].update(0)
         if dxf:
             write_dxf(paths[dxf], surfaces)
@@ -180,7 +180,7 @@ def _read_deviations(source: RasterLike, volume: Volume) -> Floats:
 def _read_holes(source: FeaturesLike, volume: Volume, progress: Progress) -> KDTree:
     """Return a search tree of the samples' places."""
     table = as_features(source, Placing(metric=True), progress.still)
-    places = places_of(table, volume.crs)
+    places = point_coordinates(table, volume.crs)
     if (volume.mesh.cells_at(places) < 0).all():
         raise outside_error(table.name, places, volume.mesh)
     return KDTree(places[~np.isnan(places).any(1)])
@@ -208,7 +208,7 @@ class _BlockModel:
     def _row(self, cells: Ints, ground: Floats) -> list[float | None]:
         """Return one body's fields after its rank. `ground` is the elevation over each column of cells."""
         mesh = self.volume.mesh
-        metre = metres_in(self.volume.crs)
+        metre = metres_per_unit(self.volume.crs)
         grades, tonnes, probabilities = (
             each.ravel()[cells] for each in (self.volume.values, self.tonnes, self.probabilities)
         )

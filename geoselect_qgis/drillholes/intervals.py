@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.progress import Progress
 from ..files.columns import Columns
 from ..files.features import Features
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.headings import MEASURED, Role
 from ..files.numbers import METRE, NO_RESULT, Unit, is_number, length_ratio, unit_named, without_unit
 
@@ -34,8 +34,8 @@ class Depths:
     def __init__(
         self, collars: Features, crs: str, tables: Mapping[Columns, Sequence[str]], unit: str, scale: float
     ) -> None:
-        of_collars = collars.xy_unit or metres_in(collars.crs or crs)
-        self._map_unit = metres_in(crs) if crs else of_collars
+        of_collars = collars.xy_unit or metres_per_unit(collars.crs or crs)
+        self._map_unit = metres_per_unit(crs) if crs else of_collars
         if unit:
             given = unit_named(unit)
             if not (given and given.is_length):

@@ -18,10 +18,10 @@ from ..files.columns import Columns, require_known
 from ..files.features import Features
 from ..files.headings import Placing
 from ..files.rasters import RasterLike, require_geotiff
-from ..files.staging import FilePath, staged_where_given
-from ..files.vectors import FeaturesLike, as_features, places_of
+from ..files.staging import FilePath, staged_optional
+from ..files.vectors import FeaturesLike, as_features, point_coordinates
 from ..report.text import Provenance
-from ..volumes.geotiff import flat_crs, read_volume, write_volume
+from ..volumes.geotiff import projected_crs, read_volume, write_volume
 from ..volumes.mesh import Mesh, Volume, above_ground, ground_at, ground_of, ground_through_holes, require_room
 from ..volumes.topography import read_topography
 from .composites import Composites
@@ -140,10 +140,10 @@ def krige_samples(
             raise InputError(f"{name.upper()} must be above zero.")
     reference = None if like is None else read_volume(like)
     table = as_features(samples, Placing(settings.crs, metric=True), progress.still)
-    crs = flat_crs((reference and reference.crs) or settings.crs or table.crs, table.name)
+    crs = projected_crs((reference and reference.crs) or settings.crs or table.crs, table.name)
     require_known(table.meanings, [table])
     columns = Columns(table, settings.negatives)
-    places = places_of(table, crs, columns=columns)
+    places = point_coordinates(table, crs, columns=columns)
     placed = np.isfinite(places.sum(1))
     if not placed.all():
         progress.warn(f"{np.sum(~placed):,} samples lack X, Y or Z, and are left out.")
@@ -158,7 +158,7 @@ def krige_samples(
     compositing_mesh = _mesh_around(uncut.places, cell, 0)
     composites = _apply_top_cut(uncut, settings.top_cut, progress).composited(compositing_mesh, progress, domains)
     observed = uncut.composited(compositing_mesh, SILENT, domains).targets if settings.top_cut else composites.targets
-    with staged_where_given(prediction, uncertainty, report, inputs=[samples, like, topography]) as paths:
+    with staged_optional(prediction, uncertainty, report, inputs=[samples, like, topography]) as paths:
         kriged = cross_validate_kriging(composites, observed, seed, stage["holdout"])
         reach = settings.max_distance or max(kriged.findings.reach, 2 * cell)
         mesh = reference.mesh if reference else _mesh_around(uncut.places, cell, reach)

@@ -17,7 +17,7 @@ from ..core.progress import Progress
 from ..report.colours import CLASS_COLOURS
 from ..report.page import BLUE, GREY, ORANGE, RED, WIDTH, Interval, Page, as_map, colour_bar, label, panels, plain
 from ..report.text import Provenance, readable, rounded
-from ..volumes.figures import colour_scale, keyed_bar, slices
+from ..volumes.figures import colour_scale, keyed_colour_bar, slices
 from ..volumes.mesh import Volume, middles
 from .composites import Composites
 from .estimation import Kriged
@@ -301,7 +301,7 @@ def _section_figure(section: Section, volume: Volume, cut: np.ndarray, holes: Ho
     figure, (axes,) = panels(1, 1, tallness)
     look = colour_scale(cut, volume.classes)
     image = axes.pcolormesh(section.distances, section.elevations, cut, **look)
-    keyed_bar(figure, image, axes, volume.name, volume.classes)
+    keyed_colour_bar(figure, image, axes, volume.name, volume.classes)
     axes.plot(middles(section.distances), section.ground, color="#6b4a2b", linewidth=1.3)
     for bend in section.line.bends[1:-1] if len(section.line.bends) < 12 else ():
         axes.axvline(bend, color=GREY, linewidth=0.8, linestyle="--")
@@ -324,7 +324,7 @@ def _add_holes(figure: Figure, axes: Any, section: Section, holes: Holes, corrid
     if not np.isnan(values).all():
         look = colour_scale(holes.values, holes.classes, "plasma")
         dots = axes.scatter(along, heights, s=12, c=values, linewidths=0, zorder=4, **look)
-        keyed_bar(figure, dots, axes, f"{holes.field} in the holes", holes.classes, location="bottom", aspect=50)
+        keyed_colour_bar(figure, dots, axes, f"{holes.field} in the holes", holes.classes, location="bottom", aspect=50)
     for name in np.unique(names) if len(set(names)) <= _MAX_NAMED_HOLES else ():
         top = np.where(names == name, heights, -np.inf).argmax()
         backing = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}

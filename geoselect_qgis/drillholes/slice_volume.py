@@ -12,8 +12,8 @@ from ..files.columns import Columns, require_known
 from ..files.geometries import parts_in
 from ..files.headings import Placing
 from ..files.rasters import RasterLike, require_geotiff
-from ..files.staging import FilePath, staged_where_given
-from ..files.vectors import FeaturesLike, as_features, places_of
+from ..files.staging import FilePath, staged_optional
+from ..files.vectors import FeaturesLike, as_features, point_coordinates
 from ..report.text import Provenance
 from ..volumes.exchange import require_same_crs
 from ..volumes.geotiff import read_volume, write_section
@@ -92,7 +92,7 @@ def slice_volume(
     around = np.vstack([each.corners for each in lines])
     ground = ground_of(volumes[0]) if topography is None else read_topography(topography, crs, around)
     sections = [_section(each, volumes, ground, topography is not None) for each, _ in stage["cut"].each(lines)]
-    with staged_where_given(report, output, inputs=[*inputs, line, samples, topography]) as paths:
+    with staged_optional(report, output, inputs=[*inputs, line, samples, topography]) as paths:
         if output:
             first = sections[0]
             write_section(paths[output], first.distances, first.elevations, [each.name for each in volumes], first.cuts)
@@ -119,7 +119,7 @@ def _read_holes(source: FeaturesLike, crs: str, field: str, progress: Progress) 
     table = as_features(source, Placing(metric=True), progress)
     require_known(table.meanings, [table])
     columns = Columns(table)
-    places = places_of(table, crs, columns=columns)
+    places = point_coordinates(table, crs, columns=columns)
     hole_field = Desurveying().column(table, "hole", required=False)
     names = np.array(table.names(hole_field) if hole_field else [""] * len(places))
     if not field:

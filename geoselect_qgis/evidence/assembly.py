@@ -29,7 +29,7 @@ from ..files.rasters import (
     variables_of,
 )
 from ..files.staging import FilePath, staged, workspace
-from .stack import Stack, band_layers, group_name, made_unique, matches
+from .stack import Stack, band_layers, group_name, matches, unique_names
 from .study_area import StudyGrid
 
 _MAX_CODES = 2000  # a raster with more distinct values is not categorical
@@ -244,7 +244,7 @@ def _name_bands(
     owners = []
     in_its_own_group = []
     used = set()
-    for raster, name in zip(rasters, made_unique(raster_names([raster.source for raster in rasters])), strict=True):
+    for raster, name in zip(rasters, unique_names(raster_names([raster.source for raster in rasters])), strict=True):
         for index, layer in band_layers(raster, name).items():
             names = (layer.name, name, raster.name, Path(raster.source.path).name)
             matching = [row for row in groups if any(matches(row[0], candidate) for candidate in names)]
@@ -290,7 +290,7 @@ def _write(
         readers.append(files.enter_context(closing(reader)))
         planned += _with_codes(own, readers[-1], tiles, step["count_classes"]) if first.categorical else own
     layers = [layer for band in planned for layer in band.layers()]
-    names = made_unique(layer.name for layer in layers)
+    names = unique_names(layer.name for layer in layers)
     layers = [Layer(name, layer.group) for name, layer in zip(names, layers, strict=True)]
     filled = set()
     compressed = not temporary or len(layers) * grid.shape[0] * grid.shape[1] > _MAX_UNCOMPRESSED_VALUES

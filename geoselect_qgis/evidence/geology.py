@@ -18,7 +18,7 @@ from ..files.features import Features
 from ..files.geometries import burn, parts_on, polygons_among
 from ..files.numbers import is_number
 from ..files.rasters import RasterLike, RasterWriter, require_geotiff
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_optional
 from ..files.vectors import FeaturesLike
 from .stack import matches
 from .study_area import StudyGrid, no_overlap, open_inputs, write_evidence
@@ -116,7 +116,7 @@ def rasterize_geology(
             yield from field.rasterized(features[window])
 
     layers = [each for field in planned for each in field.layers]
-    with staged_where_given(output, class_map, inputs=[polygons, grid]) as paths:
+    with staged_optional(output, class_map, inputs=[polygons, grid]) as paths:
         write_evidence(paths[output], target, layer.name, layers, values, stage["write"])
         if class_map:
             shown = next((field for field in planned if field.names), planned[0])

@@ -48,7 +48,7 @@ def band_layers(raster: Raster, name: str) -> dict[int, Layer]:
     return layers
 
 
-def made_unique(names: Iterable[str]) -> list[str]:
+def unique_names(names: Iterable[str]) -> list[str]:
     """Return the names with each repeat given the first of _2, _3 and so on that no other has."""
     names = list(names)
     result: dict[str, None] = {}  # a set that keeps its order

@@ -19,7 +19,7 @@ from ..files.headings import Placing
 from ..files.rasters import BLOCK, Raster, RasterLike, RasterWriter, require_geotiff
 from ..files.staging import FilePath, require_writable, staged
 from ..files.vectors import FeaturesLike, as_features
-from .stack import group_name, made_unique
+from .stack import group_name, unique_names
 
 _MAX_UTM_OFFSET = 6.5  # degrees of arc from the central meridian, at which the scale is out by 0.6 %
 _SCALE_TOLERANCE = 0.01  # within this, a cell is given its round size in map units
@@ -172,7 +172,7 @@ def write_evidence(
     `values_in` gives a (row, column) array for each layer in a window. `source` names the input in the error that is
     raised if every cell is empty. `compressed` and `units` are as for `RasterWriter`.
     """
-    names = made_unique(layer.name for layer in layers)
+    names = unique_names(layer.name for layer in layers)
     named = [Layer(name, group_name(layer.group)) for name, layer in zip(names, layers, strict=True)]
     filled = False
     with staged(output, inputs=[grid.source.path]) as (path,):

@@ -15,7 +15,7 @@ from ..core.errors import InputError
 from ..core.layers import Layer
 from ..core.progress import Progress
 from .gdal_errors import failing_as
-from .grid import CELL_TOLERANCE, Grid, near_longitude, reproject, same_crs, spatial_reference
+from .grid import CELL_TOLERANCE, Grid, reproject, same_crs, spatial_reference, wrap_longitudes
 from .rasters import Raster, RasterSource, RasterWriter
 
 MAX_GRID_CELLS = 400_000_000
@@ -39,11 +39,11 @@ def footprints(rasters: Sequence[Raster], crs: str) -> list[Floats]:
         if not len(points):
             raise InputError(_NO_PLACE.format(raster.name))
         is_own = same_crs(raster.grid.crs, crs)
-        found.append((not is_own, points if is_own else near_longitude(points, crs, points[len(points) // 2, 0])))
+        found.append((not is_own, points if is_own else wrap_longitudes(points, crs, points[len(points) // 2, 0])))
     # All are wrapped towards one raster: one that is in the CRS already if possible, whatever the inputs' order.
     _, centre = min((is_moved, points[:, 0].mean()) for is_moved, points in found)
     middles = [points.mean(0, keepdims=True) for _, points in found]
-    turns = [near_longitude(middle, crs, centre) - middle for middle in middles]
+    turns = [wrap_longitudes(middle, crs, centre) - middle for middle in middles]
     return [points + turn.round() for (_, points), turn in zip(found, turns, strict=True)]
 
 
@@ -51,7 +51,7 @@ def _cell_size_in(grid: Grid, crs: str, name: str) -> float:
     """Return the side of a square with the area of the grid's central cell, in the units of `crs`."""
     corners = np.array([[0, 0], [1, 0], [0, 1]]) + np.divide(grid.shape, 2)
     points = reproject(grid.to_map(corners), grid.crs, crs, name)
-    points = near_longitude(points, crs, points[0, 0])
+    points = wrap_longitudes(points, crs, points[0, 0])
     with np.errstate(invalid="ignore"):
         size = math.sqrt(abs(np.linalg.det(points[1:] - points[0])))
     if not 0 < size < math.inf:
@@ -110,7 +110,7 @@ def overlap(raster: Raster, grid: Grid) -> Window | None:
     """Return the raster's window that covers `grid`, with a margin for interpolation, or None if they are apart."""
     points = reproject(grid.to_map(grid.lattice(_FOOTPRINT_POINTS)), grid.crs, raster.grid.crs, raster.name)
     cells = raster.grid.to_cells(
-        near_longitude(points[np.isfinite(points).all(1)], raster.grid.crs, raster.grid.centre[0])
+        wrap_longitudes(points[np.isfinite(points).all(1)], raster.grid.crs, raster.grid.centre[0])
     )
     if not len(cells) or (cells.max(0) <= 0).any() or (cells.min(0) >= raster.grid.shape).any():
         return None

@@ -41,7 +41,7 @@ from .numbers import (
     PPM,
     Readings,
     Unit,
-    UnreadableError,
+    UnreadableCellError,
     is_number,
     length_name,
     length_ratio,
@@ -138,7 +138,7 @@ class Columns:
         """Return the headings of the columns that have any of `roles`, in the table's order."""
         return [title for title in self.table.columns if self.role(title) in roles]
 
-    def of_names(self) -> str:
+    def name_column(self) -> str:
         """Return the heading of the column that names each row, or "" if there is none.
 
         One that is headed as a name is preferred to an identifier. Either must differ between most rows.
@@ -359,7 +359,7 @@ def _role_by_cells(title: str, cells: Sequence[object], unit: Unit | None, place
         return Role.CLASS
     try:
         values = parse_readings([without_unit(cells[row])[0] for row in rows], mark).values
-    except UnreadableError:
+    except UnreadableCellError:
         return Role.NUMBER  # reading it will name the cell
     known = ~np.isnan(values)
     return _role_by_values(title, values[known], None if places is None else places[rows][known], len(filled))

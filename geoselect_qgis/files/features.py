@@ -10,9 +10,9 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.errors import InputError
-from .grid import metres_in, reproject, spatial_reference
+from .grid import metres_per_unit, reproject, spatial_reference
 from .headings import bare_heading, datum_in, words_of
-from .numbers import Readings, UnreadableError, length_ratio, parse_readings
+from .numbers import Readings, UnreadableCellError, length_ratio, parse_readings
 
 WKB_POINT = b"\x01\x01\x00\x00\x00"  # how the well-known binary (WKB) of a 2D point starts. Its x and y follow
 WKB_POINT_SIZE = len(WKB_POINT) + 16
@@ -91,7 +91,7 @@ class Features:
         """Parse a column as numbers, or raise InputError that names the row which is none."""
         try:
             return parse_readings(self.column(name), self.decimal_mark)
-        except UnreadableError as error:
+        except UnreadableCellError as error:
             raise InputError(f"'{self.name}', {self.row(error.index)}, field '{name}': {error}.") from None
 
 
@@ -123,14 +123,14 @@ def with_points(table: Features, in_degrees: bool) -> Features:
     return replace(table, shapes=shapes, crs=crs, datum=datum)
 
 
-def brought_into(crs: str, points: Floats, table: Features) -> Floats:
+def transform_points(crs: str, points: Floats, table: Features) -> Floats:
     """Transform (n, 2) points from a layer's own unit and CRS into `crs`.
 
     A layer that has no CRS is taken to be in `crs`, unless its headings name a datum on another ellipsoid.
     """
     own = table.crs or crs
     if own and table.xy_unit and not spatial_reference(own).IsGeographic():
-        points = points * length_ratio(table.xy_unit, metres_in(own))
+        points = points * length_ratio(table.xy_unit, metres_per_unit(own))
     if crs and table.datum and not table.crs:
         named, assumed = spatial_reference(table.datum), spatial_reference(crs)
         if abs(named.GetSemiMajor() - assumed.GetSemiMajor()) > 1:
@@ -170,6 +170,6 @@ def _angle(cell: object, table: Features, title: str, row: int) -> object:
     return sign * (degrees + minutes / 60 + seconds / 3600)
 
 
-def inert(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Escape text for a CSV file, where a spreadsheet would run any that starts like a formula (CSV injection)."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -12,7 +12,7 @@ from osgeo import gdal, ogr
 from ..core.arrays import Floats, Mask
 from ..core.errors import InputError
 from ..core.progress import Progress
-from .features import WKB_POINT, Features, brought_into
+from .features import WKB_POINT, Features, transform_points
 from .gdal_errors import failing_as
 from .grid import Grid, same_crs, spatial_reference
 
@@ -71,7 +71,7 @@ def parts_in(features: Features, crs: str, progress: Progress) -> list[Part]:
         progress.warn(f"'{features.name}': {empty} of {len(features.shapes)} features{example} have no location.")
     if parts and (needs_reprojection or features.xy_unit or features.datum):
         paths = [path for part in parts for path in part.paths]
-        points = brought_into(crs, np.concatenate(paths), features)
+        points = transform_points(crs, np.concatenate(paths), features)
         for path, end in zip(paths, accumulate(map(len, paths)), strict=True):
             path[:] = points[end - len(path) : end]
     return parts

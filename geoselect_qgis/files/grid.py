@@ -36,12 +36,12 @@ def same_crs(first: str, second: str) -> bool:
     return bool(spatial_reference(first).IsSame(spatial_reference(second)))
 
 
-def metres_in(crs: str) -> float:
+def metres_per_unit(crs: str) -> float:
     """Return the metres in a CRS's linear unit. For a geographic CRS, or none, that is 1."""
     return float(spatial_reference(crs).GetLinearUnits()) if crs else 1.0
 
 
-def near_longitude(points: Floats, crs: str, centre: float) -> Floats:
+def wrap_longitudes(points: Floats, crs: str, centre: float) -> Floats:
     """Wrap the longitudes of (n, 2) points to within 180° of `centre`, if `crs` is geographic."""
     if not (crs and spatial_reference(crs).IsGeographic()):
         return points

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..core.arrays import Floats, Ints, Mask
 
-DUMMY = 1e30  # survey programs mark gaps with -1e32 and the like
+DUMMY_MAGNITUDE = 1e30  # survey programs mark gaps with -1e32 and the like
 NULL_CODES = (-9999, -99999, -999999, -9999999, -9999.9, -9999.99, -999.25)
 # These may also be real values, so they are null codes only where the rest of the data rule that out.
 POSSIBLE_NULL_CODES = (
@@ -57,7 +57,7 @@ def null_codes_among(sample: Floats, codes: tuple[float, ...] = POSSIBLE_NULL_CO
     A null code lies far outside the range of the data. A negative one may instead be a spike in the histogram, far
     commoner than the values around it. A positive spike is more likely an upper detection limit.
     """
-    known = sample[np.abs(sample) < DUMMY]
+    known = sample[np.abs(sample) < DUMMY_MAGNITUDE]
     counts = {code: np.count_nonzero(is_code(known, code)) for code in (*NULL_CODES, *codes)}
     for code in (code for code, count in counts.items() if count):
         known = known[~is_code(known, code)]
@@ -77,7 +77,7 @@ def null_codes_among(sample: Floats, codes: tuple[float, ...] = POSSIBLE_NULL_CO
     return [code for code in codes if is_null_code(code)]
 
 
-class UnreadableError(ValueError):
+class UnreadableCellError(ValueError):
     """A cell that holds digits but no number. `index` is its position in the column."""
 
     def __init__(self, index: int, problem: str) -> None:
@@ -128,7 +128,7 @@ def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
     """Parse one column of a table. `table_mark` is the decimal mark to assume if the column shows none.
 
     Text without a digit is missing, as are the `NULL_CODES`. Any other cell that is not a number raises
-    UnreadableError.
+    UnreadableCellError.
     """
     plain = _plain_numbers(cells) if table_mark != "," else None
     if plain is not None:
@@ -144,7 +144,7 @@ def parse_readings(cells: Sequence[object], table_mark: str = "") -> Readings:
 
 
 def _readings(values: Floats, flags: Floats, words: list[str]) -> Readings:
-    values[~(np.abs(values) < DUMMY)] = np.nan  # first, since rounding the largest would overflow
+    values[~(np.abs(values) < DUMMY_MAGNITUDE)] = np.nan  # first, since rounding the largest would overflow
     values[np.isin(values.round(2), NULL_CODES)] = np.nan
     return Readings(values, flags < 0, flags > 0, tuple(sorted(set(words) - {""})))
 
@@ -168,13 +168,15 @@ def _parse(cell: object, mark: str, index: int) -> tuple[float, int]:
         return math.nan, -1 if _NOT_DETECTED.fullmatch(text) else 0
     match = _NUMBER.fullmatch(text)
     if not match or not is_number(text):
-        raise UnreadableError(index, f"'{str(cell).strip()}' is not a number")
+        raise UnreadableCellError(index, f"'{str(cell).strip()}' is not a number")
     flag, sign, digits, exponent = match.groups("")
     if not _AMBIGUOUS_MARK.fullmatch(digits):
         mark = next(mark for mark, form in _DIGITS_BY_DECIMAL_MARK.items() if form.fullmatch(digits))
     elif not mark and "," in digits:
         thousands, decimal = digits.replace(",", ""), digits.replace(",", ".")
-        raise UnreadableError(index, f"'{str(cell).strip()}' could be {thousands} or {decimal}, so write it that way")
+        raise UnreadableCellError(
+            index, f"'{str(cell).strip()}' could be {thousands} or {decimal}, so write it that way"
+        )
     digits = digits.replace(".", "").replace(",", ".") if mark == "," else digits.replace(",", "")
     return float(sign + digits + exponent), (flag in (">", "≥")) - (flag in ("<", "≤"))
 

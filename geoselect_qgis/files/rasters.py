@@ -25,10 +25,10 @@ from ..core.resampling import Scale, scaled_shape
 from .gdal_errors import failing_as
 from .geosoft import read_geosoft
 from .grid import Grid, spatial_reference
-from .numbers import DUMMY, NULL_CODES, POSSIBLE_NULL_CODES, is_code, null_codes_among
+from .numbers import DUMMY_MAGNITUDE, NULL_CODES, POSSIBLE_NULL_CODES, is_code, null_codes_among
 from .sources import GEOSOFT_SUFFIX
 from .staging import FilePath
-from .text import text_of
+from .text import decode_text
 
 WINDOW_VALUES = 24_000_000  # the most that are read at once, over all bands
 WINDOW_CELLS = 1024**2  # the most in a window
@@ -202,8 +202,8 @@ class Raster:
             layer[band.GetMaskBand().ReadAsArray(*box) == 0] = np.nan
         # Most windows hold no dummy and no gap, and their range shows that without a mask.
         low, high = layer.min(), layer.max()
-        if not -DUMMY < low <= high < DUMMY:
-            layer[~(np.abs(layer) < DUMMY)] = np.nan
+        if not -DUMMY_MAGNITUDE < low <= high < DUMMY_MAGNITUDE:
+            layer[~(np.abs(layer) < DUMMY_MAGNITUDE)] = np.nan
             low, high = np.fmin.reduce(layer, None), np.fmax.reduce(layer, None)
         self._blank_null_codes(index, layer, low, high)
         if (band.GetScale() or 1) != 1 or band.GetOffset():
@@ -224,7 +224,7 @@ def _open_geosoft(path: str, name: str) -> gdal.Dataset:
     dataset = Grid(tuple(transform), (values.shape[0], values.shape[1]), "").in_memory(gdal.GDT_Float64)
     dataset.WriteArray(values)
     sidecar = Path(f"{path}.xml")
-    if sidecar.is_file() and (crs := _geosoft_crs(text_of(sidecar.read_bytes()))):
+    if sidecar.is_file() and (crs := _geosoft_crs(decode_text(sidecar.read_bytes()))):
         dataset.SetSpatialRef(spatial_reference(crs))
     return dataset
 
@@ -313,7 +313,7 @@ def require_geotiff(*paths: FilePath) -> None:
             raise InputError(f"'{Path(path).name}' must end in .tif, because GeoSelect writes rasters as GeoTIFF.")
 
 
-def even_sample(raster: Raster, bands: Sequence[int], progress: Progress, most: int = 100_000) -> Floats:
+def systematic_sample(raster: Raster, bands: Sequence[int], progress: Progress, most: int = 100_000) -> Floats:
     """Return every nth row and column of some bands, as (band, row, column) of about `most` cells or fewer."""
     step = math.ceil(math.sqrt(raster.grid.cells / most))
     sample = np.empty((len(bands), *(math.ceil(size / step) for size in raster.grid.shape)), np.float32)

@@ -93,7 +93,7 @@ def together() -> Iterator[None]:
 
 
 @contextmanager
-def staged_where_given(*outputs: FilePath | None, inputs: Iterable[object] = ()) -> Iterator[dict[FilePath, Path]]:
+def staged_optional(*outputs: FilePath | None, inputs: Iterable[object] = ()) -> Iterator[dict[FilePath, Path]]:
     """Like `staged`, for optional outputs. Yield a mapping from each given output to its scratch path."""
     given = [output for output in outputs if output]
     with staged(*given, inputs=inputs) as paths:

@@ -24,9 +24,9 @@ from .features import Features, is_angle, with_points
 from .gdal_errors import failing_as
 from .grid import spatial_reference
 from .headings import Placing, coordinate_columns
-from .numbers import UnreadableError, decimal_mark, is_number, parse_readings, unit_named, without_unit
+from .numbers import UnreadableCellError, decimal_mark, is_number, parse_readings, unit_named, without_unit
 from .sources import SHEET_SUFFIXES
-from .text import text_of
+from .text import decode_text
 
 Row = tuple[int, list[object]]  # its number as the user sees it, and its cells
 
@@ -57,7 +57,7 @@ def read_table(
             found = [table for rows in _sheets(path, sheet) if (table := _find_header(rows, placing))]
         else:
             # The delimiter that shows the coordinates' columns is the file's.
-            text = text_of(path.read_bytes(), placing.encoding)
+            text = decode_text(path.read_bytes(), placing.encoding)
             tables = (_find_header(_split(text, each, name), placing, each == " ") for each in "\t;,| ")
             found = list(islice(filter(None, tables), 1))
     if len(found) > 1:
@@ -142,7 +142,7 @@ class _Body:
         cells = [without_unit(row[axis])[0] if axis < len(row) else None for _, row in self.data]
         try:
             coordinates = parse_readings(cells).values
-        except UnreadableError:
+        except UnreadableCellError:
             coordinates = np.array([float(_is_coordinate(_cell_text(cell))) or np.nan for cell in cells])
         ordinary = np.delete(coordinates, list(labelled))
         ordinary = ordinary[~np.isnan(ordinary)]

@@ -1,4 +1,4 @@
-"""Decoding text files, and candidate the free-format numbers that UBC-GIF and other Fortran programs write."""
+"""Decoding text files, and reading the free-format numbers that UBC-GIF and other Fortran programs write."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _RUN_ON_MINUS = re.compile(r"(?<=\d)-(?=\d*\.)")
 _DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d)")
 
 
-def text_of(data: bytes, encoding: str = "") -> str:
+def decode_text(data: bytes, encoding: str = "") -> str:
     """Decode bytes in `encoding`, or else in the likeliest one. The result is empty if they are not text."""
     half = max(20, min(4096, len(data) // 2 - 1))  # judged in two halves, so that plain headings do not drown the rest
     among = [encoding] if encoding else _ENCODINGS
@@ -40,7 +40,7 @@ def plain_text(path: Path) -> str:
     """Return a file's text without its `!` and `#` comments, and with every line at its own number."""
     with reported_as(f"'{path.name}' cannot be read"):
         data = path.read_bytes()
-    text = text_of(data)
+    text = decode_text(data)
     if len(_CONTROL.findall(text)) > len(text) / 100 + 1 or (not text and len(data) > 3):
         raise InputError(f"'{path.name}' is not a text file, so export it as text from the program that made it.")
     return _COMMENT.sub("", "\n".join(text.splitlines()))

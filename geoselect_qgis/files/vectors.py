@@ -13,15 +13,15 @@ from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
 from .columns import Columns
-from .features import WKB_POINT, WKB_POINT_SIZE, Features, brought_into
+from .features import WKB_POINT, WKB_POINT_SIZE, Features, transform_points
 from .gdal_errors import failing_as
-from .grid import metres_in
+from .grid import metres_per_unit
 from .headings import ELEVATION, Placing, column_like, coordinate_columns
 from .numbers import length_ratio
 from .sources import SHEET_SUFFIXES, TABLE_SUFFIXES
 from .staging import FilePath
 from .tables import HEADER_WITHIN, read_table
-from .text import number_lines, plain_text, text_of
+from .text import decode_text, number_lines, plain_text
 
 FeaturesLike = Features | FilePath
 
@@ -70,7 +70,9 @@ def _decoded(cells: list[object]) -> list[object]:
     """Decode a column's bytes all together, since a shapefile need not say how they are encoded."""
     if not (raw := list(dict.fromkeys(cell for cell in cells if isinstance(cell, bytes)))):
         return cells
-    texts: dict[object, str] = dict(zip(raw, text_of(_SEPARATOR.join(raw)).split(_SEPARATOR.decode()), strict=False))
+    texts: dict[object, str] = dict(
+        zip(raw, decode_text(_SEPARATOR.join(raw)).split(_SEPARATOR.decode()), strict=False)
+    )
     return [texts.get(cell, "") if isinstance(cell, bytes) else cell for cell in cells]
 
 
@@ -84,7 +86,7 @@ def line_z(corners: Floats) -> bytes:
     return struct.pack("<BII", 1, 1002, len(corners)) + corners.astype("<f8").tobytes()
 
 
-def places_of(
+def point_coordinates(
     features: Features, crs: str = "", z_field: str = "", needs_z: bool = True, columns: Columns | None = None
 ) -> Floats:
     """Return the (feature, 3) coordinates of a point layer in `crs`, with NaN where one is missing.
@@ -96,8 +98,8 @@ def places_of(
     with failing_as(f"'{features.name}' has a geometry that cannot be read"):
         places = np.array([_point_xyz(shape, features.name) for shape in features.shapes], float).reshape(-1, 3)
     columns = columns or Columns(features)
-    own_unit = features.xy_unit or metres_in(features.crs or crs)
-    unit = metres_in(crs or features.crs) if crs or features.crs else own_unit
+    own_unit = features.xy_unit or metres_per_unit(features.crs or crs)
+    unit = metres_per_unit(crs or features.crs) if crs or features.crs else own_unit
     named = z_field or columns.axis("z")
     column = named or column_like(features.columns, ELEVATION)
     # A layer that was given a Z it never had holds zeros.
@@ -111,7 +113,7 @@ def places_of(
             "Z_FIELD, or as z in COLUMNS."
         )
     known = ~np.isnan(places[:, 0])
-    places[known, :2] = brought_into(crs, places[known, :2], features)
+    places[known, :2] = transform_points(crs, places[known, :2], features)
     return np.where(np.isfinite(places), places, np.nan)
 
 

@@ -13,7 +13,7 @@ from ..core.errors import InputError
 from ..core.progress import Progress
 from ..files.columns import Columns, require_known
 from ..files.features import Features
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.headings import (
     CLEARANCE,
     ELEVATION,
@@ -28,9 +28,9 @@ from ..files.headings import (
 from ..files.rasters import Raster, RasterSource
 from ..files.sources import RASTER_SUFFIXES, VECTOR_SUFFIXES
 from ..files.staging import FilePath
-from ..files.vectors import has_headings, places_of, point_z, read_features, read_xyz
+from ..files.vectors import has_headings, point_coordinates, point_z, read_features, read_xyz
 from ..volumes import geoh5
-from ..volumes.geotiff import flat_crs
+from ..volumes.geotiff import projected_crs
 from ..volumes.topography import MOST_POINTS, raster_points
 from .surveys import InducingField, Survey
 from .ubc_files import read_ubc_anomalies
@@ -114,7 +114,7 @@ def _read_text(path: Path, request: _Request) -> Anomalies:
     if has_headings(path, request.placing):
         return _from_points(read_xyz(path, request.placing, request.progress), request)
     survey, inducing = read_ubc_anomalies(path, request.progress)
-    return Anomalies(survey, flat_crs(request.crs, path.name), inducing)
+    return Anomalies(survey, projected_crs(request.crs, path.name), inducing)
 
 
 # The reader for each suffix. Any other file goes to `_read_text`.
@@ -128,7 +128,7 @@ _READERS: dict[str, Callable[[Path, _Request], Anomalies]] = {
 def _from_grid(source: RasterSource, request: _Request) -> Anomalies:
     """Take a reading from each cell of a grid's first band. A grid has neither elevations nor errors."""
     raster = Raster(source, needs_crs=False)
-    crs = flat_crs(request.crs or raster.grid.crs, raster.name)
+    crs = projected_crs(request.crs or raster.grid.crs, raster.name)
     points = raster_points(raster, crs)
     values = points[:, 2] * _unit_factor(raster.band(0).GetUnitType() or raster.name, request.usual, request.progress)
     unknown = np.full(len(points), np.nan)
@@ -140,10 +140,10 @@ def _from_points(points: Features, request: _Request) -> Anomalies:
     usual, crs, field, error_field, meanings, progress = request
     require_known(meanings, [points])
     columns = Columns(replace(points, meanings={**points.meanings, **meanings}))
-    crs = flat_crs(crs or points.crs, points.name)
+    crs = projected_crs(crs or points.crs, points.name)
     table = columns.table
     sensor = "" if columns.axis("z") else column_like(table.columns, SENSOR_ELEVATION)
-    places = places_of(table, crs, sensor, needs_z=False, columns=columns)
+    places = point_coordinates(table, crs, sensor, needs_z=False, columns=columns)
     error_field = error_field or column_like(table.columns, ERROR)
     field = field or _anomaly_column(columns, usual, error_field, progress)
     scale = _unit_factor(f"{field} {table.units.get(field, '')}".strip(), usual, progress)
@@ -153,7 +153,7 @@ def _from_points(points: Features, request: _Request) -> Anomalies:
     ground = None
     if altimeter := column_like(table.columns, CLEARANCE):
         ground = places.copy()
-        ground[:, 2] -= columns.lengths(altimeter, metres_in(table.crs or crs), metres_in(crs))
+        ground[:, 2] -= columns.lengths(altimeter, metres_per_unit(table.crs or crs), metres_per_unit(crs))
         columns.note(altimeter, "the sensor's height, which gives the ground unless TOPOGRAPHY or HEIGHT does")
         ground = ground[np.isfinite(ground).all(1)]
     columns.log(progress)

@@ -15,7 +15,7 @@ from ..core.progress import Progress
 from ..files import headings
 from ..files.columns import Columns, require_known
 from ..files.features import Features
-from ..files.grid import metres_in, reproject
+from ..files.grid import metres_per_unit, reproject
 from ..files.headings import ELECTRODE_AXES, ELECTRODES, UNIT, Placing, column_like, words_of
 from ..files.sources import SHEET_SUFFIXES, VECTOR_SUFFIXES
 from ..files.staging import FilePath
@@ -23,7 +23,7 @@ from ..files.tables import read_table
 from ..files.text import plain_text
 from ..files.vectors import as_features, text_has_headings
 from ..volumes import geoh5
-from ..volumes.geotiff import flat_crs
+from ..volumes.geotiff import projected_crs
 from .res2dinv import is_res2dinv, read_res2dinv
 from .surveys import Survey, half_space
 from .ubc_files import read_ubc_electrical
@@ -111,13 +111,13 @@ def _read_table(file: _File) -> _Result:
 
 def _read_res2dinv(file: _File) -> _Result:
     dc, ip = read_res2dinv(file.text, file.path.name, file.progress)
-    return [Readings(dc, ip)], flat_crs(file.crs, file.path.name)
+    return [Readings(dc, ip)], projected_crs(file.crs, file.path.name)
 
 
 def _read_ubc(file: _File) -> _Result:
     survey, secondary = read_ubc_electrical(file.path, file.progress, file.text)
     readings = Readings(None, survey, secondary) if file.is_ip else Readings(survey, None)
-    return [readings], flat_crs(file.crs, file.path.name)
+    return [readings], projected_crs(file.crs, file.path.name)
 
 
 # Each format's test and its reader. The first that recognises a file reads it, and any other file goes to `_read_ubc`.
@@ -147,7 +147,7 @@ def electrode_placing(meanings: Mapping[str, str]) -> Placing:
 
 def _from_table(table: Features, crs: str, fields: Fields, progress: Progress) -> _Result:
     """Split a table into the readings of each line. Electrodes that have a y are in the CRS, and stations in metres."""
-    crs = flat_crs(crs or table.crs, table.name)
+    crs = projected_crs(crs or table.crs, table.name)
     table = replace(table, crs=table.crs or crs)
     if not table.shapes:
         raise InputError(f"'{table.name}' has no rows of readings.")
@@ -206,7 +206,7 @@ def _places(columns: Columns, titles: list[list[str]], crs: str) -> Floats:
     table = columns.table
     own = table.crs or crs
     on_map = any(np.nan_to_num(table.numbers(title).values).any() for title in titles[1] if title)
-    unit = metres_in(own) if on_map else 1.0
+    unit = metres_per_unit(own) if on_map else 1.0
     places = np.full((len(table.shapes), 4, 3), np.nan)
     for axis, electrode in np.ndindex(3, 4):
         if (title := titles[axis][electrode]) and (on_map or axis != 1):
@@ -222,7 +222,7 @@ def _places(columns: Columns, titles: list[list[str]], crs: str) -> Floats:
     if on_map and own and crs:
         known = np.isfinite(places[..., :2]).all(2)
         places[known, :2] = reproject(places[known, :2], own, crs, table.name)
-        places[..., 2] *= unit / metres_in(crs)
+        places[..., 2] *= unit / metres_per_unit(crs)
     return places
 
 
@@ -250,7 +250,7 @@ def _voltages(columns: Columns, free: list[str], places: Floats, fields: Fields)
     current = column_like(free, headings.CURRENT)
     if column_like([field], headings.RESISTIVITY) or re.search(r"(ohm|ω)\W?m", field.casefold()):
         columns.note(field, "apparent resistivity, in ohm-m")
-        scales = half_space(places) / (metres_in(columns.table.crs) if np.isfinite(places[..., 1]).any() else 1)
+        scales = half_space(places) / (metres_per_unit(columns.table.crs) if np.isfinite(places[..., 1]).any() else 1)
     elif column_like([field], headings.VOLTAGE) and (current or "mv" in words_of(field)):
         volts, amperes = (_in_base_units(columns.table, title, unit) for title, unit in ((field, "v"), (current, "a")))
         currents = columns.readings(current)

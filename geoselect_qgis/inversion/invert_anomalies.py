@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.headings import GRAVITY, MAGNETIC
 from ..files.rasters import RasterLike, require_geotiff
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_optional
 from ..report.text import Provenance
 from ..volumes.topography import read_topography
 from .anomaly_files import Anomalies, Observations, read_anomalies
@@ -188,8 +188,8 @@ def _invert(
     if setting.topography:
         ground = read_topography(setting.topography, crs, survey.places)
     inputs = [given.observations, given.guide, given.reference, setting.mesh, setting.topography]
-    with staged_where_given(*outputs, inputs=inputs) as paths:
-        metres = metres_in(crs)
+    with staged_optional(*outputs, inputs=inputs) as paths:
+        metres = metres_per_unit(crs)
         height = settings.height and settings.height / metres
         settings = replace(settings, meshing=setting.meshing(settings.meshing, crs), height=height)
         result = invert_readings(survey, inducing_field, ground, guide, settings, stage["invert"], reference, metres)

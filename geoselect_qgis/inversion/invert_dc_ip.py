@@ -9,11 +9,11 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.progress import SILENT, Progress
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.rasters import RasterLike, require_geotiff
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_optional
 from ..report.text import Provenance
-from ..volumes.geotiff import flat_crs, write_section
+from ..volumes.geotiff import projected_crs, write_section
 from ..volumes.line_ends import Ends
 from ..volumes.topography import read_profile, read_topography
 from .dcip import ElectricalSettings, invert_voltages
@@ -115,7 +115,7 @@ def invert_dc_ip(
     survey = join_lines(*read, ends, crs, progress)
     if survey.ip and not chargeability:
         progress.info(f"'{survey.ip.name}' has IP readings too. Give CHARGEABILITY an output to invert them.")
-    dc_reference, crs = read_reference(reference, flat_crs(survey.crs, survey.dc.name), survey.dc.name)
+    dc_reference, crs = read_reference(reference, projected_crs(survey.crs, survey.dc.name), survey.dc.name)
     charge_reference, crs = read_reference(ip_reference, crs, survey.dc.name)
     meshing = setting.meshing(settings.meshing, crs, on_a_line=bool(survey.trace))
     trace = None if meshing.mesh and meshing.mesh.shape[1] > 1 else survey.trace
@@ -125,14 +125,14 @@ def invert_dc_ip(
     chargeability = chargeability if charges else None
     section = section if trace else None
     inputs = [*sources[0], *sources[1], ends, reference, ip_reference, setting.mesh, setting.topography]
-    with staged_where_given(resistivity, chargeability, sensitivity, section, report, inputs=inputs) as paths:
+    with staged_optional(resistivity, chargeability, sensitivity, section, report, inputs=inputs) as paths:
         results = invert_voltages(
             survey.dc,
             charges,
             topography,
             replace(settings, meshing=meshing),
             stage["invert"],
-            metres_in(crs),
+            metres_per_unit(crs),
             trace,
             (dc_reference, charge_reference),
         )
@@ -149,7 +149,7 @@ def _topography(path: FilePath, survey: Joined, crs: str) -> Floats:
         return read_topography(path, crs, survey.dc.places[:, 2])
     if survey.trace is None:
         raise InputError(f"'{Path(path).name}' is the profile of one line, so give the TOPOGRAPHY of the whole survey.")
-    stations, elevations = profile[0].T / metres_in(crs)
+    stations, elevations = profile[0].T / metres_per_unit(crs)
     own = survey.trace.stations(survey.dc.places[:, 2])
     if stations[0] > own.max() or stations[-1] < own.min():
         raise InputError(

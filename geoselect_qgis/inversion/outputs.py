@@ -10,7 +10,7 @@ from ..core.arrays import Floats
 from ..core.errors import InputError
 from ..core.progress import Progress
 from ..files.features import Features
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.rasters import RasterLike
 from ..files.staging import FilePath
 from ..files.vectors import point_z
@@ -52,7 +52,7 @@ class Setting:
 
     def meshing(self, meshing: Meshing, crs: str, on_a_line: bool = False) -> Meshing:
         """Return `meshing` with this setting's mesh, and its cell size turned from metres to the units of `crs`."""
-        metres = metres_in(crs)
+        metres = metres_per_unit(crs)
         meshing = replace(meshing, cell_size=meshing.cell_size and meshing.cell_size / metres)
         if not self.mesh:
             return meshing
@@ -141,7 +141,7 @@ def predicted_points(results: Inverted | Sequence[Inverted]) -> Features:
             columns[name] = np.full(len(places), float(getattr(first.inducing, name)))
         return _features(places, columns, first.volume.crs)
     ground = first.ground
-    factors = geometric_factors(places, metres_in(first.volume.crs))
+    factors = geometric_factors(places, metres_per_unit(first.volume.crs))
     columns |= {"rho": columns["observed"] * factors, "rho_pred": columns["predicted"] * factors}
     for ip in others:
         rows, signs = match_arrays(ip.survey.places, places)

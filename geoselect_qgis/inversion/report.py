@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from ..core.arrays import Floats, Ints
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..report.page import BLUE, GREY, WIDTH, Page, as_map, colour_bar, label, panels
 from ..report.text import Provenance
 from ..volumes.figures import colour_scale, slices
@@ -172,7 +172,7 @@ def _for_display(result: Inverted) -> tuple[np.ndarray, np.ndarray, str]:
     """
     if result.volume.name != "Resistivity":
         return result.survey.values, result.predicted, result.unit
-    factors = geometric_factors(result.survey.places, metres_in(result.volume.crs))
+    factors = geometric_factors(result.survey.places, metres_per_unit(result.volume.crs))
     with np.errstate(divide="ignore", invalid="ignore"):
         pair = np.log10(np.abs(np.array([result.survey.values, result.predicted]) * factors))
     observed, predicted = np.where(np.isfinite(pair), pair, np.nan)

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Floats, Mask
 from ..core.errors import InputError
 from ..core.progress import Progress
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..volumes.line_ends import Ends, ends_by_name, trace_of
 from ..volumes.lines import Trace
 from .electrical_files import Readings
@@ -47,7 +47,7 @@ def join_lines(dc: list[Readings], ip: list[Readings], ends: Ends | None, crs: s
         voltages, charges = pairs[index]
         if named or len(pairs) > 1:
             stations = voltages.places[:, 2:, 0], _near_currents(voltages.places[..., 0])
-            reach = np.concatenate([each.ravel() for each in stations]) / metres_in(crs)
+            reach = np.concatenate([each.ravel() for each in stations]) / metres_per_unit(crs)
             traces.append(trace_of(voltages.name, reach, named, len(pairs) == 1, progress))
         pairs[index] = _placed(voltages, traces[-1], crs), charges and _placed(charges, traces[-1], crs)
     survey = _concatenate([voltages for voltages, _ in pairs])
@@ -89,7 +89,7 @@ def _near_currents(stations: Floats) -> Floats:
 
 def _placed(survey: Survey, trace: Trace, crs: str) -> Survey:
     """Move a survey from stations in metres to places along `trace`, in the units of `crs`."""
-    places = survey.places / metres_in(crs)
+    places = survey.places / metres_per_unit(crs)
     places[..., :2] = trace.at(places[..., 0])
     return replace(survey, places=places)
 

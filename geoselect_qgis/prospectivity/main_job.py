@@ -8,7 +8,7 @@ from typing import cast
 from ..core.progress import SILENT, Progress
 from ..evidence.assembly import Assembly, assembled, keeps_its_grid
 from ..files.rasters import Raster, RasterLike, require_geotiff
-from ..files.staging import FilePath, staged_where_given, workspace
+from ..files.staging import FilePath, staged_optional, workspace
 from ..files.vectors import FeaturesLike, as_features
 from ..report.text import Provenance
 from ..search.journal import discard
@@ -88,7 +88,7 @@ def map_prospectivity(
         labelling = replace(labelling, patch_size=labelling.patch_size or PATCH_CELLS * assembly.cell_size)
         assembly = replace(assembly, cell_size=None)
     read = [*inputs, *assembly.rasters(), occurrences, effort, *compare]
-    with staged_where_given(*maps, held_out, model, selection, report, inputs=read) as paths, ExitStack() as files:
+    with staged_optional(*maps, held_out, model, selection, report, inputs=read) as paths, ExitStack() as files:
         scratch = workspace(paths[prospectivity])
         stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
         labels = scratch / "labels.tif"

@@ -15,7 +15,7 @@ from ..core.resampling import Resampler, Scale, scaled_shape
 from ..evidence.assembly import Assembly
 from ..evidence.stack import Stack
 from ..files.rasters import RasterLike, RasterWriter, require_geotiff
-from ..files.staging import FilePath, staged_where_given
+from ..files.staging import FilePath, staged_optional
 from .companions import companion_metadata
 from .formats import read_model, scale_of
 from .model import Model
@@ -124,7 +124,7 @@ def predict(
     outputs = (prospectivity, uncertainty, applicability, attribution)
     require_geotiff(*filter(None, outputs))
     opened = Stack(stack)
-    with staged_where_given(*outputs, inputs=[opened.source.path, model]) as paths:
+    with staged_optional(*outputs, inputs=[opened.source.path, model]) as paths:
         stage = progress.stages(check=1, map=19)
         trained = read_model(model)
         check_ranges(opened, trained, _scale(opened, trained), extrapolate, stage["check"])

@@ -16,7 +16,7 @@ from ..files.features import Features
 from ..files.grid import Grid
 from ..files.rasters import Raster, RasterLike, RasterSource, RasterWriter, raster_names, require_geotiff
 from ..files.sources import RASTER_SUFFIXES
-from ..files.staging import FilePath, staged, staged_where_given
+from ..files.staging import FilePath, staged, staged_optional
 from ..files.vectors import FeaturesLike, as_features
 from ..report.text import Provenance
 from ..search.journal import discard
@@ -265,7 +265,7 @@ def search(
     """
     opened = Stack(stack)
     require_geotiff(*filter(None, [held_out]))
-    with staged_where_given(output, report, held_out, inputs=[stack, labels, effort, *compare]) as paths:
+    with staged_optional(output, report, held_out, inputs=[stack, labels, effort, *compare]) as paths:
         found, loaded = searched(opened, labels, searching, training, seed, False, progress, effort, compare)
         write_selection(paths[output], found.selection)
         if held_out:

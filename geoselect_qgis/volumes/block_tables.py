@@ -11,11 +11,11 @@ import numpy as np
 
 from ..core.errors import InputError, reported_as
 from ..files.columns import Columns, require_known
-from ..files.features import inert
-from ..files.grid import metres_in
+from ..files.features import escape_formula
+from ..files.grid import metres_per_unit
 from ..files.headings import BLOCK_INDEX, BLOCK_SIZES, ELEVATION, Placing, Role, column_like
 from ..files.numbers import is_number
-from ..files.vectors import places_of, read_xyz
+from ..files.vectors import point_coordinates, read_xyz
 from .blocks import from_rotated_blocks
 from .formats import ReadOptions
 from .mesh import Volume
@@ -28,13 +28,13 @@ def read(path: Path, options: ReadOptions) -> Volume:
     table = read_xyz(path, placing, progress)
     require_known(placing.meanings, [table])
     columns = Columns(table, options.negatives)
-    centres = places_of(table, crs, columns=columns)
+    centres = point_coordinates(table, crs, columns=columns)
     size_columns = [column_like(table.columns, size) for size in BLOCK_SIZES]
     sizes = None
     if all(size_columns):
-        own_unit = table.xy_unit or metres_in(crs)
+        own_unit = table.xy_unit or metres_per_unit(crs)
         sizes = np.column_stack(
-            [columns.lengths(name, own_unit, metres_in(crs) if crs else own_unit) for name in size_columns]
+            [columns.lengths(name, own_unit, metres_per_unit(crs) if crs else own_unit) for name in size_columns]
         )
     faulty = np.isnan(centres).any(1) | (False if sizes is None else ~(sizes > 0).all(1))
     if faulty.any() or not len(centres):
@@ -65,7 +65,7 @@ def _only_property(columns: Columns, size_columns: list[str]) -> str:
 def _cell_text(value: float, classes: dict[Any, str]) -> str:
     if math.isnan(value):
         return ""
-    return inert(classes[value]) if value in classes else f"{value:.9g}"
+    return escape_formula(classes[value]) if value in classes else f"{value:.9g}"
 
 
 def write(path: Path, *volumes: Volume) -> None:
@@ -74,7 +74,7 @@ def write(path: Path, *volumes: Volume) -> None:
     Air has a row with no value, so that the mesh comes back whole.
     """
     mesh = volumes[0].mesh
-    names = [inert(volume.name) for volume in volumes] if len(volumes) > 1 else ["value"]
+    names = [escape_formula(volume.name) for volume in volumes] if len(volumes) > 1 else ["value"]
     columns = mesh.columns().round(6).tolist()
     height, width = np.round(mesh.cell_size, 6).tolist()
     with reported_as(f"'{path.name}' cannot be written"), path.open("w", encoding="utf-8", newline="") as file:

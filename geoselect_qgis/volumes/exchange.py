@@ -16,7 +16,7 @@ from ..files.rasters import RasterLike, require_geotiff
 from ..files.staging import FilePath, staged
 from . import ubc
 from .formats import BLOCK_TABLE, UBC, ReadOptions, format_to_read, format_to_write
-from .geotiff import flat_crs, read_volume, write_volume
+from .geotiff import projected_crs, read_volume, write_volume
 from .line_ends import Ends
 from .mesh import Volume, above_ground, marked_air, shared_mesh
 from .topography import read_topography
@@ -81,7 +81,7 @@ def import_volume(
     stage = progress.stages(read=6, write=4)
     require_geotiff(output)
     reference = None if like is None else read_volume(like)
-    crs = flat_crs(crs, Path(model).name) or (reference.crs if reference else "")
+    crs = projected_crs(crs, Path(model).name) or (reference.crs if reference else "")
     with staged(output, inputs=[model, mesh, topography, like, ends]) as (path,):
         file_format = format_to_read(Path(model), has_mesh=mesh is not None)
         options = ReadOptions(field, crs, mesh, topography, ends, meanings or {}, negatives, stage["read"])

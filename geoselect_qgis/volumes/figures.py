@@ -56,7 +56,7 @@ def slices(
         axes[name].set_aspect(stretch)
     axes["plan"].axhline(at[1], color=GREY, linewidth=0.8, linestyle="--")
     axes["plan"].axvline(at[0], color=GREY, linewidth=0.8, linestyle="--")
-    keyed_bar(figure, image, list(axes.values()), volume.name, volume.classes)
+    keyed_colour_bar(figure, image, list(axes.values()), volume.name, volume.classes)
     return figure
 
 
@@ -72,7 +72,9 @@ def colour_scale(
     return {"cmap": colours, "norm": (LogNorm if logarithmic else Normalize)(*limits)}
 
 
-def keyed_bar(figure: Figure, image: Any, axes: Any, title: str, classes: dict[int, str], **options: Any) -> None:
+def keyed_colour_bar(
+    figure: Figure, image: Any, axes: Any, title: str, classes: dict[int, str], **options: Any
+) -> None:
     """Add a colour bar beside `axes`, labelled with the names of the classes if there are any."""
     bar = colour_bar(figure, image, axes, title, **options)
     if classes:

@@ -25,7 +25,7 @@ def _grid_of(mesh: Mesh, crs: str) -> Grid:
     return Grid((float(mesh.x[0]), float(width), 0.0, float(mesh.y[0]), 0.0, float(height)), (rows, columns), crs)
 
 
-def flat_crs(crs: str, name: str) -> str:
+def projected_crs(crs: str, name: str) -> str:
     """Return a projected CRS as WKT, or an empty string for none. The message that refuses degrees is about `name`.
 
     Distances in a volume are in one unit across and down, which a geographic CRS does not allow.
@@ -74,7 +74,7 @@ def read_volume(source: RasterLike) -> Volume:
     order = -1 if height > 0 else 1
     y = (north + height * np.arange(rows + 1))[::order]
     mesh = Mesh(np.r_[bounds[:, 0], bounds[-1, 1]], y, west + width * np.arange(columns + 1))
-    crs = flat_crs(raster.grid.crs, raster.name)
+    crs = projected_crs(raster.grid.crs, raster.name)
     unit = raster.metadata.get("UNIT", "")
     with reading("volume", raster.name):
         ground = np.array(json.loads(raster.metadata.get("GROUND", "[]")), float).reshape(-1, 3)

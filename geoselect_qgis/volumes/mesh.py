@@ -14,7 +14,7 @@ from scipy.spatial import KDTree, QhullError
 
 from ..core.arrays import Floats, Ints, Mask
 from ..core.errors import InputError
-from ..files.numbers import DUMMY
+from ..files.numbers import DUMMY_MAGNITUDE
 
 MOST_CELLS = 50_000_000
 OHM_METRES = "ohm-m"
@@ -224,7 +224,7 @@ def marked_air(values: Floats, zero_is_rock: bool = False) -> tuple[Mask, list[f
     `values` is (level, row, column). A value that rock can have, such as 0 or 1e-8, is a marker only if it never lies
     beneath rock.
     """
-    air = ~(np.abs(values) < DUMMY)
+    air = ~(np.abs(values) < DUMMY_MAGNITUDE)
     markers = []
     for marker in (*_ALWAYS_AIR, *_AIR_IF_ROCK_IS_ABOVE, 1e-8, 1e8, *[0] * (not zero_is_rock)):
         marked = np.isclose(values, marker, rtol=1e-6, atol=0)

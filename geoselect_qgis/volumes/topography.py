@@ -7,14 +7,14 @@ import numpy as np
 
 from ..core.arrays import Floats
 from ..core.errors import InputError
-from ..files.grid import metres_in, reproject
+from ..files.grid import metres_per_unit, reproject
 from ..files.headings import GROUND, column_like, has_word
 from ..files.numbers import length_ratio, unit_named
 from ..files.rasters import Raster
 from ..files.sources import RASTER_SUFFIXES, SHEET_SUFFIXES, VECTOR_SUFFIXES
 from ..files.staging import FilePath
 from ..files.text import leading_widths, number_lines
-from ..files.vectors import places_of, read_features, read_xyz
+from ..files.vectors import point_coordinates, read_features, read_xyz
 from . import geoh5
 
 MOST_POINTS = 200_000  # a larger grid is sampled down to about this many
@@ -63,17 +63,17 @@ def _from_raster(path: Path, crs: str, box: Floats) -> Floats:
     raster = Raster(path, needs_crs=False)
     points = raster_points(raster, crs, box)
     stated = unit_named(raster.band(0).GetUnitType().replace("US survey ", ""))
-    own = stated.size if stated and stated.is_length else metres_in(raster.grid.crs or crs)
-    points[:, 2] *= length_ratio(own, metres_in(crs or raster.grid.crs))
+    own = stated.size if stated and stated.is_length else metres_per_unit(raster.grid.crs or crs)
+    points[:, 2] *= length_ratio(own, metres_per_unit(crs or raster.grid.crs))
     return points
 
 
 def _from_layer(path: Path, crs: str, _box: Floats) -> Floats:
-    return places_of(read_features(path), crs)
+    return point_coordinates(read_features(path), crs)
 
 
 def _from_table(path: Path, crs: str, _box: Floats) -> Floats:
-    return places_of(read_xyz(path), crs)
+    return point_coordinates(read_xyz(path), crs)
 
 
 def _from_geoh5(path: Path, crs: str, _box: Floats) -> Floats:

@@ -9,11 +9,11 @@ import numpy as np
 from ..core.arrays import Floats
 from ..core.errors import InputError, reported_as
 from ..core.progress import Progress
-from ..files.grid import metres_in
+from ..files.grid import metres_per_unit
 from ..files.staging import staged
 from ..files.text import FORTRAN_EXPONENT, leading_widths, number_lines, plain_text
 from .formats import UBC, ReadOptions
-from .geotiff import flat_crs
+from .geotiff import projected_crs
 from .line_ends import ends_by_name, trace_of
 from .lines import Trace, ribbon, section_mesh
 from .mesh import OHM_METRES, SIEMENS, Mesh, Volume, ground_at, marked_air, middles, require_room
@@ -187,8 +187,8 @@ def _place_section(section: Volume, name: str, options: ReadOptions) -> Volume:
     is_faint = (values > 0) & (values < _AIR_CONDUCTIVITY * np.median(values)) & (values.min() > 0)
     air = marked_air(values)[0] | np.logical_and.accumulate(is_faint, 0)
     ends, crs = ends_by_name(options.ends, options.crs, options.progress)
-    crs = flat_crs(crs, name) if ends else ""
-    metres = metres_in(crs)
+    crs = projected_crs(crs, name) if ends else ""
+    metres = metres_per_unit(crs)
     mesh = Mesh(section.mesh.z / metres, section.mesh.y, section.mesh.x / metres)
     core = mesh.regular()
     trace = trace_of(name, core.x, ends, True, options.progress) if ends else Trace()

@@ -14,7 +14,7 @@ from support import Log, layer, transformed
 from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.drillholes.intervals import merge_intervals
 from geoselect_qgis.drillholes.shells import Blocks, ranked_bodies, surfaces_of
-from geoselect_qgis.volumes.geotiff import flat_crs, read_volume, write_volume
+from geoselect_qgis.volumes.geotiff import projected_crs, read_volume, write_volume
 from geoselect_qgis.volumes.mesh import Mesh, Volume, middles
 
 CRS = "EPSG:32610"
@@ -26,7 +26,7 @@ SPHERE = 4 / 3 * np.pi * 100**3
 
 def volume(path, values, crs=CRS, **more):
     write_volume(
-        path, Volume(path.stem, MESH, np.broadcast_to(values, MESH.shape).astype("f4"), flat_crs(crs, ""), **more)
+        path, Volume(path.stem, MESH, np.broadcast_to(values, MESH.shape).astype("f4"), projected_crs(crs, ""), **more)
     )
     return path
 

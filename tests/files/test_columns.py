@@ -14,7 +14,7 @@ from geoselect_qgis.core.errors import InputError
 from geoselect_qgis.files.columns import Columns
 from geoselect_qgis.files.features import Features
 from geoselect_qgis.files.headings import MEASURED, Placing
-from geoselect_qgis.files.vectors import places_of, read_features
+from geoselect_qgis.files.vectors import point_coordinates, read_features
 
 nan = np.nan
 RANDOM = np.random.default_rng(0)
@@ -259,7 +259,7 @@ def test_the_reading_is_the_same_however_it_is_saved_and_every_row_is_accounted_
     assert set(read.with_role(*MEASURED)) == {"Cu_ppm", "Mag"}
     np.testing.assert_allclose(read.measurements("Cu_ppm").values, CU[:30])
     np.testing.assert_allclose(read.measurements("Mag").values, columns["Mag"])
-    np.testing.assert_allclose(places_of(table, UTM, needs_z=False)[:, :2], np.column_stack([X, Y])[:30])
+    np.testing.assert_allclose(point_coordinates(table, UTM, needs_z=False)[:, :2], np.column_stack([X, Y])[:30])
     assert table.texts("Rock") == columns["Rock"]
     under_the_header = [number for number, row in enumerate(rows, 1) if number > rows.index(header) + 1 and row != [""]]
     assert sorted([*table.row_numbers, *sum(table.passed_over.values(), [])]) == under_the_header  # noqa: RUF017

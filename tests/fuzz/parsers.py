@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["geoselect_qgis"]):
     from geoselect_qgis.core.errors import InputError
     from geoselect_qgis.core.progress import SILENT
     from geoselect_qgis.files.columns import Columns
-    from geoselect_qgis.files.vectors import places_of, read_features
+    from geoselect_qgis.files.vectors import point_coordinates, read_features
     from geoselect_qgis.inversion.electrical_files import Fields, read_electrical
     from geoselect_qgis.inversion.ubc_files import read_ubc_anomalies
     from geoselect_qgis.volumes.formats import BLOCK_TABLE, ReadOptions
@@ -39,7 +39,7 @@ def table(path):
         with suppress(InputError):
             columns.measurements(title)
     columns.log(SILENT)
-    places_of(columns.table, "EPSG:32610", needs_z=False)
+    point_coordinates(columns.table, "EPSG:32610", needs_z=False)
 
 
 def drillholes(path):

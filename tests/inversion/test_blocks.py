@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from geoselect_qgis import workflows
 from geoselect_qgis.core.progress import SILENT
-from geoselect_qgis.files.vectors import places_of, read_features
+from geoselect_qgis.files.vectors import point_coordinates, read_features
 from geoselect_qgis.inversion import data_space
 from geoselect_qgis.inversion.potential_fields import invert_readings
 from geoselect_qgis.inversion.prisms import gravity_matrix
@@ -206,7 +206,7 @@ def test_predicted_readings_are_styled_and_can_be_filtered_and_inverted_again(ru
     found, volume = invert(survey, log, PREDICTED=tmp_path / f"p.{suffix}", REPORT=tmp_path / "r.html")
     points = read_features(found["PREDICTED"])
     observed, predicted, error, misfit, marked = (np.array(each) for each in list(points.columns.values())[:5])
-    assert places_of(points) == pytest.approx(PLACES)
+    assert point_coordinates(points) == pytest.approx(PLACES)
     assert observed == pytest.approx(survey.values, abs=1e-6)
     assert misfit == pytest.approx((observed - predicted) / error, abs=1e-4)
     assert (marked == wild).all()

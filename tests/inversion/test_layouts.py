@@ -67,7 +67,7 @@ def test_every_layout_gives_the_same_readings(tmp_path, layout, encoding):
 
 @pytest.mark.parametrize("layout", ["standard", "indexed"])
 def test_a_file_is_decoded_once_while_its_layout_is_found(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(text_files, "text_of", decode := Mock(wraps=text_files.text_of))
+    monkeypatch.setattr(text_files, "decode_text", decode := Mock(wraps=text_files.decode_text))
     read(tmp_path, LAYOUTS[layout])
     assert decode.call_count == 1
 

@@ -190,7 +190,7 @@ def _field_type(cells: Sequence[object]) -> QMetaType.Type:
 
 def _fields(features: "Features", is_text: bool) -> QgsFields:
     """The columns as fields, numbered where they clash: most formats take CO and Co for one name, and reserve some."""
-    from ...files.features import inert
+    from ...files.features import escape_formula
 
     fields = QgsFields()
     taken = {"fid", "geom", "ogc_fid"}
@@ -201,12 +201,12 @@ def _fields(features: "Features", is_text: bool) -> QgsFields:
             number += 1
             name = f"{title}_{number}"
         taken.add(name.casefold())
-        fields.append(QgsField(inert(name) if is_text else name, _field_type(cells)))
+        fields.append(QgsField(escape_formula(name) if is_text else name, _field_type(cells)))
     return fields
 
 
 def _fill(sink: QgsFeatureSink, fields: QgsFields, features: "Features", is_text: bool, progress: Progress) -> None:
-    from ...files.features import inert
+    from ...files.features import escape_formula
 
     for index, (shape, *cells) in enumerate(zip(features.shapes, *features.columns.values(), strict=True)):
         if index % 1000 == 0:
@@ -216,7 +216,7 @@ def _fill(sink: QgsFeatureSink, fields: QgsFields, features: "Features", is_text
             outline = QgsGeometry()
             outline.fromWkb(shape)
             feature.setGeometry(outline)
-        feature.setAttributes([inert(cell) if is_text and isinstance(cell, str) else cell for cell in cells])
+        feature.setAttributes([escape_formula(cell) if is_text and isinstance(cell, str) else cell for cell in cells])
         if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
             raise InputError(f"The features cannot be written: {sink.lastError()}")
     if not sink.flushBuffer():

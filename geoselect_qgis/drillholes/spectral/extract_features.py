@@ -14,7 +14,7 @@ from ...core.errors import InputError
 from ...core.layers import Layer
 from ...core.progress import SILENT, Progress
 from ...evidence.assembly import Assembly, assemble_stack
-from ...evidence.stack import Stack, made_unique
+from ...evidence.stack import Stack, unique_names
 from ...files.rasters import RasterLike, RasterWriter, require_geotiff
 from ...files.staging import FilePath, staged, workspace
 from ...volumes.exchange import require_same_crs
@@ -98,7 +98,7 @@ def spectral_features(
             raise InputError(f"'{coded[0]}' holds class codes, and spectral features need physical properties.")
         crs = require_same_crs(volumes)
         mesh = shared_mesh(volumes[: len(inputs)])
-        titles = made_unique(names or [volume.name for volume in volumes[: len(inputs)]])
+        titles = unique_names(names or [volume.name for volume in volumes[: len(inputs)]])
         progress.info(f"The properties {', '.join(titles)} share {mesh.describe()}.")
         values = np.stack([volumes.pop(0).onto(mesh).values for _ in inputs], 1)
         for volume in volumes:
@@ -196,7 +196,7 @@ def _write_layers(
     transform = fit_transform(pooled, scaling, wavelets, components, _MAX_LAYERS, seed, stage["learn"])
     features = transform.features()
     groups = {layer.name: layer.group for layer in stack.layers}
-    names = made_unique(feature.name for feature in features)
+    names = unique_names(feature.name for feature in features)
     layers = tuple(Layer(name, _group(feature, groups)) for name, feature in zip(names, features, strict=True))
     with RasterWriter(path, stack.grid, layers, compressed=False) as writer:
         for tile, _ in stage["write"].each(tiles):

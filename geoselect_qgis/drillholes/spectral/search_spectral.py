@@ -11,8 +11,8 @@ from ...files.assays import Negatives
 from ...files.columns import Columns, require_known
 from ...files.headings import Placing
 from ...files.rasters import require_geotiff
-from ...files.staging import FilePath, staged, staged_where_given
-from ...files.vectors import FeaturesLike, as_features, places_of
+from ...files.staging import FilePath, staged, staged_optional
+from ...files.vectors import FeaturesLike, as_features, point_coordinates
 from ...hosting.cluster import Cluster
 from ...report.text import Provenance
 from ...search.journal import discard
@@ -102,7 +102,7 @@ def search_spectral(
     source = read_feature_set(features)
     columns = Columns(as_features(samples, Placing(metric=True), progress.still), negatives)
     composites = _read_composites(columns, source, field, hole_field, target, progress)
-    with staged_where_given(model, selection, report, inputs=[features, samples]) as paths:
+    with staged_optional(model, selection, report, inputs=[features, samples]) as paths:
         folder = str(journal or "")
         result = search_features(source, composites, field, settings, seed, folder, cluster, stage["search"])
         *lines, verdict = result.findings.in_words()
@@ -180,7 +180,7 @@ def _read_composites(
     """Read the samples that lie in the rock of `source`, and composite them to its cells."""
     samples = columns.table
     require_known(samples.meanings, [samples])
-    places = places_of(samples, source.crs, columns=columns)
+    places = point_coordinates(samples, source.crs, columns=columns)
     mesh = source.mesh
     cells = mesh.cells_at(places)
     inside = (cells >= 0) & rock_cells(source.values).ravel()[cells]

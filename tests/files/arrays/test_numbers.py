@@ -6,7 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from geoselect_qgis.files.numbers import DUMMY, NULL_CODES, UnreadableError, is_number, parse_readings
+from geoselect_qgis.files.numbers import DUMMY_MAGNITUDE, NULL_CODES, UnreadableCellError, is_number, parse_readings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 
@@ -15,7 +15,9 @@ SPELLINGS = [(".", ""), (".", ","), (".", " "), (".", "'"), (",", ""), (",", "."
 FLAGS = ["", "<", "< ", "<=", "≤", ">", "> ", ">=", "≥"]
 NUMBER_LIKE = "0123456789.,'’ +-−<>=≤≥eE_#nad٣²\t\n"
 
-measured = st.floats(-DUMMY, DUMMY, exclude_min=True, exclude_max=True) | st.integers(-(10**9), 10**9).map(
+measured = st.floats(-DUMMY_MAGNITUDE, DUMMY_MAGNITUDE, exclude_min=True, exclude_max=True) | st.integers(
+    -(10**9), 10**9
+).map(
     lambda thousandths: thousandths / 1000  # three decimals look like a group of thousands
 )
 
@@ -50,11 +52,11 @@ def test_a_value_comes_back_however_it_is_spelt(value, spelling, notation, flag,
 def test_any_text_is_a_number_or_missing_or_unreadable(cells, mark):
     try:
         readings = parse_readings(cells, mark)
-    except UnreadableError as error:
+    except UnreadableCellError as error:
         culprit = cells[error.index]
     else:
         assert len(readings.values) == len(cells)
-        assert all(math.isnan(value) or abs(value) < DUMMY for value in readings.values)
+        assert all(math.isnan(value) or abs(value) < DUMMY_MAGNITUDE for value in readings.values)
         return
     assert any(map(str.isdecimal, culprit))
 
@@ -66,7 +68,7 @@ def test_a_column_of_plain_numbers_is_read_by_the_same_rules_as_any_other(text):
     def first(cells):
         try:
             return repr(parse_readings(cells, ".").values[0])
-        except UnreadableError:
+        except UnreadableCellError:
             return "unreadable"
 
     assert first([text]) == first([text, "<1"])
@@ -76,7 +78,7 @@ def test_a_column_of_plain_numbers_is_read_by_the_same_rules_as_any_other(text):
     ("cell", "problem"), [("1,250", "could be 1250 or 1.250"), ("12..5", "not a number"), ("1O", "not a")]
 )
 def test_doubtful_numbers_are_not_guessed(cell, problem):
-    with pytest.raises(UnreadableError, match=problem) as caught:
+    with pytest.raises(UnreadableCellError, match=problem) as caught:
         parse_readings(["7", cell])
     assert caught.value.index == 1
 
