@@ -67,7 +67,8 @@ PASSED_DIGEST = ROOT / "tests" / "platforms" / "passed.sha256"
 
 # A file's tests stay in one process, so that they share its fixtures. Each process builds the session's for itself.
 IN_PARALLEL = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile"]
-ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
+# For the libraries only, with torch heeding the first. OMP_NUM_THREADS would also leave our own threads untested.
+ONE_THREAD = {"MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
 
 PROFILE_SETTINGS = """\
 [PythonPlugins]

@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 DEPOSIT = DepositPlan((14, 40, 44), holes=20)
 PLAN = Plan({"gravity": 1, "magnetics": 2, "soil": 1}, {"magnetics": "blob"}, (130, 150), deposits=18, strength=1.6)
+RINGS = Plan(PLAN.groups, {"magnetics": "ring"}, (220, 240), deposits=30, strength=1.5)
 
 
 @pytest.fixture(scope="session")
@@ -89,6 +90,22 @@ def chain(run, region, tmp_path_factory):
     model = run("trainmodel", **given, SELECTION=found["SELECTION"], MODEL=folder / "model.gsmodel")["MODEL"]
     maps = run("predict", STACK=stack, MODEL=model, PROSPECTIVITY=folder / "p.tif", UNCERTAINTY=folder / "u.tif")
     return SimpleNamespace(stack=stack, labels=labels, found=found, model=model, maps=maps)
+
+
+@pytest.fixture(scope="session")
+def ringed(run, tmp_path_factory):
+    """A region whose deposits have a ring in the magnetics, so that the default recipe trains networks on it."""
+    from support import QUICK
+
+    from geoselect_qgis.synthetic.writing import write_region
+
+    folder = tmp_path_factory.mktemp("ringed")
+    rasters, deposits = write_region(folder, synthetic_region(RINGS, seed=0))
+    stack = run("assemblestack", INPUTS=rasters, OUTPUT=folder / "stack.tif")["OUTPUT"]
+    labels = run("labeloccurrences", STACK=stack, OCCURRENCES=deposits, OUTPUT=folder / "labels.tif")["OUTPUT"]
+    given = {"STACK": stack, "LABELS": labels, **QUICK}
+    found = run("searchexhaustive", **given, REPEATS=2, JOURNAL=folder, SELECTION=folder / "selection.json")
+    return SimpleNamespace(rasters=rasters, deposits=deposits, stack=stack, labels=labels, given=given, found=found)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ from ..files.rasters import Raster, RasterLike, RasterWriter, require_geotiff, s
 from ..files.staging import FilePath, staged_optional, workspace
 from ..files.vectors import FeaturesLike, as_features
 from ..prospectivity.companions import companion_metadata
-from ..prospectivity.formats import HOLDOUT_ITEM, TrainedOn, on_stack_cells, scale_of
+from ..prospectivity.formats import HOLDOUT_ITEM, TrainedOn
 from ..prospectivity.labelling import label_occurrences, sites_on
 from ..prospectivity.labels import UNLABELLED, Labels, Sites
 from ..prospectivity.leaks import leaks
@@ -91,7 +91,7 @@ class _Counts:
 
     def zones_in(self, window: Window, values: np.ndarray) -> Ints:
         """Return the (row, column) zones of a window, given its (layer, row, column) values."""
-        zones = on_stack_cells(self._zones, _OUTSIDE, self._labels, self.stack, window) if self._labels else 0
+        zones = self._labels.on_stack_cells(self._zones, _OUTSIDE, window) if self._labels else 0
         return np.where(np.isnan(values).all(0), _OUTSIDE, zones)
 
     def fold_of(self, zones: Ints) -> Ints:
@@ -239,7 +239,7 @@ def _leaks(stack: Stack, labels: Labels | None, progress: Progress) -> dict[int,
     """Warn of the layers that look made from the deposits, and return what each resembles, by its index."""
     if labels is None:
         return {}
-    values = stack.read_working(stack.layers, labels.window, scale_of(labels.rule.patch, stack), progress.still)
+    values = stack.read_working(stack.layers, labels.window, labels.scale, progress.still)
     found = leaks(values, labels, progress)
     for index, likeness in found.items():
         progress.warn(f"'{stack.layers[index].name}' is left out, since it looks like {likeness}.")
@@ -271,7 +271,7 @@ def _scored(
     by_fold = [own for fold in counts.folds if len((own := sites.where(folds == fold)).shares)]
     own_ranks = np.concatenate([ranks[each.cells] for each in by_fold])
     shares = np.concatenate([each.shares for each in by_fold])
-    scale = scale_of(labels.rule.patch, counts.stack)  # camps are judged in working cells
+    scale = labels.scale  # camps are judged in working cells
     judge = AucJudge([Sites(each.positions / scale, each.shares, each.weights) for each in by_fold])
     return Standing.among(own_ranks, shares, [ranks[~np.isnan(ranks)]]), judge.estimate(own_ranks.astype(float))
 

@@ -31,18 +31,21 @@ def describe_device(device: str) -> str:
 
 
 def taken_over(error: RuntimeError) -> str:
-    """The line for the log."""
+    """The line for the log when the CPU takes over after this failure of the GPU."""
     cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
     return f"The GPU failed ({cause}), so the CPU takes over."
 
 
 @dataclass
 class Gpu:
+    """The GPU that a run uses, until it fails."""
+
     device: str = ""  # torch's name for it, or nothing where there is none that works
     problem: str = ""  # a line for the log, if there is one and it failed
 
     @classmethod
     def proven(cls) -> "Gpu":
+        """The GPU if a kernel has just run on it, and otherwise none. This loads torch, if that is installed."""
         try:
             import torch
         except (ImportError, OSError):  # on Windows, a torch that is installed may still not load inside QGIS

@@ -10,6 +10,8 @@ Result = TypeVar("Result")
 
 
 class Host(Protocol):
+    """Another interpreter, as `portable` sees it."""
+
     def takes(self, needs: Sequence[str]) -> bool:
         """Whether a function that imports these should run there."""
 
@@ -20,8 +22,9 @@ HOST: ContextVar[Host | None] = ContextVar("host", default=None)  # each thread 
 
 
 def portable(*needs: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Its module must import without GDAL or `needs`, and it takes and returns only what `serialization` can carry.
+    """Let a function run in another interpreter, if this thread has a host that takes the packages that it `needs`.
 
+    Its module must import without GDAL or those packages, and it takes and returns only what `serialization` can carry.
     A function that it returns stays where it was made, and can be called from here.
     """
 

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 
 class SharedSetting:
-    """The first block to enter applies it, and the last to leave undoes it."""
+    """A setting of the whole process, as a context manager. The first to enter applies it, and the last undoes it."""
 
     def __init__(self, setting: Callable[[], AbstractContextManager[object]]) -> None:
         self._setting = setting

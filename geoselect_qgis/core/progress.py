@@ -21,6 +21,7 @@ class Progress:
     end: float = 1.0
 
     def update(self, fraction: float) -> None:
+        """Move the bar to this share of the stretch. Like every report, it raises CancelledError on Cancel."""
         self._send(("progress", self._at(fraction)))
 
     def goes_on(self, fraction: float) -> bool:
@@ -28,12 +29,15 @@ class Progress:
         return self.callback(("progress", self._at(fraction)))
 
     def info(self, text: str) -> None:
+        """Add a line to the log."""
         self._send(("info", text))
 
     def warn(self, text: str) -> None:
+        """Add a warning to the log."""
         self._send(("warning", text))
 
     def part(self, start: float, end: float) -> "Progress":
+        """The stretch between these two shares of this one."""
         return Progress(self.callback, self._at(start), self._at(end))
 
     def stages(self, **weights: float) -> dict[str, "Progress"]:

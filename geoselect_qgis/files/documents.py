@@ -29,6 +29,12 @@ def header(kind: str) -> dict[str, Any]:
     return {"format": f"geoselect-{kind}", "format_version": _FORMAT_VERSIONS[kind], "geoselect": __version__}
 
 
+def write_json(path: FilePath, kind: str, document: dict[str, Any]) -> None:
+    """Write a document under the header of a GeoSelect format of this `kind`."""
+    with reported_as(f"'{Path(path).name}' cannot be written"):
+        Path(path).write_text(json.dumps(header(kind) | document, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
 def parse(text: str | bytes, kind: str, name: str) -> dict[str, Any]:
     """Parse the JSON document of the file `name`, and check its kind and version. Call this within `reading`."""
     document: dict[str, Any] = json.loads(text)

@@ -11,16 +11,19 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from .. import __version__
 from ..core.errors import InputError
-from ..core.progress import Progress
+from ..core.progress import SILENT, Progress
+from ..core.threads import as_finished, thread_count
 from . import serialization
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Work = Callable[[Shared, Task, Progress], Result]
 
 CONNECT_SECONDS = 5
 PATIENCE_SECONDS = 60  # without any worker, and ten times that before the first
@@ -32,14 +35,18 @@ _RECEIVED: dict[str, Any] = {}
 
 
 class Workers:
-    """This machine, one task after another. A subclass runs them elsewhere."""
+    """This machine's cores. A subclass runs the tasks elsewhere."""
+
+    def count(self) -> int:
+        """How many tasks run at once."""
+        return thread_count()
 
     def map(
-        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
+        self, function: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task], progress: Progress
     ) -> Iterator[tuple[Task, Result]]:
         """Each task with its result, in any order. `shared` is the large data that they all need."""
-        for task, _ in progress.each(tasks):
-            yield task, function(shared, task)
+        for index, result in as_finished(partial(function, shared), tasks, progress):
+            yield tasks[index], result
 
 
 HERE = Workers()
@@ -47,6 +54,8 @@ HERE = Workers()
 
 @dataclass(frozen=True)
 class Cluster:
+    """A Dask scheduler's address, and the paths of the files that a tls:// one needs."""
+
     scheduler: str  # a Dask scheduler's address
     tls_ca: str = ""
     tls_cert: str = ""
@@ -54,7 +63,7 @@ class Cluster:
 
 
 def receive(key: str, packed: bytes) -> None:
-    """Runs on a worker."""
+    """On a worker, keep the data that a search's tasks share."""
     _RECEIVED.pop(key, None)
     _RECEIVED[key] = packed
     for older in list(_RECEIVED)[:-SEARCHES_KEPT]:
@@ -62,7 +71,7 @@ def receive(key: str, packed: bytes) -> None:
 
 
 def run_task(version: str, function: str, key: str, task: bytes) -> bytes | str:
-    """Runs on a worker. One that lacks the data answers with its address."""
+    """On a worker, run one task. A worker that lacks the data answers with its address instead."""
     from distributed import get_worker
 
     if version != __version__:
@@ -71,7 +80,7 @@ def run_task(version: str, function: str, key: str, task: bytes) -> bytes | str:
         return str(get_worker().address)
     if isinstance(data, bytes):
         data = _RECEIVED[key] = serialization.from_bytes(data)
-    return serialization.as_bytes(serialization.named(function)(data, serialization.from_bytes(task)))
+    return serialization.as_bytes(serialization.named(function)(data, serialization.from_bytes(task), SILENT))
 
 
 def _on_worker(name: str) -> Callable[..., Any]:
@@ -86,12 +95,17 @@ def _on_worker(name: str) -> Callable[..., Any]:
 
 
 class DaskWorkers(Workers):
+    """The workers of a Dask cluster. They need this package and its libraries, and neither QGIS nor GDAL."""
+
     def __init__(self, client: Any, address: str) -> None:
         self._client = client
         self._address = address
         self._shared: object = None
         self._key = ""
         self._sends = Counter[str]()
+
+    def count(self) -> int:
+        return max(1, sum(self._client.nthreads().values()))
 
     def _wait_for_a_worker(self, progress: Progress) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS * (10 if self._shared is None else 1)
@@ -118,7 +132,7 @@ class DaskWorkers(Workers):
         progress.info(f"Sent {len(packed) / 1e6:,.1f} MB of data to {len(workers)} worker{'s' * (len(workers) > 1)}.")
 
     def map(
-        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], progress: Progress
+        self, function: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task], progress: Progress
     ) -> Iterator[tuple[Task, Result]]:
         running: dict[Any, tuple[int, Counter[str]]] = {}  # each future's task, and the sends before it
         finished = threading.Event()
@@ -161,7 +175,7 @@ class DaskWorkers(Workers):
 
 @contextmanager
 def workers_of(cluster: Cluster | None) -> Iterator[Workers]:
-    """With no cluster, this machine. With one, as a client alone: nothing here listens on a port."""
+    """This machine, or the cluster's workers. It joins as a client alone, so nothing here listens on a port."""
     if cluster is None:
         yield HERE
         return

@@ -56,7 +56,7 @@ PACKAGES = (
     Package("skimage", "scikit-image", "core"),
     Package("pymoo", "pymoo", "core"),
     Package("pywt", "PyWavelets", "core"),
-    Package("discretize", "discretize", "core"),
+    Package("discretize", "discretize", "inversion"),
     Package("simpeg", "simpeg", "inversion"),
     Package("psutil", "psutil", "inversion"),
     Package("h5py", "h5py", "geoh5"),

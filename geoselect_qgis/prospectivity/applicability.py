@@ -1,4 +1,7 @@
-"""How like the training ground a cell's evidence is: one where it is familiar, and falling to zero where it is not."""
+"""The area of applicability (Meyer and Pebesma, 2021): how like the training ground a cell's evidence is.
+
+It is one where the evidence is familiar, and falls towards zero with the distance to the nearest training cell.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.arrays import Floats, Mask
-from ..core.layers import Layer, group_members, is_indicator
+from ..core.arrays import Floats
+from ..core.layers import Evidence, Layer, group_members, is_indicator
+from ..core.progress import SILENT, Progress
+from ..core.threads import in_threads
+from .labels import Labels
 
 REFERENCE_CELLS = 2000
 TEST_CELLS = 6000  # further ordinary ones, which show how far the reference reaches
@@ -15,31 +21,40 @@ FAMILIAR_SHARE = 0.999  # of training cells lie within a group's reach of the re
 LEAST_REACH = 0.5  # spreads
 TREE_LAYERS = 6  # with more, a matrix product finds the nearest cell sooner
 UNUSUAL = 0.02  # of training cells, at each end of a layer's range
-MOSTLY_UNUSUAL = 0.8  # of a foreign layer's cells
+MOSTLY_UNUSUAL = 0.8  # of the cells of a layer that is out of range
 MUCH_BEYOND = 1 / 3  # of them, outside even the extremes
-LEAST_TELLING = 0.01
+LEAST_INFORMATIVE = 0.01  # of the cells, that are not at the layer's lowest value
 
 Range = tuple[float, float]
 
 
 @dataclass(frozen=True)
 class Applicability:
+    """A sample of the training ground, and the distance from it within which each group's values are familiar."""
+
     reference: Floats  # (layer, cell): ordinary cells, the deposits, and each layer's extremes
     reaches: Floats  # for each group
     steps: Floats  # for each layer, the unit of distance
 
     @classmethod
     def learn(
-        cls, values: Sequence[Floats], layers: Sequence[Layer], ground: Mask, sites: Mask, rng: np.random.Generator
+        cls, evidence: Evidence, indices: Sequence[int], labels: Labels, rng: np.random.Generator
     ) -> "Applicability":
+        """For the layers with these indices, from the ground on which a delivered model is trained."""
+        values = [evidence.values[index] for index in indices]
+        layers = [evidence.layers[index] for index in indices]
+        ground = labels.training_ground(labels.withheld())
+        sites = np.zeros(ground.shape, bool)
+        sites[labels.sites.cells] = True
         cells = np.flatnonzero(ground)
         deposits = rng.permutation(np.flatnonzero(ground & sites))[: REFERENCE_CELLS // 2]
         drawn = rng.choice(cells, min(len(cells), REFERENCE_CELLS + TEST_CELLS), replace=False)
         ordinary, tested = np.split(drawn, [len(drawn) * REFERENCE_CELLS // (REFERENCE_CELLS + TEST_CELLS)])
-        extremes = [
-            cells[pick(own)] for own in (layer.take(cells) for layer in values) if not np.isnan(own).all()
-            for pick in (np.nanargmin, np.nanargmax)
-        ]  # fmt: skip
+        extremes = []
+        for layer in values:
+            on_ground = layer.ravel() if len(cells) == layer.size else layer.take(cells)
+            if not np.isnan(lowest := np.fmin.reduce(on_ground)):
+                extremes += [cells[np.argmax(on_ground == extreme)] for extreme in (lowest, np.fmax.reduce(on_ground))]
         chosen = np.r_[ordinary, deposits, extremes].astype(int)
         reference, others = (np.array([layer.take(each) for layer in values]) for each in (chosen, tested))
         steps = np.array([_step(layer[~np.isnan(layer)]) for layer in reference], np.float32)
@@ -48,38 +63,38 @@ class Applicability:
         return cls(reference, reaches, steps)
 
     def __call__(self, values: Floats, layers: Sequence[Layer]) -> Floats:
-        """From (layer, cell). The least familiar group or layer decides, so that one is not lost among many."""
+        """From (layer, cell) to (cell,). The least familiar group or layer decides, so one is not lost among many."""
         lows = np.fmin.reduce(self.reference, 1)[:, None]
         highs = np.fmax.reduce(self.reference, 1)[:, None]
         tolerance = np.maximum(0.1 * (highs - lows), 1e-4 * np.abs(highs) + 1e-30)
         beyond = np.fmax.reduce(np.maximum(lows - values, values - highs) / tolerance, 0, initial=0)
-        strangeness = [
+        dissimilarity = [
             _distances(self.reference[own], values[own], self.steps[own]) / reach
             for own, reach in zip(group_members(layers).values(), self.reaches, strict=True)
         ]
-        return np.where(np.isnan(values).all(0), 0, 1 / np.max([1 + beyond, *strangeness], 0))
+        return np.where(np.isnan(values).all(0), 0, 1 / np.max([1 + beyond, *dissimilarity], 0))
 
-    def foreign_layers(self, values: Floats) -> dict[int, tuple[Range, Range]]:
+    def layers_out_of_range(self, values: Floats) -> dict[int, tuple[Range, Range]]:
         """From a sample (layer, cell): those almost wholly outside their training range, with that and their own."""
-        foreign = {}
-        for index, (trained, met) in enumerate(zip(self.reference, values, strict=True)):
+        found = {}
+        for index, (trained, new) in enumerate(zip(self.reference, values, strict=True)):
             trained = trained[~np.isnan(trained)]
-            met = met[~np.isnan(met)]
-            if len(trained) and len(met) and np.ptp(trained) and _foreign(trained, met):
-                foreign[index] = (float(trained.min()), float(trained.max())), (float(met.min()), float(met.max()))
-        return foreign
+            new = new[~np.isnan(new)]
+            if len(trained) and len(new) and np.ptp(trained) and _is_out_of_range(trained, new):
+                found[index] = (float(trained.min()), float(trained.max())), (float(new.min()), float(new.max()))
+        return found
 
 
-def _foreign(trained: Floats, met: Floats) -> bool:
+def _is_out_of_range(trained: Floats, new: Floats) -> bool:
     """Long tails reach far, so the test is of the usual range. New ground that is all anomaly is within the whole."""
     # A density is mostly zero in any unit.
-    telling = met[met != trained.min()]
-    if len(telling) < LEAST_TELLING * len(met):
+    informative = new[new != trained.min()]
+    if len(informative) < LEAST_INFORMATIVE * len(new):
         return False
     varied = trained[trained != trained.min()]
     low, high = np.quantile(varied, [UNUSUAL, 1 - UNUSUAL])
-    unusual = np.mean((telling < low) | (telling > high))
-    beyond = np.mean((telling < trained.min()) | (telling > trained.max()))
+    unusual = np.mean((informative < low) | (informative > high))
+    beyond = np.mean((informative < trained.min()) | (informative > trained.max()))
     return bool(unusual >= MOSTLY_UNUSUAL and beyond >= MUCH_BEYOND)
 
 
@@ -102,8 +117,12 @@ def _distances(reference: Floats, values: Floats, steps: Floats) -> Floats:
     else:
         ours = np.unique(ours, axis=0)
         halves = np.square(ours).sum(1) / 2
-        parts = np.array_split(theirs, len(theirs) // 1024 + 1)
-        found = np.concatenate(
-            [np.linalg.norm(part - ours[(part @ ours.T - halves).argmax(1)], axis=1) for part in parts]
-        )
+        parts = np.array_split(theirs, len(theirs) // 256 + 1)
+
+        def to_nearest(part: Floats, progress: Progress) -> Floats:
+            closeness = part @ ours.T
+            closeness -= halves
+            return np.linalg.norm(part - ours[closeness.argmax(1)], axis=1)
+
+        found = np.concatenate(in_threads(to_nearest, parts, SILENT))
     return np.where(np.isnan(values).all(0), 0, found)

@@ -22,7 +22,7 @@ RASTER_LISTS = ("inputs", "categorical", "continuous")
 def companion_metadata(
     prospectivity: FilePath, maps: Mapping[str, FilePath | None], inputs: Sequence[RasterLike], assembly: Assembly
 ) -> dict[str, str]:
-    """For every map of the run. `maps` are the others, by their kind."""
+    """The item of metadata that every map of a run gets. `maps` are the others, by their kind."""
     folder = Path(prospectivity).resolve().parent
 
     def described(raster: RasterLike) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def _stamp(path: str) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class Companions:
-    """Only those that are still as the run left them."""
+    """A map's sister maps by their kind, and its evidence. Only those that are still as the run left them are here."""
 
     maps: dict[str, str] = field(default_factory=dict)
     inputs: Sequence[RasterSource] = ()
@@ -58,6 +58,7 @@ class Companions:
 
     @classmethod
     def of(cls, raster: Raster) -> "Companions":
+        """Read them from a map's metadata. There are none if that is missing or unreadable."""
         text = raster.metadata.get(ITEM, "")
         with suppress(ValueError, TypeError, KeyError, AttributeError, OSError):
             return cls._read(json.loads(text), text, raster)

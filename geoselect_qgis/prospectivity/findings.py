@@ -14,12 +14,14 @@ UNTESTED = (
 
 
 def rival_title(name: str) -> str:
-    """For a key of `Selection.rivals`."""
+    """What a sentence calls the rival that has this key in `Selection.rivals`."""
     return "the same map without selection" if name == "all" else LEARNERS[name].title
 
 
 @dataclass(frozen=True)
 class SubsetScore:
+    """What a search made of one subset."""
+
     groups: Subset
     mean: float
     spread: float  # the standard deviation over its repeats
@@ -40,6 +42,8 @@ class Holdout:
 
 @dataclass(frozen=True)
 class GroupValue:
+    """What one group is worth on unseen ground."""
+
     group: str
     alone: Estimate  # its AUC
     lost: Estimate  # from the AUC of everything, without it
@@ -49,6 +53,8 @@ class GroupValue:
 
 @dataclass(frozen=True)
 class BestForBudget:
+    """The best subset that can be had for a cost."""
+
     cost: float
     groups: Subset
     auc: Estimate  # of choosing within this budget, on folds that the choice did not see
@@ -56,12 +62,16 @@ class BestForBudget:
 
 @dataclass(frozen=True)
 class SurveyValue:
+    """What each survey is worth, and which to buy."""
+
     groups: tuple[GroupValue, ...]  # the most valuable first
     budgets: tuple[BestForBudget, ...]  # the cheapest first, where costs were given
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The groups that were chosen, and the score of the whole procedure on hidden folds, beside its rivals'."""
+
     groups: Subset
     candidates: Subset
     single_layers: bool  # whether groups and candidates name layers
@@ -88,24 +98,28 @@ class Selection:
 
     @property
     def holdout_auc(self) -> float | None:
+        """The AUC on hidden folds, from 0.5 for a guess to 1, or None if the map is untested."""
         return self.auc.value if self.auc else None
 
     @property
     def holdout_auc_all(self) -> float | None:
+        """The same for the map of every group."""
         return self.rivals["all"].score.value if self.auc else None
 
     @property
     def verdict(self) -> str:
+        """Whether selection did better or worse than using everything, or that it is untested."""
         return self.rivals["all"].verdict if self.auc else "untested"
 
     @property
     def best_rival(self) -> str:
-        """Of the methods that a user might run instead."""
+        """The key in `rivals` of the best of the methods that a user might run instead."""
         others = [name for name in self.rivals if name not in ("all", "networks")]
         return max(others, key=lambda name: self.rivals[name].score.value)
 
     @property
     def tested_on(self) -> str:
+        """The number of hidden cells with deposits, and of their camps, in words."""
         cells = round(sum(holdout.occurrences for holdout in self.holdouts))
         return f"{cells} cell{'s' * (cells != 1)} with deposits, in {self.camps} camp{'s' * (self.camps != 1)}"
 
@@ -131,6 +145,7 @@ class Selection:
         )
 
     def in_words(self) -> list[str]:
+        """The findings as sentences, for the log and the selection file."""
         if self.auc is None:
             return [f"Selected: {', '.join(self.groups)}, which is everything.", UNTESTED]
         folds = len(self.holdouts)
@@ -138,7 +153,6 @@ class Selection:
         lines = [
             f"Selected: {', '.join(self.groups)}.",
             f"With {folds} fold{'s' * (folds > 1)} hidden in turn, the search chose {', '.join(chosen)}.",
-            "The map's shares: " + ", ".join(f"{part} {share:.0%}" for part, share in self.shares.items()) + ".",
             f"AUC on unseen ground, from {self.tested_on}, with its 95 % interval: {self.auc}.",
         ]
         lines += [rival.in_words(rival_title(name)) for name, rival in self.rivals.items()]

@@ -1,10 +1,11 @@
-"""Spatial folds, and the cells on which choices are validated.
+"""Spatial block cross-validation (Roberts and others, 2017): the folds, and the cells on which they are validated.
 
-The cells on which a search or a blend is scored. A sample serves as well as every cell, and is far quicker.
+Folds are rectangles with like numbers of occurrences, cut between camps. With too few for that, each camp is a fold.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -15,8 +16,20 @@ from scipy.spatial import KDTree
 from ..core.arrays import Floats, Ints, Mask, Window, bounding_window, cells_at, generator, percentiles
 from ..core.progress import SILENT, Progress
 from ..core.resampling import Scale
-from .labels import LEAST_TO_SELECT, NEGATIVE, POSITIVE, TRAINING_ONLY, UNLABELLED, Folds, LabelRule, Labels, Sites
-from .scoring import auc, reward
+from ..search.statistics import clustered_error
+from .labels import (
+    LEAST_TO_SELECT,
+    NEGATIVE,
+    POSITIVE,
+    TRAINING_ONLY,
+    UNLABELLED,
+    Folds,
+    LabelRule,
+    Labels,
+    Sites,
+    camps,
+)
+from .scoring import auc, fold_sites, reward
 
 LEAST_PER_FOLD = 3
 LEAST_CAMPS = 3  # to leave one out at a time: a score from two would be an anecdote
@@ -29,7 +42,11 @@ AREA_WEIGHT = 0.3  # in a cut's cost: like areas matter less than like numbers o
 THINNESS_WEIGHT = 0.15  # a thin fold loses more of its neighbours' ground to the gap
 JITTERS = (0.03, 0.2, 0.5, 1.0)  # on the cost of a cut: later attempts stray further from the best
 
-CELLS = {"background": 900, "positives": 200, "negatives": 100}  # drawn from each fold
+# The validation cells that are drawn from each fold.
+BACKGROUND_CELLS = 900
+POSITIVE_CELLS = 200
+NEGATIVE_CELLS = 100
+SITE, BACKGROUND, POSITIVE_CELL, NEGATIVE_CELL = range(4)
 METRICS = ("auc", "reward")
 
 Logits = Mapping[int, Floats]  # for each fold, on its validation cells, which lie along the last axis
@@ -63,7 +80,11 @@ def assign_folds(
             folds[block][divided[block]] = fold
         labels = Labels.from_stack_cells(classes, folds, sites, rule, scale)
         # Two folds can still score a map honestly, though not a search.
-        if len(labels.fold_numbers) == count and _can_hold_out(labels, LEAST_PER_FOLD) and (labels.nests or count == 2):
+        if (
+            len(labels.fold_numbers) == count
+            and _can_hold_out(labels, LEAST_PER_FOLD)
+            and (labels.can_nest or count == 2)
+        ):
             return folds
     return None
 
@@ -106,6 +127,8 @@ def _can_hold_out(labels: Labels, least_occurrences: float) -> bool:
 
 @dataclass(frozen=True)
 class _Cutter:
+    """Recursive bisection of the ground, as in a k-d tree, by the cut that costs least."""
+
     ground: Mask
     gap: tuple[float, float]  # in stack cells
     jitter: float
@@ -155,69 +178,102 @@ class Roles:
     """Indices into a fold's validation cells, by what each stands for."""
 
     sites: Ints
-    shares: Floats
+    site_places: Ints  # not indices, but the sites' rows of (row, column)
+    shares: Floats  # likewise, the part of an occurrence that each site is
     background: Ints
     positives: Ints
     negatives: Ints
 
     def score(self, logits: Floats, metric: str) -> float:
+        """The AUC or the paper's reward, from logits (cell,) on the fold's validation cells."""
         if metric == "auc":
             return auc(logits[self.sites], logits[self.background], self.shares)
         return reward(logits[self.positives], logits[self.negatives], threshold=0)  # the logit of a score of 0.5
 
 
+@dataclass(frozen=True)
 class ValidationCells:
-    """One fold's, as rows of (row, column) in `cells`."""
+    """The cells of one fold on which choices are scored. A sample serves as well as every cell, and is far quicker."""
 
-    def __init__(self, labels: Labels, fold: int, seed: int) -> None:
-        self._labels = labels
-        self._fold = fold
+    fold: int
+    places: Ints  # rows of (row, column)
+    kinds: Ints  # for each, SITE, BACKGROUND, POSITIVE_CELL or NEGATIVE_CELL. The sites come first, in their own order
+
+    @classmethod
+    def draw(cls, labels: Labels, fold: int, seed: int) -> "ValidationCells":
+        """The fold's sites, and samples of its ground, drawn as it was searched."""
         ground = labels.scored_ground(fold)
         rng = generator(seed, "probes", fold)
-        self._sites = labels.sites.where(ground[labels.sites.cells])
 
-        def draw(mask: Mask, count: int) -> Ints:
+        def drawn(mask: Mask, count: int) -> Ints:
             cells = np.flatnonzero(mask)
             if labels.effort is None or not len(cells):
-                drawn = rng.choice(cells, min(count, len(cells)), replace=False)
+                chosen = rng.choice(cells, min(count, len(cells)), replace=False)
             else:
-                drawn = labels.drawn_as_searched(cells, count, rng)
-            return cells_at(np.sort(drawn), mask.shape)
+                chosen = labels.drawn_as_searched(cells, count, rng)
+            return cells_at(np.sort(chosen), mask.shape)
 
         # These negatives keep both classes in view, however much of the fold a holdout's gap takes.
         views = [labels.scored_ground(fold, holdout) for holdout in labels.fold_numbers if holdout != fold]
-        self._parts = [
-            np.column_stack(self._sites.cells),
-            draw(ground, CELLS["background"]),
-            draw(ground & (labels.classes == POSITIVE), CELLS["positives"]),
-            *(draw(view & (labels.classes == NEGATIVE), CELLS["negatives"] // len(views)) for view in views),
+        parts = [
+            np.column_stack(fold_sites(labels, fold).cells),
+            drawn(ground, BACKGROUND_CELLS),
+            drawn(ground & (labels.classes == POSITIVE), POSITIVE_CELLS),
+            *(drawn(view & (labels.classes == NEGATIVE), NEGATIVE_CELLS // len(views)) for view in views),
         ]
-        self.cells = np.concatenate(self._parts)
+        kinds = np.repeat(np.arange(len(parts)), [len(part) for part in parts]).clip(max=NEGATIVE_CELL)
+        return cls(fold, np.concatenate(parts), kinds)
 
-    def apart_from(self, holdout: int | None) -> Roles:
-        rows, columns = self.cells.T
-        seen = self._labels.scored_ground(self._fold, holdout)[rows, columns]
-        part = np.repeat(np.arange(len(self._parts)), [len(cells) for cells in self._parts])
-        negatives = np.flatnonzero(seen & (self._labels.classes[rows, columns] == NEGATIVE))
-        sites, background, positives = (np.flatnonzero(seen & (part == number)) for number in range(3))
+    def roles(self, labels: Labels, holdout: int | None) -> Roles:
+        """What each cell stands for, leaving out those in the gap around a `holdout`."""
+        cells = tuple(self.places.T)
+        seen = labels.scored_ground(self.fold, holdout)[cells]
+        negatives = np.flatnonzero(seen & (labels.classes[cells] == NEGATIVE))
+        sites = np.flatnonzero(seen & (self.kinds == SITE))
+        background = np.flatnonzero(seen & (self.kinds == BACKGROUND))
+        positives = np.flatnonzero(seen & (self.kinds == POSITIVE_CELL))
+        shares = fold_sites(labels, self.fold).shares[sites]
         background = background if len(background) else negatives
-        return Roles(sites, self._sites.shares[sites], background, positives if len(positives) else sites, negatives)
+        return Roles(sites, self.places[sites], shares, background, positives if len(positives) else sites, negatives)
 
 
+@dataclass(frozen=True)
 class Validation:
-    """The folds on which choices are scored without any sight of a holdout, and what each must be learnt without."""
+    """The inner folds of a nested cross-validation, on which choices are scored without any sight of the holdout."""
 
-    def __init__(
-        self, cells: Mapping[int, ValidationCells], withheld: dict[int, Folds], holdout: int | None, hidden: Folds
-    ) -> None:
-        self.withheld = withheld
-        self.hidden = hidden  # the folds that all of them are learnt without
-        self.roles = {fold: cells[fold].apart_from(holdout) for fold in withheld}
+    roles: dict[int, Roles]  # by fold
+    withheld: dict[int, Folds]  # by fold: what a model must be fitted without, to be scored on it
+
+    @classmethod
+    def beside(cls, labels: Labels, cells: Mapping[int, ValidationCells], holdout: int | None) -> "Validation":
+        """Every fold that can be validated on beside this holdout, or beside none."""
+        withheld = labels.inner_grounds(holdout)
+        return cls({fold: cells[fold].roles(labels, holdout) for fold in withheld}, withheld)
+
+    def sharing(self, withheld: Folds) -> "Validation":
+        """Only those folds that one model, fitted without `withheld`, can be scored on."""
+        folds = [fold for fold, own in self.withheld.items() if own == withheld]
+        return Validation({fold: self.roles[fold] for fold in folds}, dict.fromkeys(folds, withheld))
+
+    @cached_property
+    def sites(self) -> Sites:
+        """The sites of all the folds, fold by fold."""
         shares = np.concatenate([roles.shares for roles in self.roles.values()])
-        places = np.concatenate([cells[fold].cells[roles.sites] for fold, roles in self.roles.items()])
-        self.sites = Sites(places + 0.5, shares, np.ones(len(shares)))
+        places = np.concatenate([roles.site_places for roles in self.roles.values()])
+        return Sites(places + 0.5, shares, np.ones(len(shares)))
+
+    @cached_property
+    def camps(self) -> Ints:
+        """The number of each site's camp."""
+        return camps(self.sites)
+
+    def mean_and_error(self, by_site: Floats) -> tuple[float, float]:
+        """The weighted mean of a figure for each site, and its standard error, which treats a camp as one cluster."""
+        shares = self.sites.shares
+        return float(np.average(by_site, weights=shares)), clustered_error(by_site, shares, self.camps)
 
     def score(self, logits: Logits, metric: str) -> float:
+        """The metric over all the folds, each weighed by its occurrences."""
         scores = [roles.score(logits[fold], metric) for fold, roles in self.roles.items()]
         return float(np.average(scores, weights=[roles.shares.sum() for roles in self.roles.values()]))
 

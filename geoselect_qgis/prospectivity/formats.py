@@ -1,12 +1,14 @@
-"""The files of labels, selections and models, and what a map's metadata says of it.
+"""The files of labels, selections and models, and what a map's metadata says of how it was made.
 
-The model file (.gsmodel): a NumPy archive of plain arrays and one JSON text. Loading it can run no code.
+Labels are a GeoTIFF on the stack's grid, with the rule and the sites in its metadata. A selection is JSON. A model
+(.gsmodel) is a NumPy archive of plain arrays and one JSON text, so loading it can run no code.
 """
 
 import hashlib
 import json
 import math
 import re
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,21 +16,21 @@ from typing import Any
 import numpy as np
 from osgeo import gdal
 
-from ..core.arrays import Floats, Ints, Window, cell_centres, windows
-from ..core.errors import InputError, reported_as
+from ..core.arrays import Floats, Ints, windows
+from ..core.errors import InputError
 from ..core.layers import Layer, Subset, group_members
 from ..core.progress import Progress
 from ..core.resampling import Scale
 from ..evidence.stack import Stack
-from ..files.documents import header, open_archive, parse, reading, write_archive
+from ..files.documents import header, open_archive, parse, reading, write_archive, write_json
 from ..files.grid import Grid
 from ..files.rasters import Raster, RasterLike, RasterWriter
 from ..files.staging import FilePath
 from ..report.colours import BARREN_ZONE, FIRST_FOLD_ZONE, GAP_ZONE
+from ..search.learner import Arrays, check_shape
 from .applicability import Applicability
 from .blend import Blend
 from .findings import Selection
-from .fits import Arrays, shaped
 from .labels import NEGATIVE, UNLABELLED, LabelRule, Labels, Sites, working_scale
 from .learners.registry import LEARNERS
 from .model import Model
@@ -46,7 +48,7 @@ SLOTS_PER_CELL = 16
 def write_labels(
     path: FilePath, stack: Stack, classes: Ints, folds: Ints, sites: Sites, rule: LabelRule, progress: Progress
 ) -> Labels:
-    """Returns the labels as `read_labels` will give them."""
+    """Write the `classes` and `folds` (row, column) of the stack's cells. Returns what `read_labels` will give."""
     scale = scale_of(rule.patch, stack)
     labels = Labels.from_stack_cells(classes, folds, sites, rule, scale)
     document = header("labels") | {
@@ -59,11 +61,8 @@ def write_labels(
     barren[sites.where(sites.weights == 0).cells] = True
     with RasterWriter(path, stack.grid, BANDS, gdal.GDT_Byte, {ITEM: json.dumps(document)}) as writer:
         for window, _ in progress.each(windows(stack.grid.shape, 1024, 1024)):
-            working = [
-                (centres / scale[axis] - labels.window[axis].start).astype(int).clip(0, gaps.shape[axis] - 1)
-                for axis, centres in enumerate(cell_centres(window))
-            ]
-            ground = np.where(gaps[np.ix_(*working)], GAP_ZONE, folds[window].astype(int) + FIRST_FOLD_ZONE - 1)
+            in_gap = labels.on_stack_cells(gaps, False, window)
+            ground = np.where(in_gap, GAP_ZONE, folds[window].astype(int) + FIRST_FOLD_ZONE - 1)
             ground[barren[window]] = BARREN_ZONE
             zones = np.where(classes[window] == NEGATIVE, ground, classes[window]).astype(np.uint8)
             for band, values in enumerate([classes[window], folds[window], zones]):
@@ -72,40 +71,23 @@ def write_labels(
 
 
 def scale_of(patch_metres: tuple[float, float], stack: Stack) -> Scale:
+    """The stack's cells to one working cell, along rows and along columns, for patches of this size in metres."""
     return working_scale(patch_metres, stack.geodesy.cell_metres())
 
 
 def working_grid(stack: Stack, labels: Labels) -> Grid:
-    """Where the labels' cells lie."""
-    return stack.grid.scaled(scale_of(labels.rule.patch, stack), stack.grid.shape).cropped(labels.window)
-
-
-def on_stack_cells(working: np.ndarray, beyond: float, labels: Labels, stack: Stack, window: Window) -> np.ndarray:
-    """An array on the labels' cells, for a window of the stack. Each cell takes the value at its centre."""
-    scale = scale_of(labels.rule.patch, stack)
-    rows, columns = (
-        np.floor(centres / step).astype(int) - part.start
-        for centres, step, part in zip(cell_centres(window), scale, labels.window, strict=True)
-    )
-    within = np.outer((rows >= 0) & (rows < len(working)), (columns >= 0) & (columns < working.shape[1]))
-    return np.where(within, working.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), beyond)
-
-
-def trained_positions(source: RasterLike, stack: Stack, labels: Labels) -> Floats:
-    """Rows of (row, column) on the stack's grid: the deposits that a delivered model learns from."""
-    table = np.array(json.loads(Raster(source).metadata[ITEM])["sites"], float)
-    positions = table[table[:, 3] > 0, :2]
-    working = (positions / scale_of(labels.rule.patch, stack)).astype(int) - [part.start for part in labels.window]
-    return positions[labels.training_ground(labels.withheld())[tuple(working.T)]]
+    """Where the labels' cells lie on the map."""
+    return stack.grid.scaled(labels.scale, stack.grid.shape).cropped(labels.window)
 
 
 def read_labels(source: RasterLike, stack: Stack, progress: Progress) -> Labels:
+    """Read a labels file onto its working grid. Raises InputError unless it was made for this stack's grid."""
     raster = Raster(source)
     if ITEM not in raster.metadata:
         raise InputError(f"'{raster.name}' holds no GeoSelect labels, so make them with 'Label occurrences'.")
     if not raster.grid.matches(stack.grid):
         raise InputError(f"The labels '{raster.name}' were made for another grid than that of '{stack.name}'.")
-    with reading("labels", raster.name):
+    with closing(raster), reading("labels", raster.name):
         document = parse(raster.metadata[ITEM], "labels", raster.name)
         bands = np.empty((2, *stack.grid.shape), np.uint8)
         for window, _ in progress.each(raster.windows(2)):
@@ -118,6 +100,7 @@ def read_labels(source: RasterLike, stack: Stack, progress: Progress) -> Labels:
 
 
 def write_selection(path: FilePath, selection: Selection) -> None:
+    """Write a search's findings as JSON, with a summary in words at the top."""
     headline = {
         "holdout_auc": selection.holdout_auc,
         "holdout_auc_all": selection.holdout_auc_all,
@@ -133,19 +116,17 @@ def write_selection(path: FilePath, selection: Selection) -> None:
     write_json(path, "selection", headline | document)
 
 
-def write_json(path: FilePath, kind: str, document: dict[str, Any]) -> None:
-    with reported_as(f"'{Path(path).name}' cannot be written"):
-        Path(path).write_text(json.dumps(header(kind) | document, indent=1, ensure_ascii=False), encoding="utf-8")
-
-
 @dataclass(frozen=True)
 class Selected:
+    """What training needs of a selection file."""
+
     groups: Subset
     single_layers: bool  # whether those name layers
     forced_in: tuple[str, ...]  # layers that were kept, though they look as if made from the deposits
 
 
 def read_selected(path: FilePath) -> Selected:
+    """Read the choice from a selection file of any version."""
     with reading("selection", Path(path).name):
         document = parse(Path(path).read_bytes(), "selection", Path(path).name)
         groups = document["groups"]
@@ -155,11 +136,12 @@ def read_selected(path: FilePath) -> Selected:
 
 
 def write_model(path: FilePath, model: Model) -> None:
+    """Write a delivered model as an archive of its arrays, each under its learner's name."""
     document = {
         "layers": [asdict(layer) for layer in model.layers],
         "blend": asdict(model.blend),
         "patch_metres": model.patch_metres,
-        "muted": model.muted,
+        "muted": model.ignored,
         "listing": model.listing,
         **model.provenance,
     }
@@ -169,6 +151,7 @@ def write_model(path: FilePath, model: Model) -> None:
 
 
 def read_model(path: FilePath) -> Model:
+    """Read a model of any version. Raises InputError unless every array is sound."""
     with open_archive(path, "model") as archive:
         document = archive.document
         layers = tuple(Layer(layer["name"], layer["group"]) for layer in document["layers"])
@@ -190,14 +173,14 @@ def read_model(path: FilePath) -> Model:
         if not (learners and math.isfinite(sum(weights.values(), offset))):
             raise ValueError("blend")
         for name, own in learners.items():
-            LEARNERS[name](own, layers)  # refuses arrays that are not sound
-        muted = tuple(range(len(layers)).index(layer) for layer in document["muted"])
+            LEARNERS[name](own).check(layers)
+        ignored = tuple(range(len(layers)).index(layer) for layer in document["muted"])
         applicability = Applicability(
-            reference, archive.array("reaches", len(groups)), shaped(arrays, "steps", len(layers))
+            reference, archive.array("reaches", len(groups)), check_shape(arrays, "steps", len(layers))
         )
-        reliance = shaped(arrays, "reliance", len(layers), len(layers)) if "reliance" in arrays else None
+        reliance = check_shape(arrays, "reliance", len(layers), len(layers)) if "reliance" in arrays else None
         patch = (north_south, east_west)
-        model = Model(layers, learners, Blend(shares, weights, offset), patch, muted, applicability, reliance)
+        model = Model(layers, learners, Blend(shares, weights, offset), patch, ignored, applicability, reliance)
         return model.listed_as(tuple(document["listing"] or groups))
 
 
@@ -231,22 +214,24 @@ class TrainedOn:
 
     @classmethod
     def of(cls, grid: Grid, positions: Floats) -> "TrainedOn":
-        """From rows of (row, column). A map of hidden folds has none."""
+        """From the deposits' positions on the grid, as rows of (row, column). A map of hidden folds has none."""
         keys = _keys(positions)
         slots = np.zeros(SLOTS_PER_CELL * max(1, len(keys)), np.uint8)
         slots[keys % len(slots)] = 1
         return cls(_digest(grid), slots)
 
     def passing(self, positions: Floats) -> tuple[int, int]:
-        """How many of the separate cells pass, and how many there are."""
+        """How many of the separate cells at these positions pass the filter, and how many there are."""
         keys = _keys(positions)
         return int(self.slots[keys % len(self.slots)].sum()), len(keys)
 
     def metadata(self) -> dict[str, str]:
+        """The filter as an item of a raster's metadata."""
         return {TRAINED_ITEM: f"{self.grid} {np.packbits(self.slots).tobytes().hex()}"}
 
     @classmethod
     def read(cls, raster: Raster) -> "TrainedOn | None":
+        """The filter of a map, or None if it has none or has since been moved to another grid."""
         grid, _, slots = raster.metadata.get(TRAINED_ITEM, "").partition(" ")
         if grid != _digest(raster.grid) or not slots:
             return None

@@ -1,6 +1,7 @@
 """Known occurrences, as labels and spatial folds on a stack's grid."""
 
 import math
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from ..core.arrays import Floats, Ints, Mask, bounding_window, cell_centres, win
 from ..core.errors import InputError
 from ..core.layers import group_coverage
 from ..core.progress import SILENT, Progress
+from ..core.threads import thread_count
 from ..evidence.stack import Stack, ground_metres
 from ..files.features import Features
 from ..files.geometries import Part, area_mask, burn, parts_on
@@ -151,14 +153,13 @@ def label_occurrences(
     """
     stage = progress.stages(place=5, coverage=45, divide=40, write=10)
     require_geotiff(output)
-    opened = Stack(stack)
-    deposits = as_features(occurrences, progress=progress.still)
-    patch = interim = None
-    if settings.patch_size is not None:
-        patch = ground_metres(settings.patch_size, "patch size", opened, bare_is_metres=False)
-    if settings.buffer is not None:
-        interim = ground_metres(settings.buffer, "buffer", opened, bare_is_metres=True)[0]
-    with staged(output, inputs=[stack, occurrences]) as (path,):
+    with closing(Stack(stack)) as opened, staged(output, inputs=[stack, occurrences]) as (path,):
+        deposits = as_features(occurrences, progress=progress.still)
+        patch = interim = None
+        if settings.patch_size is not None:
+            patch = ground_metres(settings.patch_size, "patch size", opened, bare_is_metres=False)
+        if settings.buffer is not None:
+            interim = ground_metres(settings.buffer, "buffer", opened, bare_is_metres=True)[0]
         sites, owners = sites_on(deposits, opened.grid, stage["place"])
         if not len(owners):
             hint = "" if deposits.crs else ", perhaps because it has no CRS"
@@ -297,7 +298,9 @@ def _classified(stack: Stack, sites: Sites, ground: Mask, rule: LabelRule, progr
     classes = np.full(ground.shape, UNLABELLED, np.uint8)
     for window, _ in progress.each(windows(ground.shape, 512, 512)):
         places = stack.geodesy.of_cells(*cell_centres(window))[ground[window]]
-        distances = tree.query(places, distance_upper_bound=1.01 * (rule.radius + rule.buffer))[0]
+        distances = tree.query(places, distance_upper_bound=1.01 * (rule.radius + rule.buffer), workers=thread_count())[
+            0
+        ]
         classes[window][ground[window]] = rule.classify(distances)
     classes[sites.where(sites.weights == 0).cells] = NEGATIVE
     classes[deposits.cells] = POSITIVE

@@ -1,18 +1,19 @@
-"""Labelled ground on the working grid, and the cells that are drawn from it.
+"""Labelled ground on the working grid, and the cells that are drawn from it for training.
 
-How closely each cell was searched. Deposits are then compared with ground that was searched as closely.
+The working grid has PATCH_CELLS cells across a patch, which is the ground that a network sees. Labels follow the first
+paper's rule: positive near an occurrence, interim in a buffer around that, and negative beyond. A fold is kept apart
+from training by a further buffer, the gap (Roberts and others, 2017).
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..core.arrays import Floats, Ints, Mask, Window, bounding_window, cells_at, percentiles
+from ..core.arrays import Floats, Ints, Mask, Window, bounding_window, cell_centres, cells_at
 from ..core.resampling import Scale, scaled_shape
 
 PATCH_CELLS = 16  # working cells across a patch
@@ -32,13 +33,6 @@ LEAST_TO_SELECT = 8  # occurrences: with fewer, any choice that hidden folds mad
 Folds = tuple[int, ...]
 
 SAMPLES = 1950  # the paper's patches in an epoch
-
-BINS = 50
-CUTS = np.linspace(0.02, 0.98, 49)  # shares of the ground
-WIDTHS = (0.01, 0.03, 0.1, 0.3)  # of the change from unsearched to searched, likewise
-FLOORS = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)  # the chance of a find on the worst ground, against the best
-LEAST_WIDTH = 1.5  # cells, around a place where people looked
-LEAST_DENSITY = 0.01  # of the mean: any ground may have been walked over
 
 
 def working_scale(patch_metres: tuple[float, float], cell_metres: tuple[float, float]) -> Scale:
@@ -69,13 +63,14 @@ def default_patches(cell_metres: tuple[float, float], cells: int, values: int) -
 
 @dataclass(frozen=True)
 class LabelRule:
-    """In ground metres. The patch is given north to south, then east to west."""
+    """The sizes that decide labels, in ground metres. The patch is given north to south, then east to west."""
 
     patch: tuple[float, float]
     buffer: float
 
     @property
     def radius(self) -> float:
+        """Metres from an occurrence, within which ground is positive."""
         return self.patch[0] / 4
 
     @property
@@ -84,6 +79,7 @@ class LabelRule:
         return max(PATCH_CELLS, math.ceil((self.radius + self.buffer) / min(self.patch) * PATCH_CELLS))
 
     def classify(self, distances: Floats) -> Ints:
+        """POSITIVE, INTERIM or NEGATIVE, for each distance in metres to the nearest occurrence."""
         # Cells often lie exactly on a limit, where the last digit must not decide.
         slack = self.radius * 1e-6
         within = [distances <= self.radius + slack, distances <= self.radius + self.buffer + slack]
@@ -100,13 +96,16 @@ class Sites:
 
     @cached_property
     def cells(self) -> tuple[Ints, Ints]:
+        """The row and the column of each one's cell, with which a grid can be indexed."""
         rows, columns = np.floor(self.positions).astype(int).T
         return rows, columns
 
     def where(self, kept: Mask) -> "Sites":
+        """Those that the mask (site,) keeps."""
         return Sites(self.positions[kept], self.shares[kept], self.weights[kept])
 
     def count(self, ground: Mask | None = None) -> float:
+        """How many occurrences they add up to, on some `ground` (row, column) or anywhere."""
         return round(float(self.shares.sum() if ground is None else self.shares[ground[self.cells]].sum()), 6)
 
     def merged(self) -> "Sites":
@@ -120,7 +119,10 @@ class Sites:
 
 @dataclass(frozen=True)
 class Labels:
-    """Labels on the window of the working grid that holds all labelled ground and its patches."""
+    """Labels on the window of the working grid that holds all labelled ground and its patches.
+
+    `classes`, `folds` and `effort` are (row, column), and `sites` and `barren` have one site to a cell of that grid.
+    """
 
     classes: Ints
     folds: Ints
@@ -128,7 +130,8 @@ class Labels:
     rule: LabelRule
     window: Window
     barren: Sites
-    records: float = 0  # the occurrences before those in one cell were merged
+    scale: Scale  # stack cells to a working cell
+    occurrences: Sites  # on the stack's grid, before those in one working cell were merged
     effort: Floats | None = None  # how closely each cell was searched, above zero
 
     @classmethod
@@ -150,8 +153,27 @@ class Labels:
         )
         moved = Sites(moved.positions - (rows.start, columns.start), sites.shares, sites.weights)
         cropped = working_classes[rows, columns], working_folds[rows, columns]
-        deposits = moved.where(~barren)
-        return cls(*cropped, deposits.merged(), rule, (rows, columns), moved.where(holes).merged(), deposits.count())
+        deposits = moved.where(~barren).merged()
+        return cls(*cropped, deposits, rule, (rows, columns), moved.where(holes).merged(), scale, sites.where(~barren))
+
+    def from_stack(self, coordinates: Floats, axis: int) -> Ints:
+        """The rows (axis 0) or columns (axis 1) of these arrays that hold some coordinates on the stack's grid."""
+        return np.floor(coordinates / self.scale[axis]).astype(int) - self.window[axis].start
+
+    def on_stack_cells(self, working: np.ndarray, beyond: float, window: Window) -> np.ndarray:
+        """An array (row, column) on the labels' grid, for a window of the stack's. Outside it the value is `beyond`.
+
+        Each stack cell takes the value at its centre.
+        """
+        rows, columns = (self.from_stack(centres, axis) for axis, centres in enumerate(cell_centres(window)))
+        within = np.outer((rows >= 0) & (rows < len(working)), (columns >= 0) & (columns < working.shape[1]))
+        return np.where(within, working.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), beyond)
+
+    def trained_positions(self) -> Floats:
+        """Rows of (row, column) on the stack's grid: the deposits that a delivered model learns from."""
+        positions = self.occurrences.positions
+        cells = (self.from_stack(positions[:, 0], 0), self.from_stack(positions[:, 1], 1))
+        return positions[self.training_ground(self.withheld())[cells]]
 
     def drawn_as_searched(self, cells: Ints, count: int, rng: np.random.Generator) -> Ints:
         """From some flat indices, with repeats: evenly, or by the effort where there is one."""
@@ -162,6 +184,7 @@ class Labels:
 
     @cached_property
     def fold_numbers(self) -> Folds:
+        """The folds that can be hidden, rising from 1."""
         return tuple(int(fold) for fold in np.unique(self.folds) if fold not in (TRAINING_ONLY, UNLABELLED))
 
     @cached_property
@@ -171,42 +194,49 @@ class Labels:
 
     @cached_property
     def near(self) -> dict[int, Mask]:
-        """Each fold with the gap around it."""
+        """By fold, a mask (row, column) of it and the gap around it."""
         size = 2 * self.rule.gap + 1
         return {fold: ndimage.maximum_filter(self.folds == fold, size, mode="constant") for fold in self.fold_numbers}
 
     def withheld(self, *folds: int) -> Folds:
-        """The folds that a network must do without, if it is to be scored on `folds`."""
+        """The folds that a model must be fitted without, if it is to be scored on `folds`."""
         return self.fold_numbers if self.fixed_split else tuple(sorted(set(folds)))
 
     def training_ground(self, withheld: Folds) -> Mask:
+        """A mask (row, column) of the labelled ground outside these folds and their gaps."""
         ground = self.folds != UNLABELLED
         for fold in withheld:
             ground &= ~self.near[fold]
         return ground
 
     def scored_ground(self, fold: int, holdout: int | None = None) -> Mask:
-        """A fold, less whatever would show a search the holdout."""
+        """A mask (row, column) of a fold, less whatever lies in the gap around a `holdout`."""
         ground = self.folds == fold
         return ground if holdout is None else ground & ~self.near[holdout]
 
     def richest_first(self) -> list[int]:
-        """The folds, by their occurrences."""
+        """The folds, from that with the most occurrences to that with the fewest."""
         return sorted(self.fold_numbers, key=lambda fold: -self.sites.count(self.scored_ground(fold)))
 
     def gaps(self) -> Mask:
-        """The ground that is not trained on while a neighbouring fold is held out."""
+        """A mask (row, column) of the ground that is not trained on while a neighbouring fold is held out."""
         beside = [near & (self.folds != fold) for fold, near in self.near.items()]
         return np.any(beside, axis=0) & (self.folds != UNLABELLED)
 
     def holds_both_classes(self, ground: Mask, least_occurrences: float) -> bool:
+        """Whether the masked ground has so many occurrences, and also a negative cell."""
         return self.sites.count(ground) >= least_occurrences and bool((self.classes[ground] == NEGATIVE).any())
 
     @cached_property
-    def nests(self) -> bool:
-        """Whether a search can be run beside every holdout, which is what it takes to score a selection."""
+    def can_nest(self) -> bool:
+        """Whether a search can be run beside every holdout, as nested cross-validation of a selection needs."""
         scored = self.sites.count(self.folds != TRAINING_ONLY)
         return scored >= LEAST_TO_SELECT and all(self.search_folds(fold) for fold in self.fold_numbers)
+
+    def inner_grounds(self, holdout: int | None) -> dict[int, Folds]:
+        """For each fold that a search beside this holdout validates on, the folds that its model is fitted without."""
+        hidden = () if holdout is None else (holdout,)
+        return {fold: self.withheld(fold, *hidden) for fold in self.search_folds(holdout)}
 
     def search_folds(self, holdout: int | None) -> Folds:
         """The folds that a search can validate on without seeing the holdout."""
@@ -221,7 +251,7 @@ class Labels:
 
 
 def camps(sites: Sites, size: int = PATCH_CELLS) -> Ints:
-    """Numbers the blocks of ground that hold sites. Sites in one block are hardly separate evidence."""
+    """For each site, the number of its block of `size` cells. Sites in one block are hardly separate evidence."""
     return np.unique(sites.positions // size, axis=0, return_inverse=True)[1].ravel()
 
 
@@ -234,7 +264,18 @@ class Sampler:
 
     @cached_property
     def sites(self) -> Sites:
+        """The occurrences on this ground."""
         return self.labels.sites.where(self.ground[self.labels.sites.cells])
+
+    @cached_property
+    def barren(self) -> Sites:
+        """The barren holes on this ground."""
+        return self.labels.barren.where(self.ground[self.labels.barren.cells])
+
+    @property
+    def barren_share(self) -> float:
+        """How much of the negative class they are: each counts as much as a deposit, up to a third in all."""
+        return min(1 / 3, len(self.barren.shares) / self.sites.count())
 
     @cached_property
     def _crowding(self) -> Floats:
@@ -245,11 +286,12 @@ class Sampler:
 
     @cached_property
     def site_weights(self) -> Floats:
+        """(site,): how much each counts in training."""
         return self.sites.weights * self.sites.shares / self._crowding
 
     @cached_property
-    def separate_sites(self) -> float:
-        """How many lone showings the sites are worth."""
+    def effective_sites(self) -> float:
+        """How many lone occurrences the sites are worth."""
         return max(1.0, float((self.sites.shares / self._crowding).sum()))
 
     @cached_property
@@ -257,6 +299,7 @@ class Sampler:
         return {label: np.flatnonzero(self.ground & (self.labels.classes == label)) for label in (POSITIVE, NEGATIVE)}
 
     def anywhere(self, count: int, rng: np.random.Generator) -> Ints:
+        """An even sample of the ground, with repeats, in the grid's order."""
         cells = np.flatnonzero(self.ground)
         return cells_at(np.sort(rng.choice(cells, count)), self.ground.shape)
 
@@ -267,23 +310,16 @@ class Sampler:
         return rng.choice(cells, count, p=weights / weights.sum())
 
     def negatives(self, count: int, rng: np.random.Generator) -> Ints:
-        """Ground with no known deposit near it."""
-        cells = self.labels.drawn_as_searched(self._cells[NEGATIVE], count, rng)
-        return self._with_barren(cells_at(cells, self.ground.shape), rng)
+        """Ground with no known deposit near it, drawn as it was searched. `barren_share` of them are barren holes."""
+        cells = cells_at(self.labels.drawn_as_searched(self._cells[NEGATIVE], count, rng), self.ground.shape)
+        if self.barren_share:
+            drilled = rng.random(count) < self.barren_share
+            cells[drilled] = rng.choice(np.column_stack(self.barren.cells), drilled.sum())
+        return cells
 
     def background(self, count: int, rng: np.random.Generator) -> Ints:
-        """Ordinary ground as it was searched, beside the deposits too, in no order."""
-        cells = self.labels.drawn_as_searched(np.flatnonzero(self.ground), count, rng)
-        return self._with_barren(cells_at(cells, self.ground.shape), rng)
-
-    def _with_barren(self, cells: Ints, rng: np.random.Generator) -> Ints:
-        """Up to a third become barren holes, each drawn as often as a deposit."""
-        barren = self.labels.barren
-        holes = np.column_stack(barren.where(self.ground[barren.cells]).cells)
-        if len(holes):
-            drilled = rng.random(len(cells)) < min(1 / 3, len(holes) / self.sites.count())
-            cells[drilled] = rng.choice(holes, drilled.sum())
-        return cells
+        """Any ground, beside the deposits too, drawn as it was searched and in no order. It reads no label."""
+        return cells_at(self.labels.drawn_as_searched(np.flatnonzero(self.ground), count, rng), self.ground.shape)
 
     def near_sites(self, count: int, spread: float, rng: np.random.Generator, reweigh_camps: bool = False) -> Ints:
         """Positive cells, most of them within `spread` cells of an occurrence.
@@ -300,44 +336,3 @@ class Sampler:
         rows, columns = cells.T
         positive = self.ground[rows, columns] & (self.labels.classes[rows, columns] == POSITIVE)
         return np.where(positive[:, None], cells, centres)
-
-
-def effort_from_raster(values: Floats, sites: Sites, ground: Mask) -> Floats:
-    """Weights on the grid, from any measure in any unit, such as outcrop or the thickness of cover.
-
-    The chance of a find is taken to rise or to fall with it, along the S-curve that best explains the known deposits.
-    Cells without a value are a class of their own.
-    """
-    known = ~np.isnan(values)
-    ranks = percentiles(values, values[known & ground])
-    classes = np.where(known, np.minimum(ranks * BINS, BINS - 1), BINS).astype(int)
-    areas = np.bincount(classes[ground], minlength=BINS + 1)
-    finds = np.bincount(classes[sites.cells], sites.shares, BINS + 1)
-    middles = (np.arange(BINS) + 0.5) / BINS
-    curves = np.array(
-        [
-            floor + (1 - floor) * special.expit(sign * (middles - cut) / width)
-            for floor, sign, cut, width in product(FLOORS, (1, -1), CUTS, WIDTHS)
-        ]
-    )
-    curves /= (curves @ areas[:BINS])[:, None]
-    # The mean of the curves by their likelihood is steadier than the best one.
-    curve = special.softmax(np.log(curves) @ finds[:BINS]) @ curves
-    rates = np.r_[curve * (finds[:BINS].sum() + 0.5), (finds[BINS] + 0.5) / max(1, areas[BINS])]
-    return _with_mean_one(rates[classes], ground)
-
-
-def effort_from_places(places: Sites, ground: Mask) -> Floats:
-    """Weights on the grid: the density of drillholes or sample sites, smoothed over their usual spacing."""
-    # A cell counts once: a deposit has hundreds of holes because it was found, and not the other way round.
-    counts = np.zeros(ground.shape)
-    counts[places.cells] = 1
-    visited = np.argwhere(counts)
-    spacing = np.median(KDTree(visited).query(visited, [2])[0]) if len(visited) > 1 else 0
-    width = max(LEAST_WIDTH, spacing)
-    density = _with_mean_one(ndimage.gaussian_filter(counts, width), ground)
-    return _with_mean_one(density + LEAST_DENSITY, ground)
-
-
-def _with_mean_one(weights: Floats, ground: Mask) -> Floats:
-    return (weights / weights[ground].mean()).astype(np.float32)

@@ -1,8 +1,10 @@
-"""Target leakage: layers that were made from the deposits, or whose coverage follows them.
+"""Target leakage (Kaufman and others, 2012): layers that were made from the deposits, or whose coverage follows them.
 
-Strength is no sign of that, since real evidence may be strong. The sign is geometry that is exact about the deposits.
+Strength is no sign of a layer that was made from them, since real evidence may be strong. The sign is geometry that is
+exact about the deposits: a distance, a density, a buffer, or old workings.
 """
 
+from functools import lru_cache, partial
 from itertools import takewhile
 
 import numpy as np
@@ -10,9 +12,11 @@ from scipy import ndimage
 from scipy.spatial import KDTree, distance
 
 from ..core.arrays import Floats, Ints, Mask, distances_to, generator, percentiles
+from ..core.layers import Evidence
 from ..core.progress import Progress
+from ..core.threads import in_threads
 from ..search.statistics import clustered_error, effective_count
-from .labels import REACH, UNLABELLED, Labels, Sampler, camps
+from .labels import REACH, UNLABELLED, Folds, Labels, Sampler, camps
 
 SAMPLE = 1500  # cells near the deposits, and as many anywhere
 NEAR = 6  # cells
@@ -37,19 +41,23 @@ SURROUNDINGS = 13  # cells across: a signal may lie around a deposit, and not on
 
 
 def leaks(values: Floats, labels: Labels, progress: Progress) -> dict[int, str]:
-    """For each such layer of (layer, row, column), by its index, what it resembles."""
+    """For each layer of (layer, row, column) that was made from the deposits, by its index, what it resembles."""
     geometry = _Geometry(labels)
-    found = {}
-    for (index, layer), _ in progress.each(list(enumerate(values))):
-        if resembles := geometry.field_like(layer) or geometry.buffer_like(layer) or geometry.pits_like(layer):
-            found[index] = resembles
-    return found
+
+    def resemblance(layer: Floats, progress: Progress) -> str:
+        return geometry.field_like(layer) or geometry.buffer_like(layer) or geometry.pits_like(layer)
+
+    found = in_threads(resemblance, list(values), progress)
+    return {index: resembles for index, resembles in enumerate(found) if resembles}
 
 
 class _Geometry:
+    """The fields, rings and lone deposits against which every layer is tested. Each test names a likeness, or none."""
+
     def __init__(self, labels: Labels) -> None:
         rng = generator(0, "leaks")
         ground = labels.folds != UNLABELLED
+        self._ground = True if ground.all() else ground  # without a mask, extremes are found several times as quickly
         sites = labels.sites
         places = np.column_stack(sites.cells)
         self._distances = np.where(ground, distances_to(places, ground.shape), np.inf)
@@ -59,7 +67,8 @@ class _Geometry:
             _standardised(np.c_[self._distances[tuple(cells.T)], _densities(cells, sites.positions, sites.shares)])
             for cells in samples
         ]
-        self._latest: dict[int, tuple[bytes, Floats]] = {}  # each sample's fields, where the last layer had values
+        # A survey's layers share their gaps, and come one after another.
+        self._fields_where = lru_cache(maxsize=8)(partial(_standardised_where, self._fields))
         order = np.argsort(self._distances, None, "stable")
         ends = self._distances.ravel()[order].searchsorted([BUFFER_RADII - 1, BUFFER_RADII], "right").T
         # Far out, only a corner of the ground is left, and any contact could follow so short an arc.
@@ -77,9 +86,7 @@ class _Geometry:
             if known.sum() < RING_CELLS or not np.ptp(own[known]):
                 return ""
             if not known.all():
-                if self._latest.get(sample, (b"",))[0] != known.tobytes():  # a survey's layers share their gaps
-                    self._latest[sample] = (known.tobytes(), _standardised(fields[0][known]))
-                fields = self._latest[sample][1]
+                fields = self._fields_where(sample, known.tobytes())
             likeness.append(np.abs(np.einsum("kc,kcf->kf", _standardised(own[known]), fields)).max(0))
         weakest = np.min(likeness, 0)
         if weakest.max() < SAME_FIELD:
@@ -97,12 +104,13 @@ class _Geometry:
 
     def pits_like(self, layer: Floats) -> str:
         """Lone deposits sit in closed pits or on peaks, at its very extreme. It may be made of more sites, or fewer."""
-        known = layer[np.isfinite(self._distances) & ~np.isnan(layer)]
+        lowest = np.fmin.reduce(layer, None, where=self._ground, initial=np.inf)
+        highest = np.fmax.reduce(layer, None, where=self._ground, initial=-np.inf)
         for radius, lone in self._lone.items():
-            if len(lone) < LEAST_LONE or not len(known):
+            if len(lone) < LEAST_LONE or lowest > highest:
                 continue
             rims = layer[_rims(lone, radius, layer.shape)]
-            for sign, extreme in ((1, known.min()), (-1, known.max())):
+            for sign, extreme in ((1, lowest), (-1, highest)):
                 heights = sign * (rims - extreme)
                 depths = np.median(heights, 1)
                 floors = sign * (layer[tuple(lone.T)] - extreme)
@@ -154,6 +162,11 @@ def _standardised(table: Floats) -> Floats:
     return both / np.linalg.norm(both, axis=1, keepdims=True).clip(min=1e-300)
 
 
+def _standardised_where(fields: list[Floats], sample: int, known: bytes) -> Floats:
+    """A sample's fields, standardised again on those of its cells that a layer covers."""
+    return _standardised(fields[sample][0][np.frombuffer(known, bool)])
+
+
 def _rims(centres: Ints, radius: int, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
     """Rows and columns (centre, cell) of rings so thick that no line slips through."""
     offsets = np.argwhere(np.ones((2 * radius + 3,) * 2)) - radius - 1
@@ -162,27 +175,31 @@ def _rims(centres: Ints, radius: int, shape: tuple[int, ...]) -> tuple[Ints, Int
     return rows, columns
 
 
-def muted_layers(values: Floats, sampler: Sampler, rng: np.random.Generator) -> Mask:
-    """For each layer of (layer, row, column): its outline follows the deposits, and within it they do not stand out.
+def ignored_layers(evidence: Evidence, labels: Labels, withheld: Folds, seed: int) -> Mask:
+    """(layer,): whether its outline follows the deposits outside the `withheld` folds, while its values do not.
 
-    No value for a gap is neutral to every learner, so such a layer must count for nothing.
+    That is sampling bias, as when only the ground near mines was assayed. No value for a gap is neutral to every
+    learner, so such a layer must count for nothing.
     """
+    values = evidence.values
+    sampler = Sampler(labels, labels.training_ground(withheld))
     sites = sampler.sites
-    ground = tuple(sampler.anywhere(GROUND_CELLS, rng).T)
+    ground = tuple(sampler.anywhere(GROUND_CELLS, generator(seed, "outlines", withheld)).T)
     camp = camps(sites, REACH)
-    muted = np.zeros(len(values), bool)
-    for index, layer in enumerate(values):
+    ignored = np.zeros(len(values), bool)
+    for index in np.flatnonzero(evidence.has_gaps):
+        layer = values[index]
         covered = ~np.isnan(layer[sites.cells])
         usual = np.mean(~np.isnan(layer[ground]))
         difference = abs(np.average(covered, weights=sites.shares) - usual)
         error = np.sqrt(usual * (1 - usual) / effective_count(sites.shares, camp))
         if difference >= max(LEAST_DIFFERENCE, CLEAR * error):
             views = (layer, _surroundings(layer))
-            muted[index] = not any(
+            ignored[index] = not any(
                 _stand_out(view[sites.cells][covered], view[ground], sites.shares[covered], camp[covered])
                 for view in views
             )
-    return muted
+    return ignored
 
 
 def _surroundings(layer: Floats) -> Floats:

@@ -14,7 +14,7 @@ from ..report.text import Provenance
 from ..search.journal import discard
 from .companions import companion_metadata
 from .findings import Selection
-from .formats import HOLDOUT_ITEM, TrainedOn, trained_positions, working_grid, write_model, write_selection
+from .formats import HOLDOUT_ITEM, TrainedOn, working_grid, write_model, write_selection
 from .labelling import Labelling, label_occurrences
 from .labels import PATCH_CELLS
 from .model import Model
@@ -79,7 +79,7 @@ def map_prospectivity(
     >>> found.groups, found.holdout_auc > 0.9
     (('magnetics',), True)
     """
-    stage = progress.stages(assemble=6, label=4, search=83, predict=7)
+    stage = progress.stages(assemble=12, label=4, search=76, predict=8)
     maps = (prospectivity, uncertainty, applicability, attribution)
     require_geotiff(*filter(None, [*maps, held_out]))
     deposits = as_features(occurrences, progress=progress.still)
@@ -93,9 +93,11 @@ def map_prospectivity(
         stack = files.enter_context(assembled(inputs, assembly, scratch, stage["assemble"]))
         labels = scratch / "labels.tif"
         label_occurrences(stack.source, deposits, labels, labelling, seed, stage["label"])
-        found, loaded = searched(stack, labels, searching, training, seed, True, stage["search"], effort, compare)
+        found, loaded = searched(
+            stack, labels, searching, training, seed, True, bool(report or held_out), stage["search"], effort, compare
+        )
         trained = cast(Model, found.model)
-        metadata = TrainedOn.of(stack.grid, trained_positions(labels, stack, loaded)).metadata()
+        metadata = TrainedOn.of(stack.grid, loaded.trained_positions()).metadata()
         metadata |= {HOLDOUT_ITEM: str(found.selection.auc)} if found.selection.auc else {}
         sisters = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
         metadata |= companion_metadata(prospectivity, sisters, inputs, assembly)

@@ -1,43 +1,51 @@
-"""A trained blend, as plain data, and its dense prediction."""
+"""A trained blend as plain data, how it is fitted, and the maps that it gives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
-from ..core.arrays import Floats, Mask, windows
-from ..core.gpu import taken_over
-from ..core.layers import Layer, Subset, group_members
+from ..core.arrays import Floats, Mask, Window, generator
+from ..core.layers import Evidence, Layer, Subset, group_members
 from ..core.progress import SILENT, Progress
+from ..core.threads import in_threads
+from ..search.learner import Arrays
 from .applicability import Applicability
-from .blend import LEAST_SPREAD, Blend
-from .fits import Arrays
-from .labels import CONTEXT_REACH, Folds
-from .learners.registry import LEARNERS
+from .blend import LEAST_SPREAD, Blend, Split
+from .features import FEATURES, Cells, FeatureScaling, context_features, feature_tiles, normal_scores
+from .labels import CONTEXT_REACH
+from .learners.context import ContextLearner
+from .learners.convolutional import NetworkExamples, NetworkLearner
+from .learners.learner import TableLearner
+from .learners.registry import LEARNERS, table_learners
+from .networks.fits import NetworkFits
+from .table import FeatureTable
 from .tiles import Tile
-from .trainer import Trainer
 
-CHUNK = (512, 1024)  # cells whose logits are held at once
 # Members redraw the camps, but not the choice of groups and shares. On real regions that added so much to the spread.
-WITH_CHOICES = 1.2
+SELECTION_INFLATION = 1.2
 NO_EVIDENCE_SPREAD = 0.5  # for a model that does not know its reliance: the most that scores can differ by
+LARGEST_LOGIT = 80  # whose exponential single precision still holds
 
 
 @dataclass(frozen=True)
 class Model:
+    """All that a model file holds."""
+
     layers: tuple[Layer, ...]  # ordered by group
-    learners: dict[str, Arrays]
+    learners: dict[str, Arrays]  # by name
     blend: Blend
-    patch_metres: tuple[float, float]
-    muted: tuple[int, ...] = ()  # layers that count for nothing, since only their outlines could tell
-    # Only a delivered model has the rest.
+    patch_metres: tuple[float, float]  # north to south, and east to west
+    ignored: tuple[int, ...] = ()  # layers that count for nothing, since only their outlines could tell
     applicability: Applicability | None = None
-    reliance: Floats | None = None  # (layer, layer): the mean products of their parts in the logit
+    reliance: Floats | None = None  # (layer, layer): the mean products of the layers' contributions to the logit
     provenance: dict[str, object] = field(default_factory=dict)
     listing: Subset = ()  # its groups in the order of the user's stack, where that differs from its own
 
     def listed_as(self, order: Subset) -> "Model":
+        """The same model, whose maps list its groups in this order."""
         return replace(self, listing=tuple(sorted(group_members(self.layers), key=order.index)))
 
     @property
@@ -47,10 +55,11 @@ class Model:
 
     @property
     def needs_torch(self) -> bool:
+        """Whether it has networks."""
         return any("torch" in LEARNERS[name].needs for name in self.learners)
 
     def missing_spread(self, values: Floats) -> Floats:
-        """From (layer, cell): the standard deviation by which the logit would move, had the gaps been surveyed."""
+        """From (layer, cell) to (cell,): the standard deviation by which the logit would move, were the gaps filled."""
         spreads = np.zeros(values.shape[1], np.float32)
         gaps = np.isnan(values)
         layers = np.flatnonzero(gaps.any(1))
@@ -62,145 +71,197 @@ class Model:
         return spreads
 
     def surveyed_share(self, values: Floats) -> Floats:
-        """From (layer, cell): 1 where all that it leans on has a value, and 0 where none has."""
+        """From (layer, cell) to (cell,): 1 where all that it relies on has a value, and 0 where none has."""
         whole = self.missing_spread(np.full((len(self.layers), 1), np.nan))
         return (1 - self.missing_spread(values) / whole.clip(min=1e-9)).clip(min=0)
 
 
+def fit_table_learners(
+    table: FeatureTable, split: Split, subset: Subset, names: Sequence[str], members: int
+) -> dict[str, TableLearner[Any]]:
+    """Fit those of the named learners that read the table, which must be the split's own."""
+    withheld = table.labels.withheld(*split.hidden)
+    learners = table_learners()
+    return {name: learners[name].fit_subset(table, subset, withheld, members) for name in names if name in learners}
+
+
+def fit_networks(fits: NetworkFits, split: Split, subset: Subset, members: int, progress: Progress) -> NetworkLearner:
+    """The ensemble of a subset's networks. If the split names the groups that have networks, the rest get none."""
+    learner = LEARNERS[fits.data.architecture]
+    trained = tuple(group for group in subset if group in split.network_logits) or subset
+    examples = NetworkExamples(fits, subset, trained, fits.data.labels.withheld(*split.hidden), members, progress)
+    networks = cast(NetworkLearner, learner.fit(examples, generator(fits.data.seed)))
+    networks.device = fits.device
+    return networks
+
+
 def fit_model(
-    trainer: Trainer,
+    evidence: Evidence,
+    table: FeatureTable,
+    fits: NetworkFits,
+    split: Split,
     subset: Subset,
-    withheld: Folds,
-    members: int,
     blend: Blend,
+    members: int,
     progress: Progress,
-    also: Mapping[str, int] | None = None,
 ) -> Model:
-    """With the learners that count in the blend, and `also` these, each with so many members."""
-    sizes = dict(also or {}) | {name: members for name, weight in blend.weights.items() if weight}
-    learners = {
-        name: LEARNERS[name].fit(trainer, subset, withheld, size, part)
-        for (name, size), part in progress.each(sizes.items())
-    }
-    indices = trainer.evidence.indices(subset)
-    layers = tuple(trainer.evidence.layers[index] for index in indices)
-    muted = tuple(np.flatnonzero(trainer.muted(withheld)[indices]).tolist())
-    return Model(layers, learners, blend, trainer.labels.rule.patch, muted)
+    """Fit the blend's learners to a subset, and measure the map that they give on the table's reference cells.
+
+    That sets the logit's scale to standard deviations of ordinary ground, and says how much it relies on each layer.
+    """
+    stage = progress.stages(networks=4, measure=1)
+    table = split.table(table)
+    layers, groups = table.layers_of(subset)
+    reference = table.reference.select(layers)
+    learners: dict[str, Arrays] = {}
+    logits = np.zeros(reference.count)
+    contributions = np.zeros((len(layers), reference.count))
+
+    for name, learner in fit_table_learners(table, split, subset, blend.used, members).items():
+        scaling = table.feature_scaling.select(layers).arrays() if isinstance(learner, ContextLearner) else {}
+        learners[name] = learner.arrays | scaling
+        logits += blend.weights[name] * learner.predict(reference).mean(0)
+        contributions += blend.weights[name] * learner.attribute(reference, [[each] for each in range(len(layers))])
+
+    if fits.data.architecture in blend.used:
+        networks = fit_networks(fits, split, subset, members, stage["networks"])
+        learners[networks.name] = networks.arrays
+        by_group = [np.flatnonzero(groups == group).tolist() for group in range(len(subset))]
+        maps = networks.at_places(evidence.values, layers, table.reference_places, by_group, stage["measure"])
+        maps *= blend.weights[networks.name]
+        logits += maps[:members].mean(0)
+        # A network's layers share its contribution equally.
+        contributions += (maps[members:] / np.bincount(groups)[:, None])[groups]
+
+    progress.update(1)
+    gain = 1 / max(LEAST_SPREAD, float(logits.std())) if blend.is_standardised else 1
+    # A layer's contribution is measured where it has values, and would be as large elsewhere.
+    known = np.count_nonzero(~np.isnan(reference.values), 1)
+    contributions *= gain / np.sqrt(known.clip(min=1))[:, None]
+    contributions[split.ignored[layers]] = 0
+    return Model(
+        layers=tuple(table.layers[index] for index in layers),
+        learners=learners,
+        blend=replace(blend, weights={name: gain * weight for name, weight in blend.weights.items()}),
+        patch_metres=table.labels.rule.patch,
+        ignored=tuple(np.flatnonzero(split.ignored[layers]).tolist()),
+        applicability=Applicability.learn(evidence, layers, table.labels, generator(table.seed, "applicability")),
+        reliance=(contributions @ contributions.T).astype(np.float32),
+    )
+
+
+def mapped_cells(planes: Sequence[Floats] | Floats, blend: Blend) -> Mask:
+    """(row, column): where any layer has a value, or is near enough for a blend's context features to reach it."""
+    known = np.zeros(planes[0].shape, bool)
+    for plane in planes:
+        known |= ~np.isnan(plane)
+        if known.all():
+            return known
+    return ndimage.maximum_filter(known, 2 * CONTEXT_REACH - 1) if blend.is_standardised else known
+
+
+def blended_logits(learners: Mapping[str, TableLearner[Any]], blend: Blend, cells: Cells) -> Floats:
+    """The table learners' part of a blend's logits, as (member, cell). It is (1, cell) of zeros if there are none."""
+    logits = np.zeros((1, cells.count), np.float32)
+    for name, learner in learners.items():
+        logits = logits + np.float32(blend.weights[name]) * learner.predict(cells)
+    return logits
+
+
+def score_of(logits: Floats, blend: Blend) -> Floats:
+    """The score from 0 to 1, from blended logits whose first axis is the member.
+
+    Members whose logits are on no common scale vote with their scores.
+    """
+    return _logistic(logits.mean(0) + np.float32(blend.offset)) if blend.is_standardised else _logistic(logits).mean(0)
 
 
 class Predictor:
-    """Its methods take a tile with the model's halo, and give maps without."""
+    """A model, ready to map. The networks run on `device`."""
 
     def __init__(self, model: Model, device: str = "cpu") -> None:
         self._model = model
-        self._load(device)
+        self._learners: dict[str, TableLearner[Any]] = {}
+        self._networks: NetworkLearner | None = None
+        self._scaling: FeatureScaling | None = None  # which all of a model's context learners share
+        for name, arrays in model.learners.items():
+            learner = LEARNERS[name](arrays)
+            if isinstance(learner, NetworkLearner):
+                learner.device = device
+                self._networks = learner
+            elif isinstance(learner, TableLearner):
+                self._learners[name] = learner
+            if isinstance(learner, ContextLearner):
+                self._scaling = FeatureScaling.stored(arrays, len(model.layers))
 
-    def _load(self, device: str) -> None:
-        model = self._model
-        self._device = device
-        self._learners = {name: LEARNERS[name](arrays, model.layers) for name, arrays in model.learners.items()}
-        for learner in self._learners.values():
-            learner.device = device if "torch" in learner.needs else "cpu"
+    def __call__(self, tile: Tile, progress: Progress = SILENT, attribution: bool = False) -> Floats:
+        """Maps (map, row, column) without a halo, from a tile with the model's.
 
-    def __call__(self, tile: Tile, progress: Progress = SILENT, sample: Mask | None = None) -> Floats:
-        """The score, and its standard deviation.
-
-        With a `sample`, each learner's own mean logit follows, and those outside the blend are worked out only there.
+        They are the score and its standard deviation. With `attribution` one follows for each group: how far the
+        members' mean logit falls when the group's layers are taken away.
         """
-        maps = np.empty((2 + len(self._learners) * (sample is not None), *tile.centre.shape[1:]), np.float32)
-        for window, part in progress.each(windows(maps.shape[1:], *CHUNK)):
-            chunk = self._without_muted(tile.part(window, tile.halo))
-            known = self._known(chunk)
-            logits = self._each("predict", chunk, known, known if sample is None else known & sample[window], part)
-            maps[:2, *window] = self._score_and_spread(self._blended(logits), chunk, known)
-            for own, each in zip(maps[2:], logits.values(), strict=False):
-                own[window] = each.mean(0)
+        model = self._model
+        stage = progress.stages(scores=bool(self._scaling), networks=4 * bool(self._networks), tiles=5)
+        tile = tile.without(model.ignored)
+        mapped = tile.without_halo(mapped_cells(tile.values, model.blend))
+        groups = list(group_members(model.layers).values()) if attribution else []
+        scores = self._normal_scores(tile, stage["scores"])
+        from_networks = None
+        if self._networks:
+            from_networks = self._networks.map(tile, mapped, groups, stage["networks"])
+            from_networks *= model.blend.weights[self._networks.name]
+        maps = np.empty((2 + len(groups), *tile.shape), np.float32)
+
+        def map_piece(window: Window, progress: Progress) -> None:
+            known = mapped[window].ravel()
+            cells = self._cells(tile, scores if known.any() else None, window)
+            logits = blended_logits(self._learners, model.blend, cells)
+            falls = np.zeros((len(groups), cells.count), np.float32)
+            for name, learner in self._learners.items() if groups else ():
+                falls += np.float32(model.blend.weights[name]) * learner.attribute(cells, groups)
+            if from_networks is not None:
+                own = from_networks[:, *window].reshape(len(from_networks), -1)
+                members = len(own) - len(groups)
+                logits = logits + own[:members]
+                falls += own[members:]
+            logits *= known
+            results = [score_of(logits, model.blend), self._spread(logits, cells.all_values, known), *(falls * known)]
+            for target, result in zip(maps[:, *window], results, strict=True):
+                target[:] = result.reshape(target.shape)
+
+        in_threads(map_piece, feature_tiles(tile.whole, len(model.layers)), stage["tiles"])
         return maps
 
-    def attribution(self, tile: Tile, progress: Progress) -> Floats:
-        """For each group, how far the members' mean logit falls when its layers are taken away."""
-        tile = self._without_muted(tile)
-        known = self._known(tile)
-        return self._blended(self._each("attribute", tile, known, known, progress))
+    def _normal_scores(self, tile: Tile, progress: Progress) -> Floats | None:
+        if self._scaling is None:
+            return None
+        return normal_scores(tile, self._scaling.knots, self._scaling.scores, progress)
 
-    def _known(self, tile: Tile) -> Mask:
-        """Where any layer has a value, or is near enough for the context learners to carry one over."""
-        known = np.asarray(~np.isnan(tile.values).all(0))
-        if self._model.blend.offset and not known.all():
-            known = ndimage.maximum_filter(known, 2 * CONTEXT_REACH - 1)
-        return known[tile.halo : known.shape[0] - tile.halo, tile.halo : known.shape[1] - tile.halo]
+    def _cells(self, tile: Tile, scores: Floats | None, window: Window) -> Cells:
+        values = tile.centre[:, *window].reshape(len(tile.values), -1)
+        if scores is not None:
+            return Cells(values, *context_features(scores, window, self._scaling))
+        features = np.zeros((len(values), len(FEATURES) if self._scaling else 0, values.shape[1]), np.float32)
+        return Cells(values, features, np.zeros_like(values))
 
-    def _without_muted(self, tile: Tile) -> Tile:
-        if not self._model.muted:
-            return tile
-        values = tile.values.copy()
-        values[list(self._model.muted)] = np.nan
-        return replace(tile, values=values)
-
-    def _score_and_spread(self, logits: Floats, tile: Tile, known: Mask) -> tuple[Floats, Floats]:
-        """From the members' blended logits. Members whose logits are on no common scale vote with their scores."""
+    def _spread(self, logits: Floats, values: Floats, known: Mask) -> Floats:
+        """The score's standard deviation (cell,), from the members' logits and from the gaps in `values`."""
         model = self._model
-        from_gaps = model.missing_spread(tile.centre.reshape(len(tile.values), -1)).reshape(known.shape)
+        from_gaps = model.missing_spread(values)
         mean = logits.mean(0) + np.float32(model.blend.offset)
-        if model.blend.offset:
-            return special.expit(mean), _in_scores(mean, np.hypot(WITH_CHOICES * logits.std(0), from_gaps))
-        scores = special.expit(logits)
+        if model.blend.is_standardised:
+            return _as_score_spread(mean, np.sqrt(SELECTION_INFLATION**2 * logits.var(0) + np.square(from_gaps)))
+        among_members = _logistic(logits).std(0)
         if model.reliance is None:
-            return scores.mean(0), np.where(known, scores.std(0), NO_EVIDENCE_SPREAD)
-        return scores.mean(0), np.hypot(scores.std(0), _in_scores(mean, from_gaps))
-
-    def _blended(self, logits: dict[str, Floats]) -> Floats:
-        weights = self._model.blend.weights
-        return np.sum([weights[name] * each for name, each in logits.items() if weights.get(name)], 0)
-
-    def _each(self, method: str, tile: Tile, known: Mask, sample: Mask, progress: Progress) -> dict[str, Floats]:
-        """Each learner's maps. If the GPU fails, the CPU makes these and all later ones."""
-        if self._device != "cpu":
-            try:
-                return self._by_reach(method, tile, known, sample, progress)
-            except RuntimeError as error:
-                progress.warn(taken_over(error))
-                self._load("cpu")
-        return self._by_reach(method, tile, known, sample, progress)
-
-    def _by_reach(self, method: str, tile: Tile, known: Mask, sample: Mask, progress: Progress) -> dict[str, Floats]:
-        """Learners of one reach take the pieces together, and share their work on each.
-
-        One reach ends before the next begins, or numpy's threads and torch's would spin against each other.
-        """
-        maps = {}
-        for reach, part in progress.each(sorted({learner.reach for learner in self._learners.values()})):
-            learners = [learner for learner in self._learners.values() if learner.reach == reach]
-            wanted = known if any(self._model.blend.weights.get(each.name) for each in learners) else sample
-            for learner in learners:
-                count = learner.members if method == "predict" else len(learner.groups)
-                maps[learner.name] = np.zeros((count, *known.shape), np.float32)
-            for window, _ in part.each(windows(known.shape, *learners[0].tile_shape())):
-                piece = tile.part(window, reach)
-                for learner in learners if wanted[window].any() else ():
-                    maps[learner.name][:, *window] = getattr(learner, method)(piece, wanted[window]) * known[window]
-        return {name: maps[name] for name in self._learners}
+            return np.where(known, among_members, NO_EVIDENCE_SPREAD)
+        return np.hypot(among_members, _as_score_spread(mean, from_gaps))
 
 
-def _in_scores(logits: Floats, spreads: Floats) -> Floats:
-    """A logit's standard deviation as the score's: half of the way from one below to one above."""
-    return (special.expit(logits + spreads) - special.expit(logits - spreads)) / 2
+def _logistic(logits: Floats) -> Floats:
+    """`scipy.special.expit`, which is not vectorised and takes several times as long."""
+    return 1 / (1 + np.exp(-logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT)))
 
 
-def calibrated(model: Model, trainer: Trainer, layers: list[int], progress: Progress) -> Model:
-    """A blend's logit then counts standard deviations of the training ground. `layers` index the trainer's."""
-    withheld = trainer.labels.withheld()
-    cells = trainer.ordinary_cells(withheld)
-    logits = np.zeros(len(cells))
-    parts = np.zeros((len(layers), len(cells)))
-    for (name, arrays), _ in progress.each(model.learners.items()):
-        own_logits, own_parts = LEARNERS[name](arrays, model.layers).on_ordinary_ground(trainer, withheld, layers)
-        logits += model.blend.weights[name] * own_logits
-        parts += model.blend.weights[name] * own_parts
-    gain = 1 / max(LEAST_SPREAD, float(logits.std())) if model.blend.offset else 1
-    # A layer's part is measured where it has values, and would be as large elsewhere.
-    counts = np.array([np.count_nonzero(~np.isnan(trainer.evidence.values[each][tuple(cells.T)])) for each in layers])
-    parts *= gain / np.sqrt(counts.clip(min=1))[:, None]
-    parts[list(model.muted)] = 0
-    blend = replace(model.blend, weights={name: gain * weight for name, weight in model.blend.weights.items()})
-    return replace(model, blend=blend, reliance=(parts @ parts.T).astype(np.float32))
+def _as_score_spread(logits: Floats, spreads: Floats) -> Floats:
+    """A logit's standard deviation as the score's: half of the way from one deviation below to one above."""
+    return (_logistic(logits + spreads) - _logistic(logits - spreads)) / 2

@@ -1,202 +1,52 @@
-"""The map method: the search for evidence inside a nested holdout, the model and its maps."""
+"""The map method from top to bottom: features, folds, search, blend, and maps.
 
-from collections.abc import Callable
+Its score comes from nested spatial cross-validation (Varma and Simon, 2006; Roberts and others, 2017). Each fold is
+hidden in turn, every choice is made again without it, and only then is it mapped and scored. Whatever reads no label is
+computed once, before that. The functions marked `portable` are the ways in, and can run in another interpreter.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from importlib.util import find_spec
+from typing import cast
 
 import numpy as np
 
-from ..core.arrays import Floats, Mask, bounding_window, generator
-from ..core.gpu import describe_device
+from ..core.arrays import Floats
+from ..core.errors import InputError
+from ..core.gpu import Gpu, describe_device
 from ..core.layers import Evidence, Subset
 from ..core.portable import LEARNING, portable
 from ..core.progress import Progress
-from ..hosting.cluster import workers_of
+from ..core.threads import in_threads, one_blas_thread
+from ..hosting.cluster import HERE, Workers, workers_of
 from ..search.budget import Budget, announcing_time_left
-from ..search.journal import Journal
-from ..search.statistics import nested_holdout
-from ..search.strategy import Choice, Space, Trials, best_first, pareto_front, run_search
-from .applicability import Applicability
-from .blend import learn_blend
+from ..search.strategy import Choice, Space, best_first, pareto_front
+from .blend import Blend, CrossValidation, Split, Splits, context_learners
 from .findings import Holdout, Selection, SubsetScore, SurveyValue
-from .fits import fingerprint
-from .labels import Labels, Sites
-from .model import Model, Predictor, calibrated, fit_model
-from .recipes import Recipe, recipe_named
-from .scoring import AucJudge, Standing, cells_to_beat, standing_on
-from .selection import cheapest_as_good
+from .holdout import HiddenFold, fit_without_fold, map_hidden_folds, rank_deposits
+from .labels import Labels
+from .leaks import ignored_layers
+from .learners.convolutional import PaperNetwork, RingNetworks
+from .model import Model, Predictor, fit_model
+from .networks.fits import NetworkFits
+from .scoring import AucJudge, Standing, fold_sites
+from .screening import LEAST_REPEATS, MOST_HIDDEN_MEMBERS, networks_alone, ring_table, with_networks
+from .selection import Choices, Search, search_with_blends, search_with_networks, survey_value
 from .settings import Searching, Training
+from .table import FeatureTable, tabulate
 from .tiles import Tile
-from .trainer import Trainer
 
-RIVAL_CELLS = 20_000  # of a fold: against so many, a rank is good to 0.003
-
-CELLS_AT_ONCE = 20_000  # for applicability
-
-
-@dataclass(frozen=True)
-class Chosen:
-    groups: Subset
-    trials: Trials
-    values: dict[Choice, float]
-
-
-@dataclass(frozen=True)
-class ScoredFold:
-    fold: int
-    groups: Subset
-    sites: Sites
-    standings: dict[str, Standing]  # of its sites, for "selected" and each rival
-
-
-@dataclass
-class NestedSearch:
-    trainer: Trainer
-    recipe: Recipe
-    space: Space
-    searching: Searching
-    members: int
-
-    def __post_init__(self) -> None:
-        # While each fold was hidden: the score, and that of all layers.
-        self.held_out = np.full((2, *self.trainer.labels.folds.shape), np.nan, np.float32)
-        self.standings: dict[str, Standing] = {}
-
-    def run(self, progress: Progress) -> Selection:
-        trainer = self.trainer
-        labels = trainer.labels
-        relearns = self.recipe.relearns
-        stage = progress.stages(networks=50 * relearns * bool(trainer.epochs), holdouts=45, survey_value=5)
-        if not labels.fold_numbers:
-            return self._summary(Chosen(trainer.evidence.groups, Trials(), {}), [], None, progress)
-        if not labels.nests:
-            progress.warn("The occurrences form too few separate camps to test a selection on, so everything is kept.")
-        folds = self.recipe.holdouts(trainer, self.searching, self.members, stage["networks"])
-        final, scored = nested_holdout(folds, self.choose, self.score, relearns, 0.7, stage["holdouts"])
-        value = None
-        if final.values:
-            value = self.recipe.survey_value(
-                trainer, self.space, self.searching, final.values, folds, stage["survey_value"]
-            )
-        return self._summary(final, scored, value, progress.part(1, 1))
-
-    def choose(self, holdout: int | None, progress: Progress) -> Chosen:
-        """With too few camps for a search beside a holdout, the subsets are scored on all folds, and none is chosen."""
-        trainer = self.trainer
-        if trainer.labels.nests:
-            return self._search(holdout, progress)
-        if not trainer.labels.search_folds(None):
-            return Chosen(trainer.evidence.groups, Trials(), {})
-        return trainer.once("unnested search", lambda: self._search(None, progress))
-
-    def _search(self, holdout: int | None, progress: Progress) -> Chosen:
-        trainer = self.trainer
-        strategy = self.searching.strategy
-        stage = progress.stages(blend=1, search=2)
-        objective = self.recipe.objective(trainer, holdout, self.searching, stage["blend"])
-        rng = generator(trainer.seed, "search", holdout)
-        spent = partial(self.recipe.spent, trainer, self.members)
-        trials = run_search(strategy, self.space, objective, rng, stage["search"], spent, objective.prepare)
-        values = strategy.values(trials, self.space.candidates)
-        if not trainer.labels.nests:
-            return Chosen(trainer.evidence.groups, trials, values)
-        recommend = cheapest_as_good if strategy.weighs_cost else self.recipe.recommend
-        return Chosen(objective.subset(recommend(values, objective, self.space)), trials, values)
-
-    def score(self, fold: int, chosen: Chosen, progress: Progress) -> ScoredFold:
-        """Rank the fold's occurrences against its cells, on maps made just as the delivered one is."""
-        labels = self.trainer.labels
-        everything = self.trainer.evidence.groups
-        ground = labels.scored_ground(fold)
-        sites = labels.sites.where(ground[labels.sites.cells])
-        cells = cells_to_beat(labels, ground)
-        drawn = generator(self.trainer.seed, "rivals", fold).choice(cells, min(len(cells), RIVAL_CELLS), replace=False)
-        sample = np.zeros(ground.shape, bool)
-        sample.flat[drawn] = sample[sites.cells] = True
-        subsets = dict.fromkeys([chosen.groups, everything])
-        maps = {subset: self.hidden_maps(fold, subset, sample, part) for subset, part in progress.each(subsets)}
-        blends = {"selected": maps[chosen.groups]["score"], "all": maps[everything]["score"]}
-        self.held_out[:, ground] = [scores[ground] for scores in blends.values()]
-        standings = {name: standing_on(scores, sites, cells) for name, scores in blends.items()}
-        for rival, learner in self.recipe.rivals().items():
-            standings[rival] = standing_on(maps[everything][learner], sites, drawn)
-        return ScoredFold(fold, chosen.groups, sites, standings)
-
-    def hidden_maps(self, fold: int, subset: Subset, sample: Mask, progress: Progress) -> dict[str, Floats]:
-        """The score and each learner's logit, on the labels' grid, of which only the fold is mapped.
-
-        The rivals are made with every group, and mapped only on the sample.
-        """
-        trainer = self.trainer
-        stage = progress.stages(blend=3, fit=2, predict=5)
-        blend = learn_blend(trainer, self.recipe.learners(), subset, fold, stage["blend"])
-        members = self.recipe.hidden_members(self.members)
-        names = self.recipe.rivals().values() if subset == trainer.evidence.groups else ()
-        rivals = {name: members if name in blend.shares else self.members for name in names}
-        model = fit_model(trainer, subset, trainer.labels.withheld(fold), members, blend, stage["fit"], rivals)
-        window = bounding_window(trainer.labels.scored_ground(fold))
-        tile = Tile.cut(trainer.evidence.values, trainer.evidence.indices(subset), window, model.reach)
-        predictor = Predictor(model, trainer.device if model.needs_torch else "cpu")
-        maps = np.zeros((2 + len(model.learners), *sample.shape), np.float32)
-        maps[:, *window] = predictor(tile, stage["predict"], sample[window])
-        return dict(zip(["score", "spread", *model.learners], maps, strict=True))
-
-    def _summary(
-        self, final: Chosen, scored: list[ScoredFold], value: SurveyValue | None, progress: Progress
-    ) -> Selection:
-        everything = self.trainer.evidence.groups
-        auc = None
-        rivals = {}
-        camps = 0
-        if scored:
-            judge = AucJudge([each.sites for each in scored])
-            camps = judge.camps
-            for name in scored[0].standings:
-                self.standings[name] = Standing.joined([each.standings[name] for each in scored])
-            ranks = {name: standing.ranks for name, standing in self.standings.items()}
-            delivered = ranks.pop("selected")
-            auc = judge.estimate(delivered)
-            rivals = {name: judge.compare(delivered, rival) for name, rival in ranks.items()}
-
-        def described(choice: Choice) -> SubsetScore:
-            scores = final.trials.scores[choice]
-            groups = tuple(everything[index] for index in choice)
-            return SubsetScore(
-                groups, float(np.mean(scores)), float(np.std(scores)), len(scores), self.space.cost(choice)
-            )
-
-        def holdout(each: ScoredFold) -> Holdout:
-            aucs = (each.standings[name].auc for name in ("selected", "all"))
-            return Holdout(each.fold, each.sites.count(), each.groups, *aucs)
-
-        return Selection(
-            groups=final.groups,
-            candidates=everything,
-            single_layers=self.searching.single_layers,
-            auc=auc,
-            rivals=rivals,
-            chosen_share={
-                name: sum(name in each.groups for each in scored) / len(scored) for name in everything if scored
-            },
-            shares=learn_blend(self.trainer, self.recipe.learners(), final.groups, None, progress).shares,
-            strategy=self.searching.strategy.name,
-            metric=self.searching.metric,
-            recipe=self.recipe.name,
-            seed=self.trainer.seed,
-            fits=self.trainer.count,
-            resumed_fits=self.trainer.resumed,
-            holdouts=tuple(map(holdout, scored)),
-            front=tuple(map(described, pareto_front(final.values, self.space.cost))),
-            subsets=tuple(map(described, best_first(final.values))),
-            history=tuple(score for _, score in final.trials.order),
-            value=value,
-            camps=camps,
-            as_searched=self.trainer.labels.effort is not None,
-        )
+EPOCHS = {"fast": 4, "paper": 100, "instant": 0}  # of each recipe's networks, unless the user says otherwise
+LEAST_SEARCH_TIME = 0.25  # of a budget of minutes, even if the networks have spent it
+APPLICABILITY_CELLS = 20_000  # at once
 
 
 @dataclass(frozen=True)
 class TrainingData:
+    """The evidence and the labels, on one grid, and how to train on them."""
+
     evidence: Evidence
     labels: Labels
     training: Training
@@ -205,111 +55,297 @@ class TrainingData:
 
 @dataclass(frozen=True)
 class Searched:
+    """All that a search gives."""
+
     selection: Selection
-    held_out: Floats  # on the labels' grid, while each fold was hidden: the score, and all layers' score
+    held_out: Floats | None  # (2, row, column) on the labels' grid, while hidden: the score, and all layers' score
     standings: dict[str, Standing]  # of the hidden deposits, for "selected" and each rival
     model: Model | None
-    journal: str
+    journal: str  # its folder, for the caller to discard once the results are saved
     other_maps: dict[str, Standing] = field(default_factory=dict)  # the user's, on the same ground
+
+    @property
+    def hidden_scores(self) -> Floats:
+        """`held_out`, for a caller that asked for it."""
+        return cast(Floats, self.held_out)
 
 
 @portable(*LEARNING)
 def search_and_train(
-    data: TrainingData, space: Space, searching: Searching, with_model: bool, progress: Progress
+    data: TrainingData, space: Space, searching: Searching, with_model: bool, with_held_out: bool, progress: Progress
 ) -> Searched:
-    stage = progress.stages(journal=1, search=91, model=8 * with_model)
-    trainer, recipe = _start(data, progress)
-    journal = None
-    if searching.journal and trainer.epochs:
-        settings = (recipe.name, trainer.epochs, data.seed, trainer.device)
-        journal = Journal(str(searching.journal), fingerprint(data.evidence, data.labels, settings, stage["journal"]))
-        trainer.resume(journal)
-    if trainer.resumed:
-        progress.info(f"Resuming an earlier run, with {trainer.resumed} finished fits.")
+    """Search the evidence, and score the whole procedure on hidden folds.
+
+    `with_model` also trains the model to deliver, and `with_held_out` maps every cell of the hidden folds.
+    """
+    evidence, labels, members = data.evidence, data.labels, data.training.members
+    recipe = _recipe(data.training, progress)
     kind = "layers" if searching.single_layers else "groups"
     progress.info(
         f"Searching {space.candidates} {kind} with the {searching.strategy.name} search, by {searching.metric}."
     )
-    trainer.budget = Budget(searching.max_fits, searching.max_minutes)
-    nested = NestedSearch(trainer, recipe, space, searching, data.training.members)
-    with workers_of(searching.cluster) as trainer.workers:
-        selection = nested.run(announcing_time_left(stage["search"]))
-        model = _final_model(trainer, recipe, selection.groups, nested.members, stage["model"]) if with_model else None
-    folder = str(journal.folder) if journal else ""
-    return Searched(replace(selection, fits=trainer.count), nested.held_out, nested.standings, model, folder)
+    budget = Budget(searching.max_fits, searching.max_minutes)
+    stage = announcing_time_left(progress).stages(
+        features=2,
+        networks=3 * (recipe == "fast"),
+        search=400 if recipe == "paper" else 4,
+        folds=40 if recipe == "paper" else 0.5,
+        rivals=3,
+        maps=3 * with_held_out,
+        value=1,
+        model=with_model * (20 if recipe == "paper" else 1),
+    )
+    with one_blas_thread(), workers_of(searching.cluster) as workers:
+        # Features, which read no label.
+        table = tabulate(evidence, labels, data.seed, stage["features"])
+        fits = _network_fits(data, recipe, table, str(searching.journal or ""), workers)
+
+        # Folds. In the paper's recipe every score costs a fit, so one holdout must do.
+        holdouts = labels.richest_first()[: 1 if recipe == "paper" else None]
+        splits = _splits(data, holdouts, progress.still)
+        if holdouts and not labels.can_nest:
+            progress.warn("The occurrences form too few separate camps to test a selection on, so everything is kept.")
+
+        # Networks, for the groups and the holdouts where a cheap trial shows that they help.
+        rings = None
+        if recipe == "fast" and holdouts:
+            rings = ring_table(data.evidence, table, stage["networks"].part(0, 0.2))
+            repeats = max(LEAST_REPEATS, searching.strategy.repeats)
+            splits = with_networks(table, rings, splits, fits, repeats, members, budget, stage["networks"].part(0.2, 1))
+        hidden = [splits[fold] for fold in sorted(holdouts) if fold in splits]
+
+        # The search and the blend, beside each holdout, and for the delivered model.
+        search = Search(splits[None], space, searching.strategy, searching.metric)
+        if recipe == "paper":
+            choices = _search_as_the_paper(table, search, hidden, fits, budget, members, stage["search"])
+        else:
+            choices = _search_beside_each(table, search, splits, budget, workers, stage["search"])
+        final = choices[None]
+
+        # Each hidden fold's model, its score beside the rivals', and its maps.
+        hidden_members = members if recipe == "paper" else min(members, MOST_HIDDEN_MEMBERS)
+        folds = [
+            fit_without_fold(table, fits, split, choices.get(split.holdout, final), hidden_members, part)
+            for split, part in stage["folds"].each(hidden)
+        ]
+        standings = in_threads(lambda fold, part: rank_deposits(table, fold, members, part), folds, stage["rivals"])
+        for fold, own in zip(folds, standings, strict=True):
+            if recipe == "paper":
+                own[RingNetworks.name] = own["all"]
+            elif rings:
+                own[RingNetworks.name] = networks_alone(rings, fits, fold.split, hidden_members)
+        held_out = map_hidden_folds(evidence, table, folds, stage["maps"]) if with_held_out else None
+
+        value = None
+        if recipe != "paper" and final.values:
+            value = survey_value(table, splits, choices, space if searching.costs else None, stage["value"])
+
+        # The delivered model, from all the ground.
+        model = None
+        if with_model:
+            model = _delivered(data, recipe, table, fits, splits[None], final.groups, final.blend, stage["model"])
+
+    joined = {name: Standing.joined([own[name] for own in standings]) for name in (standings[0] if folds else ())}
+    selection = _selection(data, recipe, space, searching, fits, final, value, folds, standings, joined)
+    return Searched(selection, held_out, joined, model, str(fits.journal.folder) if fits.journal else "")
 
 
 @portable(*LEARNING)
 def train_on_everything(data: TrainingData, progress: Progress) -> Model:
-    return _final_model(*_start(data, progress), data.evidence.groups, data.training.members, progress)
-
-
-def _start(data: TrainingData, progress: Progress) -> tuple[Trainer, Recipe]:
-    recipe = recipe_named(data.training.recipe, progress)
-    trainer = Trainer(data.evidence, data.labels, recipe.epochs and (data.training.epochs or recipe.epochs), data.seed)
-    networks = ""
-    if trainer.epochs:
-        trainer.device, described = _device(progress)
-        networks = f", for {trainer.epochs} epochs, on {described}"
-    progress.info(f"Training with the {recipe.name} recipe{networks}.")
-    if muted := [data.evidence.layers[index].name for index in np.flatnonzero(trainer.muted(data.labels.withheld()))]:
-        progress.warn(
-            f"These count for nothing: {', '.join(muted)}. Their coverage follows the known deposits, and within it "
-            "their values do not."
-        )
-    return trainer, recipe
-
-
-def _final_model(trainer: Trainer, recipe: Recipe, subset: Subset, members: int, progress: Progress) -> Model:
-    stage = progress.stages(blend=4, fit=4, calibrate=1)
-    labels = trainer.labels
-    blend = learn_blend(trainer, recipe.learners(), subset, None, stage["blend"])
-    progress.info(f"Training {members} members for the map, with the shares: {blend.in_words()}.")
-    model = fit_model(trainer, subset, labels.withheld(), members, blend, stage["fit"])
-    sites = np.zeros(labels.folds.shape, bool)
-    sites[labels.sites.cells] = True
-    layers = trainer.evidence.indices(subset)
-    model = calibrated(model, trainer, layers, stage["calibrate"])
-    values = [trainer.evidence.values[index] for index in layers]
-    ground = labels.training_ground(labels.withheld())
-    rng = generator(trainer.seed, "familiarity")
-    applicability = Applicability.learn(values, model.layers, ground, sites, rng)
-    provenance = {"recipe": recipe.name, "epochs": trainer.epochs, "members": members, "seed": trainer.seed}
-    return replace(model, applicability=applicability, provenance=provenance)
+    """Train a model on every layer, by the same steps but with no search and no holdout."""
+    labels = data.labels
+    recipe = _recipe(data.training, progress)
+    stage = progress.stages(features=2, networks=2 * (recipe == "fast"), model=100 if recipe == "paper" else 1)
+    with one_blas_thread():
+        table = tabulate(data.evidence, labels, data.seed, stage["features"])
+        fits = _network_fits(data, recipe, table, "", HERE)
+        splits = _splits(data, [], progress.still)
+        blend = Blend.prior([PaperNetwork.name] if recipe == "paper" else context_learners())
+        if recipe == "fast" and labels.can_nest:
+            rings = ring_table(data.evidence, table, stage["networks"].part(0, 0.2))
+            part = stage["networks"].part(0.2, 1)
+            splits = with_networks(table, rings, splits, fits, LEAST_REPEATS, data.training.members, Budget(), part)
+        if recipe != "paper" and labels.can_nest:
+            blend = CrossValidation(table, splits[None]).learn_blend(table.groups)
+        return _delivered(data, recipe, table, fits, splits[None], table.groups, blend, stage["model"])
 
 
 @portable(*LEARNING)
 def mapper(
     model: Model, applicability: bool, attribution: bool, progress: Progress
 ) -> Callable[[Tile, Progress], Floats]:
-    """A function from a tile to its maps: the score, its spread, any applicability, and each group's attribution."""
+    """A function from a tile with the model's halo to its maps, as (map, row, column).
+
+    They are the score, its standard deviation, any applicability, and any attribution of each group.
+    """
     device = "cpu"
     if model.needs_torch:
-        device, described = _device(progress)
-        progress.info(f"Predicting on {described}.")
+        gpu = Gpu.proven()
+        gpu.report(progress)
+        device = gpu.device or "cpu"
+        progress.info(f"Predicting on {describe_device(device)}.")
     predictor = Predictor(model, device)
+    domain = model.applicability if applicability else None
 
     def maps_of(tile: Tile, progress: Progress) -> Floats:
-        stage = progress.stages(scores=4, attribution=6 * attribution)
-        maps = [predictor(tile, stage["scores"])]
-        if applicability and model.applicability:
+        stage = progress.stages(scores=1, applicability=bool(domain))
+        with one_blas_thread():
+            maps = predictor(tile, stage["scores"], attribution)
+            if domain is None:
+                return maps
             cells = tile.centre.reshape(len(tile.values), -1)
-            blocks = np.array_split(cells, cells.shape[1] // CELLS_AT_ONCE + 1, axis=1)
-            familiar = [
-                model.applicability(block, model.layers) * model.surveyed_share(block)
-                for block, _ in progress.still.each(blocks)
-            ]
-            maps.append(np.concatenate(familiar).reshape(maps[0][:1].shape))
-        if attribution:
-            maps.append(predictor.attribution(tile, stage["attribution"]))
-        return np.concatenate(maps, dtype=np.float32)
+            blocks = np.array_split(cells, cells.shape[1] // APPLICABILITY_CELLS + 1, axis=1)
+            familiar = in_threads(
+                lambda block, _: domain(block, model.layers) * model.surveyed_share(block),
+                blocks,
+                stage["applicability"],
+            )
+        return np.insert(maps, 2, np.concatenate(familiar).reshape(tile.shape), axis=0)
 
     return maps_of
 
 
-def _device(progress: Progress) -> tuple[str, str]:
-    """Where networks will run, by torch's name and in words."""
-    from .networks.device import choose_device
+def _recipe(training: Training, progress: Progress) -> str:
+    """The recipe's name. Without torch, the instant one stands in for the default."""
+    recipe = training.recipe
+    if recipe not in EPOCHS:
+        raise InputError(f"There is no recipe '{recipe}', only {', '.join(EPOCHS)}.")
+    if recipe == "fast" and not find_spec("torch"):
+        progress.warn(
+            "torch is not installed, so this run takes the instant recipe. 'Set up environment' would add a random "
+            "forest as a rival, and the networks, which gain where a deposit's signature is a shape, such as a ring."
+        )
+        recipe = "instant"
+    progress.info(f"Training with the {recipe} recipe.")
+    return recipe
 
-    device = choose_device(progress)
-    return device, describe_device(device)
+
+def _network_fits(data: TrainingData, recipe: str, table: FeatureTable, journals: str, workers: Workers) -> NetworkFits:
+    learner = PaperNetwork if recipe == "paper" else RingNetworks
+    epochs = EPOCHS[recipe] and (data.training.epochs or EPOCHS[recipe])
+    return NetworkFits(learner.training_data(data.evidence, table, epochs), journals, workers)
+
+
+def _splits(data: TrainingData, holdouts: Sequence[int], progress: Progress) -> Splits:
+    """The delivered model's split, and then each holdout's. Each tests the surveys' outlines on its own labels."""
+
+    def split(holdout: int | None, progress: Progress) -> Split:
+        withheld = data.labels.withheld() if holdout is None else data.labels.withheld(holdout)
+        return Split(holdout, ignored_layers(data.evidence, data.labels, withheld, data.seed))
+
+    splits = {each.holdout: each for each in in_threads(split, [None, *holdouts], progress)}
+    if ignored := [data.evidence.layers[index].name for index in np.flatnonzero(splits[None].ignored)]:
+        progress.warn(
+            f"These count for nothing: {', '.join(ignored)}. Their coverage follows the known deposits, and within it "
+            "their values do not."
+        )
+    return splits
+
+
+def _search_beside_each(
+    table: FeatureTable, search: Search, splits: Splits, budget: Budget, workers: Workers, progress: Progress
+) -> dict[int | None, Choices]:
+    """The choices of each split, made on this machine's cores or on the cluster."""
+    searches = [replace(search, split=split) for split in splits.values()] if table.labels.can_nest else [search]
+    if budget.minutes is not None:
+        # Each gets the same time, or the hidden folds would score a poorer search than the one that is delivered.
+        seconds = max(budget.seconds_left, LEAST_SEARCH_TIME * 60 * budget.minutes)
+        rounds = math.ceil(len(searches) / workers.count())
+        searches = [replace(each, seconds=seconds / rounds) for each in searches]
+    return {
+        each.split.holdout: choices
+        for each, choices in workers.map(search_with_blends, replace(table, test={}), searches, progress)
+    }
+
+
+def _search_as_the_paper(
+    table: FeatureTable,
+    search: Search,
+    hidden: Sequence[Split],
+    fits: NetworkFits,
+    budget: Budget,
+    members: int,
+    progress: Progress,
+) -> dict[int | None, Choices]:
+    """One search, beside the one holdout. Its choice is also the delivered model's."""
+    reserved = 2 * members  # for the hidden fold's ensembles, with and without selection
+    if hidden:
+        budget.require(reserved + 1)
+    if table.labels.can_nest:
+        search = replace(search, split=hidden[0])
+    return {None: search_with_networks(table, search, fits, budget, reserved, progress)}
+
+
+def _delivered(
+    data: TrainingData,
+    recipe: str,
+    table: FeatureTable,
+    fits: NetworkFits,
+    split: Split,
+    subset: Subset,
+    blend: Blend,
+    progress: Progress,
+) -> Model:
+    members = data.training.members
+    progress.info(f"Training the map's {members} members on all the labelled ground.")
+    model = fit_model(data.evidence, table, fits, split, subset, blend, members, progress)
+    provenance = {"recipe": recipe, "epochs": fits.data.epochs, "members": members, "seed": data.seed}
+    return replace(model, provenance=provenance)
+
+
+def _selection(
+    data: TrainingData,
+    recipe: str,
+    space: Space,
+    searching: Searching,
+    fits: NetworkFits,
+    final: Choices,
+    value: SurveyValue | None,
+    folds: Sequence[HiddenFold],
+    by_fold: Sequence[dict[str, Standing]],
+    standings: dict[str, Standing],
+) -> Selection:
+    """The findings, as the selection file and the report give them."""
+    groups = data.evidence.groups
+    sites = [fold_sites(data.labels, hidden.fold) for hidden in folds]
+    auc = None
+    rivals = {}
+    camps = 0
+    if folds:
+        judge = AucJudge(sites)
+        camps = judge.camps
+        delivered = standings["selected"].ranks
+        auc = judge.estimate(delivered)
+        rivals = {name: judge.compare(delivered, own.ranks) for name, own in standings.items() if name != "selected"}
+    holdouts = [
+        Holdout(hidden.fold, own_sites.count(), hidden.choices.groups, own["selected"].auc, own["all"].auc)
+        for hidden, own_sites, own in zip(folds, sites, by_fold, strict=True)
+    ]
+
+    def described(choice: Choice) -> SubsetScore:
+        scores = final.trials.scores[choice]
+        subset = tuple(groups[index] for index in choice)
+        return SubsetScore(subset, float(np.mean(scores)), float(np.std(scores)), len(scores), space.cost(choice))
+
+    return Selection(
+        groups=final.groups,
+        candidates=groups,
+        single_layers=searching.single_layers,
+        auc=auc,
+        rivals=rivals,
+        chosen_share={name: sum(name in own.groups for own in holdouts) / len(folds) for name in groups if folds},
+        shares=final.blend.shares,
+        strategy=searching.strategy.name,
+        metric=searching.metric,
+        recipe=recipe,
+        seed=data.seed,
+        fits=fits.trained,
+        resumed_fits=fits.resumed,
+        holdouts=tuple(holdouts),
+        front=tuple(map(described, pareto_front(final.values, space.cost))),
+        subsets=tuple(map(described, best_first(final.values))),
+        history=tuple(score for _, score in final.trials.order),
+        value=value,
+        camps=camps,
+        as_searched=data.labels.effort is not None,
+    )

@@ -1,6 +1,7 @@
 """A model's maps over a stack, in one dense, tiled pass."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..core.errors import InputError
 from ..core.layers import Layer, group_members
 from ..core.progress import SILENT, Progress
 from ..core.resampling import Resampler, Scale, scaled_shape
+from ..core.threads import one_blas_thread
 from ..evidence.assembly import Assembly
 from ..evidence.stack import Stack
 from ..files.rasters import RasterLike, RasterWriter, require_geotiff
@@ -27,15 +29,16 @@ BLOCK = 64  # working cells
 SAMPLE_CELLS = 20_000  # of the whole map, for the share that is extrapolated
 FAMILIAR = 0.9  # applicability: it is 1 for all but a thousandth of each group's training cells
 
+BANDS_AT_ONCE = 16
 MOST_REFINEMENT = 8  # working cells to a stack cell, along each axis
 
 
-def note_absent_classes(stack: Stack, model: Model, progress: Progress) -> None:
+def _note_absent_classes(stack: Stack, model: Model, progress: Progress) -> None:
     if absent := [layer.name for layer in model.layers if stack.lacks(layer)]:
         progress.warn(f"These classes do not occur here, and are zero: {', '.join(absent)}.")
 
 
-def check_ranges(stack: Stack, model: Model, scale: Scale, extrapolate: bool, progress: Progress) -> None:
+def _check_ranges(stack: Stack, model: Model, scale: Scale, extrapolate: bool, progress: Progress) -> None:
     """Refuse a layer that lies almost wholly outside its training range, or with `extrapolate`, only warn of it."""
     if model.applicability is None:
         return
@@ -44,10 +47,10 @@ def check_ranges(stack: Stack, model: Model, scale: Scale, extrapolate: bool, pr
     pieces = [stack.read_working(model.layers, block, scale, part) for block, part in progress.each(blocks)]
     sample = np.concatenate([piece.reshape(len(piece), -1) for piece in pieces], 1)
     problems = [
-        f"'{model.layers[index].name}' runs from {met[0]:,.6g} to {met[1]:,.6g}, and ran from {trained[0]:,.6g} to "
+        f"'{model.layers[index].name}' runs from {new[0]:,.6g} to {new[1]:,.6g}, and ran from {trained[0]:,.6g} to "
         f"{trained[1]:,.6g} in training."
-        for index, (trained, met) in model.applicability.foreign_layers(sample).items()
-        if index not in model.muted
+        for index, (trained, new) in model.applicability.layers_out_of_range(sample).items()
+        if index not in model.ignored
     ]
     if problems and not extrapolate:
         more = f" So do {len(problems) - 5} more." if len(problems) > 5 else ""
@@ -64,8 +67,8 @@ def _spaced(size: int) -> list[slice]:
     return [slice(start, start + BLOCK) for start in np.linspace(0, size - BLOCK, BLOCKS_ACROSS).astype(int).tolist()]
 
 
-class Extrapolation:
-    """Gathers an even sample of the cells as they are mapped."""
+class _Extrapolation:
+    """How much of a map lies outside the area of applicability, from an even sample of the cells as they are mapped."""
 
     def __init__(self, model: Model, shape: tuple[int, int]) -> None:
         self._model = model
@@ -73,11 +76,12 @@ class Extrapolation:
         self._pieces = list[Floats]()
 
     def add(self, values: Floats, window: Window) -> None:
-        """(layer, row, column), for a window of the working grid."""
+        """Sample the values (layer, row, column) of a window of the working grid."""
         rows, columns = (slice(-part.start % self._step, None, self._step) for part in window)
         self._pieces.append(values[:, rows, columns].reshape(len(values), -1).copy())
 
     def in_words(self) -> str:
+        """A sentence for the log."""
         sample = np.concatenate(self._pieces, 1)
         sample = sample[:, ~np.isnan(sample).all(0)]
         if self._model.applicability is None or not sample.size:
@@ -127,8 +131,8 @@ def predict(
     with staged_optional(*outputs, inputs=[opened.source.path, model]) as paths:
         stage = progress.stages(check=1, map=19)
         trained = read_model(model)
-        check_ranges(opened, trained, _scale(opened, trained), extrapolate, stage["check"])
-        note_absent_classes(opened, trained, progress)
+        _check_ranges(opened, trained, _scale(opened, trained), extrapolate, stage["check"])
+        _note_absent_classes(opened, trained, progress)
         sisters = {"uncertainty": uncertainty, "applicability": applicability, "attribution": attribution}
         metadata = companion_metadata(prospectivity, sisters, [stack], Assembly())
         write_maps(opened, trained, [paths[each] if each else None for each in outputs], metadata, stage["map"])
@@ -137,7 +141,11 @@ def predict(
 def write_maps(
     stack: Stack, model: Model, paths: Sequence[Path | None], metadata: Mapping[str, str], progress: Progress
 ) -> None:
-    """`paths` are for prospectivity, uncertainty, applicability and attribution, and the last two may be None."""
+    """Map a stack with a model, a window at a time, and log how much of it is extrapolated.
+
+    `paths` are for prospectivity, uncertainty, applicability and attribution, and the last two may be None. Each file
+    gets the `metadata`.
+    """
     bands = stack.bands(model.layers)
     scale = _scale(stack, model)
     maps_of = mapper(model, bool(paths[2]), bool(paths[3]), progress)
@@ -146,27 +154,49 @@ def write_maps(
     names = (["prospectivity"], ["uncertainty"], ["applicability"], groups)
     listed = (*names[:3], model.listing or groups)
     shape = scaled_shape(stack.grid.shape, scale)
-    extrapolation = Extrapolation(model, shape)
+    extrapolation = _Extrapolation(model, shape)
     with ExitStack() as files:
         targets: list[tuple[RasterWriter, int]] = []
         for path, own, shown in zip(paths, names, listed, strict=True):
             if path:
                 writer = RasterWriter(path, stack.grid, [Layer(name, "") for name in shown], metadata=metadata)
                 targets += product([files.enter_context(writer)], map(shown.index, own))
-        # A finer working grid multiplies the values in a window.
-        for window, part in progress.each(stack.windows(int(len(bands) / min(1, scale[0] * scale[1])))):
-            stage = part.stages(read=4, predict=15, blank=1)
+
+        def read(window: Window) -> tuple[Resampler, Tile, Mask]:
             to_stack = Resampler.onto(window, (1 / scale[0], 1 / scale[1]), shape)
-            tile = _tile(stack, model, to_stack.source, scale, stage["read"])
-            extrapolation.add(tile.centre, to_stack.source)
-            maps = to_stack(maps_of(tile, stage["predict"]))
-            maps[:, _unsurveyed(stack, bands, window, stage["blank"])] = np.nan
+            tile = _tile(stack, model, to_stack.source, scale)
+            return to_stack, tile, _unsurveyed(stack, bands[0], window, tile.centre[0] if scale == (1, 1) else None)
+
+        def write(window: Window, maps: Floats) -> None:
             for (writer, band), each in zip(targets, maps, strict=True):
                 writer.write(band, window, each)
+
+        # While a window is mapped, one further thread writes the last and reads the next. Only it touches the files.
+        files.enter_context(one_blas_thread())
+        disk = files.enter_context(ThreadPoolExecutor(1))
+        # A finer working grid multiplies the values in a window.
+        windows = stack.windows(int(len(bands) / min(1, scale[0] * scale[1])))
+        reading = disk.submit(read, windows[0])
+        writing = None
+        for (number, window), part in progress.each(list(enumerate(windows))):
+            to_stack, tile, blank = reading.result()
+            if number + 1 < len(windows):
+                reading = disk.submit(read, windows[number + 1])
+            extrapolation.add(tile.centre, to_stack.source)
+            maps = to_stack(maps_of(tile, part))
+            if blank.any():
+                maps[:, blank] = np.nan
+            if writing:
+                writing.result()
+            writing = disk.submit(write, window, maps)
+        if writing:
+            writing.result()
+    progress.update(1)
     progress.info(extrapolation.in_words())
 
 
 def _scale(stack: Stack, model: Model) -> Scale:
+    """Stack cells to one of the model's working cells."""
     scale = scale_of(model.patch_metres, stack)
     if min(scale) < 1 / MOST_REFINEMENT:
         raise InputError(
@@ -175,19 +205,22 @@ def _scale(stack: Stack, model: Model) -> Scale:
     return scale
 
 
-def _tile(stack: Stack, model: Model, window: Window, scale: Scale, progress: Progress) -> Tile:
+def _tile(stack: Stack, model: Model, window: Window, scale: Scale) -> Tile:
     """A window of the working grid, with the model's halo."""
     shape = scaled_shape(stack.grid.shape, scale)
     (rows, rows_on), (columns, columns_on) = (mirrored(window[n], shape[n], model.reach) for n in range(2))
-    values = stack.read_working(model.layers, (spanned(rows), spanned(columns)), scale, progress)
+    values = stack.read_working(model.layers, (spanned(rows), spanned(columns)), scale, SILENT)
     return Tile(with_mirrors(values, rows, columns), np.outer(rows_on, columns_on), model.reach)
 
 
-def _unsurveyed(stack: Stack, first: list[int], window: Window, progress: Progress) -> Mask:
-    """Cells where no layer has a value, in the model or not. One band usually settles it."""
-    blank = np.isnan(stack.read(first[:1], window)[0])
-    others = [band for band in stack.bands(stack.layers) if band != first[0]]
-    for start, _ in progress.each(range(0, len(others), 16)):
+def _unsurveyed(stack: Stack, first: int, window: Window, values: Floats | None) -> Mask:
+    """The cells of a window where no layer has a value, in the model or not.
+
+    The band `first` usually settles it. `values` are that band's, if they have been read already.
+    """
+    blank = np.isnan(stack.read([first], window)[0] if values is None else values)
+    others = [band for band in stack.bands(stack.layers) if band != first]
+    for start in range(0, len(others), BANDS_AT_ONCE):
         if blank.any():
-            blank &= np.isnan(stack.read(others[start : start + 16], window)).all(0)
+            blank &= np.isnan(stack.read(others[start : start + BANDS_AT_ONCE], window)).all(0)
     return blank

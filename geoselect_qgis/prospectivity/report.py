@@ -1,8 +1,6 @@
 """The report of a search for evidence, and of the map that it led to.
 
-The curves by which a map is judged. All are drawn from the same ranks as its AUC.
-
-The few sentences at the top of a map's report. Their figures come from the same ranks as its plots.
+Its headline, its curves and its AUC all come from the same ranks.
 """
 
 from collections.abc import Sequence
@@ -35,7 +33,10 @@ MOST_SUBSETS = 10
 
 
 def add_curves(page: Page, standings: dict[str, Standing], against_barren: Standing, ground: str = "area") -> None:
-    """The first standing is the map's own. `against_barren` ranks it against ground that has no deposit."""
+    """Add the success-rate, prediction-area (Yousefi and Carranza, 2015) and ROC curves, with their table.
+
+    The first standing is the map's own. `against_barren` ranks it against ground that has no deposit.
+    """
     area = crossing(next(iter(standings.values())))
     page.figure(
         curves_figure(standings, against_barren, ground),
@@ -52,6 +53,7 @@ def crossing(standing: Standing) -> float:
 
 
 def curves_figure(standings: dict[str, Standing], against_barren: Standing, ground: str) -> Figure:
+    """The three curves side by side. `ground` is what the axes call the area."""
     figure, (success, both, roc) = panels(1, 3, 3.1 + 0.2 * (len(standings) // 3 + 1))
     (name, own), *rivals = standings.items()
     success.plot(100 * AREAS, _captured(own), color=BLUE, linewidth=2, zorder=3, label=plain(name))
@@ -113,6 +115,7 @@ def _listed(names: Sequence[str]) -> str:
 
 
 def add_survey_value(page: Page, selection: Selection) -> None:
+    """Add the tables of what each survey is worth, and of the best set for each budget."""
     page.heading("What each survey is worth")
     if selection.value is None:
         page.text("This needs several camps, and a recipe that can afford a map without each survey: not the paper's.")
@@ -168,11 +171,11 @@ def reading(value: GroupValue, kept: bool) -> str:
 def write_map_report(
     path: Path, found: Searched, labels: Labels, grid: Grid, delivered: Sequence[Picture], provenance: Provenance
 ) -> None:
-    """`grid` is that of the labels. `delivered` holds the prospectivity and its uncertainty, if they were made."""
+    """Write the report. `grid` is the labels', and `delivered` holds the prospectivity and uncertainty, if any."""
     selection = found.selection
     page = Page("Prospectivity" if delivered else "Which evidence helps")
     deposits = grid.to_map(labels.sites.positions)
-    page.verdict(*headline(selection, found.standings.get("selected"), labels.records))
+    page.verdict(*headline(selection, found.standings.get("selected"), labels.occurrences.count()))
     if delivered:
         page.figure(
             maps(delivered, deposits),
@@ -183,7 +186,7 @@ def write_map_report(
         add_survey_value(page, selection)
         _add_scores(page, selection, selection.auc)
         ground = "searched ground" if selection.as_searched else "area"
-        add_curves(page, _titled_standings(found), _against_barren(found.held_out[0], labels), ground)
+        add_curves(page, _titled_standings(found), _against_barren(found.hidden_scores[0], labels), ground)
         _add_folds(page, found, labels, grid)
     if selection.subsets:
         _add_search(page, selection)
@@ -220,7 +223,7 @@ def _add_scores(page: Page, selection: Selection, auc: Estimate) -> None:
 
 def _add_folds(page: Page, found: Searched, labels: Labels, grid: Grid) -> None:
     deposits = grid.to_map(labels.sites.positions)
-    bands = {"Selected": found.held_out[0], "All layers": found.held_out[1]}
+    bands = {"Selected": found.hidden_scores[0], "All layers": found.hidden_scores[1]}
     hidden = [Picture(name, ranks_by_fold(scores, labels), grid) for name, scores in bands.items()]
     page.figure(
         maps(hidden, deposits),

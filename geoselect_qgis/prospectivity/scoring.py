@@ -1,4 +1,9 @@
-"""How well a map ranks deposits that it has not seen."""
+"""How well a map ranks deposits that it has not seen.
+
+The measure is the area under the ROC curve (AUC) of the deposits against all the ground. It is the mean of the
+deposits' percentile ranks, each among the cells of its own fold, so that a difference in level between folds earns
+nothing.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,16 +23,20 @@ FEW_CAMPS = 10
 REAL_SKILL = 2.5  # margins above chance
 DISTRICT = 4 * PATCH_CELLS  # a chain of deposits is cut at this length, or a crowded belt would be a single camp
 
+SCORED_CELLS = 20_000  # over all the folds: against so many, a mean rank is good to 0.002 or better
 SEARCHED_CELLS = 50_000
 
 
 def auc(scores: Floats, background: Floats, weights: Floats | None = None) -> float:
-    """The chance that an occurrence outranks a cell of the background."""
+    """The chance that an occurrence outranks a cell of the background. `scores` and `weights` are (occurrence,)."""
     return float(np.average(percentiles(scores, background), weights=weights))
 
 
 def reward(positives: Floats, negatives: Floats, threshold: float = 0.5) -> float:
-    """The paper's R: one less the distance from the ROC's perfect corner, over the greatest such distance."""
+    """The first paper's R: one less the distance from the ROC's perfect corner, over the greatest such distance.
+
+    `positives` and `negatives` are the scores (cell,) of each class, which `threshold` divides.
+    """
     true_rate = np.mean(positives > threshold)
     false_rate = np.mean(negatives > threshold)
     return 1 - math.hypot(1 - true_rate, false_rate) / math.sqrt(2)
@@ -35,7 +44,10 @@ def reward(positives: Floats, negatives: Floats, threshold: float = 0.5) -> floa
 
 @dataclass(frozen=True)
 class Standing:
-    """For each occurrence, the shares of the ground that score higher, and the same."""
+    """Where occurrences fall in a map's ranking of its ground, from which its success-rate curve is drawn.
+
+    `above` and `tied` are (occurrence,): the shares of the ground that score higher than each, and the same.
+    """
 
     above: Floats
     tied: Floats
@@ -43,7 +55,7 @@ class Standing:
 
     @classmethod
     def among(cls, scores: Floats, shares: Floats, ground: Iterable[Floats]) -> "Standing":
-        """The ground's scores come in pieces, so that a map of any size can be counted exactly."""
+        """Rank scores (occurrence,) among the ground's, which come in pieces so that any map can be counted exactly."""
         higher, not_lower = np.zeros((2, len(scores)))
         total = 0
         for piece in map(np.sort, ground):
@@ -54,6 +66,7 @@ class Standing:
 
     @classmethod
     def joined(cls, parts: "list[Standing]") -> "Standing":
+        """The occurrences of several folds, one fold after another."""
         return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("above", "tied", "shares")))
 
     @property
@@ -63,6 +76,7 @@ class Standing:
 
     @property
     def auc(self) -> float:
+        """The weighted mean of the ranks."""
         return float(np.average(self.ranks, weights=self.shares))
 
     def captured(self, area: float) -> float:
@@ -75,7 +89,7 @@ class Standing:
 
 
 def linked_camps(sites: Sites) -> Ints:
-    """Sites within a patch of each other share their evidence, and count as one."""
+    """For each site, the number of its camp. Sites within a patch of each other share their evidence, and are one."""
     first, second = KDTree(sites.positions).query_pairs(PATCH_CELLS, output_type="ndarray").T
     district = camps(sites, DISTRICT)
     links = (district[first] == district[second]).nonzero()
@@ -97,6 +111,10 @@ class AucJudge(Judge):
         self.camps = int(self._camps.max()) + 1
 
     def estimate(self, results: Floats, lowest: float = 0) -> Estimate:
+        """The mean of `results` (site,) with its 95 % interval, by Student's t on the effective number of camps.
+
+        `lowest` is the least that a result can be: 0 for a rank, and -1 for a difference of ranks.
+        """
         mean = float(np.average(results, weights=self._shares))
         effective = effective_count(self._shares, self._camps)
         margin = special.stdtrit(max(1, effective - 1), 0.975) * clustered_error(results, self._shares, self._camps)
@@ -114,24 +132,39 @@ class AucJudge(Judge):
         return Estimate(mean, float(max(lowest, low)), float(min(1, mean + margin)))
 
     def lead(self, results: Floats, others: Floats) -> Estimate:
+        """The mean difference between two methods' ranks of the same sites, with its interval."""
         return self.estimate(results - others, lowest=-1)
 
 
+def fold_sites(labels: Labels, fold: int) -> Sites:
+    """The occurrences that lie in a fold."""
+    return labels.sites.where(labels.folds[labels.sites.cells] == fold)
+
+
 def cells_to_beat(labels: Labels, ground: Mask) -> Ints:
-    """Flat indices: all of the ground, or with an effort, cells drawn as the search was made."""
+    """Flat indices of the cells that deposits are ranked against: all the `ground`, or a sample as searched."""
     cells = np.flatnonzero(ground)
     if labels.effort is None or not len(cells):
         return cells
     return labels.drawn_as_searched(cells, SEARCHED_CELLS, generator(0, "searched ground"))
 
 
+def scored_sample(labels: Labels, ground: Mask) -> Ints:
+    """A stratified sample of a fold's `cells_to_beat`, the same in every run, so that all maps' scores are paired."""
+    cells = np.sort(cells_to_beat(labels, ground))
+    count = min(len(cells), SCORED_CELLS // len(labels.fold_numbers))
+    # One cell at random from each stretch, so that the sample cannot fall in step with the rows.
+    steps = np.arange(count) + generator(0, "scored sample").random(count)
+    return cells[(steps * len(cells) / count).astype(int)]
+
+
 def standing_on(scores: Floats, sites: Sites, cells: Ints) -> Standing:
-    """`scores` are on the labels' grid."""
+    """Rank some sites among `cells`, which are flat indices, by `scores` (row, column) on the labels' grid."""
     return Standing.among(scores[sites.cells], sites.shares, [scores.take(cells)])
 
 
 def mapped_folds(labels: Labels, mapped: Mask) -> Iterator[tuple[Mask, Sites]]:
-    """The mapped ground and sites of each fold that has both."""
+    """For each fold that has any sites on `mapped` cells (row, column): a mask of those cells, and those sites."""
     for fold in labels.fold_numbers:
         ground = labels.scored_ground(fold) & mapped
         sites = labels.sites.where(ground[labels.sites.cells])
@@ -153,7 +186,7 @@ def compared(held_out: Floats, other: Floats, labels: Labels) -> tuple[Compariso
     if not folds:
         return None
     ours, theirs = (
-        Standing.joined([standing_on(scores, sites, cells_to_beat(labels, ground)) for ground, sites in folds])
+        Standing.joined([standing_on(scores, sites, scored_sample(labels, ground)) for ground, sites in folds])
         for scores in (held_out, other)
     )
     return AucJudge([sites for _, sites in folds]).compare(ours.ranks, theirs.ranks), theirs

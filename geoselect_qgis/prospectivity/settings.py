@@ -16,8 +16,9 @@ class Training:
     Parameters
     ----------
     recipe : str
-        "fast" blends the context learners with networks, "instant" has no networks and needs no torch, and "paper"
-        is about 100 times slower. Without torch, "fast" means "instant".
+        "fast" adds networks to the context learners where a trial shows that they help,
+        "instant" has no networks and needs no torch, and "paper" takes hours without a GPU. Without torch, "fast" means
+        "instant".
     members : int
         Of the ensemble, two or more. The map is their mean. More give a steadier uncertainty.
     epochs : int, optional

@@ -1,9 +1,7 @@
-"""Pieces of a grid with the cells around them, which is how every learner reads it."""
+"""Pieces of a grid with a halo of the cells around them, which is how a map is predicted without seams."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +15,7 @@ def mirrored(part: slice, size: int, halo: int) -> tuple[Ints, Mask]:
 
 
 def spanned(indices: Ints) -> slice:
+    """The shortest slice that holds all the indices."""
     return slice(int(indices.min()), int(indices.max()) + 1)
 
 
@@ -37,6 +36,8 @@ def with_mirrors(values: Floats | list[Floats], rows: Ints, columns: Ints) -> Fl
 
 @dataclass(frozen=True)
 class Tile:
+    """A window of a grid, with its halo."""
+
     values: Floats  # (layer, row, column), halo included, in the layers' own units and with NaN for gaps
     on_grid: Mask  # (row, column): elsewhere the values are mirror images
     halo: int  # cells on each side
@@ -44,7 +45,7 @@ class Tile:
 
     @classmethod
     def cut(cls, values: Floats, layers: Sequence[int], window: Window, halo: int) -> "Tile":
-        """Some layers of a whole grid."""
+        """A window of some layers of a whole grid (layer, row, column)."""
         (rows, rows_on), (columns, columns_on) = (mirrored(window[n], values.shape[1 + n], halo) for n in range(2))
         own = with_mirrors([values[layer, spanned(rows), spanned(columns)] for layer in layers], rows, columns)
         return cls(own, np.outer(rows_on, columns_on), halo)
@@ -66,8 +67,19 @@ class Tile:
         return self.values[:, self.halo : height - self.halo, self.halo : width - self.halo]
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The rows and columns of the centre."""
+        _, height, width = self.centre.shape
+        return height, width
+
+    @property
+    def whole(self) -> Window:
+        """The window of all its centre."""
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
+    @property
     def patch_centres(self) -> Mask:
-        """Of separate patches, on the centre's one row."""
+        """For a tile of separate patches, a mask (1, column) of their middle cells."""
         return np.arange(self.centre.shape[2])[None] % (2 * self.halo + 1) == 0
 
     def part(self, window: Window, halo: int) -> "Tile":
@@ -75,7 +87,14 @@ class Tile:
         rows, columns = (slice(each.start + self.halo - halo, each.stop + self.halo + halo) for each in window)
         return Tile(self.values[:, rows, columns], self.on_grid[rows, columns], halo)
 
-    @cached_property
-    def shared(self) -> dict[str, Any]:
-        """What one of a model's learners has worked out from it, for the others."""
-        return {}
+    def without(self, layers: Sequence[int] | Ints) -> "Tile":
+        """The same tile, as if these layers had not been surveyed."""
+        if not len(layers):
+            return self
+        values = self.values.copy()
+        values[list(layers)] = np.nan
+        return replace(self, values=values)
+
+    def without_halo(self, plane: Mask) -> Mask:
+        """The centre of a plane that has the tile's rows and columns."""
+        return plane[self.halo : plane.shape[0] - self.halo, self.halo : plane.shape[1] - self.halo]

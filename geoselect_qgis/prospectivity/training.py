@@ -1,4 +1,4 @@
-"""Searching and training, from a stack and its labels."""
+"""Searching and training from files: a stack and its labels become arrays for `pipeline`, and its results files."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,20 +21,19 @@ from ..files.vectors import FeaturesLike, as_features
 from ..report.text import Provenance
 from ..search.journal import discard
 from ..search.strategy import Costs, Space
+from .effort import effort_from_places, effort_from_raster
 from .findings import UNTESTED, Selection
 from .folds import METRICS
 from .formats import (
     TrainedOn,
-    on_stack_cells,
     read_labels,
     read_selected,
-    scale_of,
     working_grid,
     write_model,
     write_selection,
 )
 from .labelling import sites_on
-from .labels import MOST_VALUES, UNLABELLED, Labels, effort_from_places, effort_from_raster
+from .labels import MOST_VALUES, UNLABELLED, Labels
 from .leaks import leaks
 from .pipeline import Searched, TrainingData, search_and_train, train_on_everything
 from .scoring import compared, mapped_folds, ranks_by_fold
@@ -47,13 +46,15 @@ MOST_CANDIDATES = 300
 
 
 @dataclass(frozen=True)
-class Prepared:
+class _Prepared:
+    """The arrays to train on, and what the test for leakage found."""
+
     data: TrainingData
     left_out: dict[str, str]  # layers that were made from the deposits, and what each resembles
     forced_in: dict[str, str]  # likewise, those that the user insisted on
 
 
-def prepare_training(
+def _prepare_training(
     stack: Stack,
     labels: RasterLike,
     layers: Sequence[Layer],
@@ -62,8 +63,11 @@ def prepare_training(
     training: Training,
     seed: int,
     progress: Progress,
-) -> Prepared:
-    """`forced` names the layers that stay even if they were made from the deposits."""
+) -> _Prepared:
+    """Read the labels, the effort and the `layers`, and leave out any layer that was made from the deposits.
+
+    `forced` names the layers that stay even then.
+    """
     stage = progress.stages(labels=1, effort=bool(effort), layers=4, leaks=1)
     if training.members < 2:
         raise InputError(f"An ensemble needs at least two members to have a spread, not {training.members}.")
@@ -74,7 +78,7 @@ def prepare_training(
         raise InputError(f"'{stack.name}' has too many layers to train on with these labels, so label it afresh.")
     if effort is not None:
         loaded = _with_effort(loaded, effort, working_grid(stack, loaded), stage["effort"])
-    values = stack.read_working(layers, loaded.window, scale_of(loaded.rule.patch, stack), stage["layers"])
+    values = stack.read_working(layers, loaded.window, loaded.scale, stage["layers"])
     made = {layers[index].name: likeness for index, likeness in leaks(values, loaded, stage["leaks"]).items()}
     left_out = {name: likeness for name, likeness in made.items() if name not in forced}
     forced_in = {name: likeness for name, likeness in made.items() if name in forced}
@@ -86,7 +90,7 @@ def prepare_training(
     if not kept:
         raise InputError(f"All the evidence was made from the deposits ({', '.join(left_out)}), so add some surveys.")
     evidence = Evidence(values[kept] if left_out else values, tuple(layers[index] for index in kept))
-    return Prepared(TrainingData(evidence, loaded, training, seed), left_out, forced_in)
+    return _Prepared(TrainingData(evidence, loaded, training, seed), left_out, forced_in)
 
 
 def _with_effort(labels: Labels, effort: EffortLike, grid: Grid, progress: Progress) -> Labels:
@@ -111,14 +115,14 @@ def _with_effort(labels: Labels, effort: EffortLike, grid: Grid, progress: Progr
     return replace(labels, effort=weights)
 
 
-def in_order(layers: Iterable[Layer], single_layers: bool) -> list[Layer]:
+def _in_order(layers: Iterable[Layer], single_layers: bool) -> list[Layer]:
     """Grouped as a search chooses them, and sorted by name, so that no result depends on the order of the inputs."""
     return sorted(
         _regrouped(layers, single_layers), key=lambda layer: (layer.group.casefold(), layer.group, layer.name)
     )
 
 
-def listing(stack: Stack, single_layers: bool) -> Subset:
+def _listing(stack: Stack, single_layers: bool) -> Subset:
     """The groups in the stack's own order, in which results name them."""
     return tuple(group_members(_regrouped(stack.layers, single_layers)))
 
@@ -127,22 +131,24 @@ def _regrouped(layers: Iterable[Layer], single_layers: bool) -> list[Layer]:
     return [Layer(layer.name, group_name(layer.name)) if single_layers else layer for layer in layers]
 
 
-def forced_layers(stack: Stack, patterns: Sequence[str]) -> set[str]:
+def _forced_layers(stack: Stack, patterns: Sequence[str]) -> set[str]:
+    """The names of the layers that these patterns match, by their own names or their groups'."""
     return {layer.name for layer in _named(stack, patterns)}
 
 
-def candidate_layers(stack: Stack, searching: Searching) -> list[Layer]:
-    excluded = forced_layers(stack, searching.force_out)
-    if both := sorted(forced_layers(stack, searching.force_in) & excluded):
+def _candidate_layers(stack: Stack, searching: Searching) -> list[Layer]:
+    """The layers that a search may use, grouped as it chooses them."""
+    excluded = _forced_layers(stack, searching.force_out)
+    if both := sorted(_forced_layers(stack, searching.force_in) & excluded):
         raise InputError(f"'{both[0]}' is forced both in and out.")
     kept = [layer for layer in stack.layers if layer.name not in excluded]
     if not kept:
         raise InputError(f"Every layer of '{stack.name}' is forced out.")
-    return in_order(kept, searching.single_layers)
+    return _in_order(kept, searching.single_layers)
 
 
-def space_of(stack: Stack, layers: Sequence[Layer], searching: Searching) -> Space:
-    """Its candidates are the groups of `layers`, priced by their groups in the stack."""
+def _space_of(stack: Stack, layers: Sequence[Layer], searching: Searching) -> Space:
+    """What a search may choose: the groups of `layers`, priced by their groups in the stack."""
     in_stack = {layer.name: layer for layer in stack.layers}
     kept = [in_stack[layer.name] for layer in layers]
     members = [[kept[index] for index in indices] for indices in group_members(layers).values()]
@@ -176,10 +182,10 @@ def _prices(stack: Stack, kept: Sequence[Layer], costs: Mapping[str, float]) -> 
     return prices
 
 
-def read_other_maps(
+def _read_other_maps(
     rasters: Sequence[RasterLike], stack: Stack, labels: Labels, progress: Progress
 ) -> dict[str, Floats]:
-    """Each one's first band on the labels' grid, by its name."""
+    """Each raster's first band, as (row, column) on the labels' grid, by its name."""
     opened = [Raster(each) for each in rasters]
     names = raster_names([raster.source for raster in opened])
     maps = {}
@@ -190,11 +196,12 @@ def read_other_maps(
     return maps
 
 
-def with_comparisons(found: Searched, others: dict[str, Floats], labels: Labels, progress: Progress) -> Searched:
+def _with_comparisons(found: Searched, others: dict[str, Floats], labels: Labels, progress: Progress) -> Searched:
+    """The findings, with each of the user's other maps scored on the same hidden ground."""
     comparisons = {}
     standings = {}
     for name, scores in others.items():
-        both = compared(found.held_out[0], scores, labels)
+        both = compared(found.hidden_scores[0], scores, labels)
         if both is None:
             progress.warn(f"The map '{name}' covers no deposit that was hidden, so it cannot be compared.")
             continue
@@ -210,14 +217,14 @@ def with_comparisons(found: Searched, others: dict[str, Floats], labels: Labels,
 
 
 def write_held_out(path: Path, found: Searched, labels: Labels, stack: Stack, progress: Progress) -> None:
-    """On the stack's grid: the share of its own fold that each cell outranked, while that fold was hidden."""
+    """Write, on the stack's grid, the share of its own fold that each cell outranked while that fold was hidden."""
     if not found.selection.holdouts:
         progress.warn("No fold was hidden, so the held-out map is blank.")
-    ranks = ranks_by_fold(found.held_out[0], labels)
+    ranks = ranks_by_fold(found.hidden_scores[0], labels)
     metadata = TrainedOn.of(stack.grid, np.empty((0, 2))).metadata()
     with RasterWriter(path, stack.grid, [Layer("held-out rank", "")], metadata=metadata) as writer:
         for window in stack.windows(1):
-            writer.write(0, window, on_stack_cells(ranks, np.nan, labels, stack, window))
+            writer.write(0, window, labels.on_stack_cells(ranks, np.nan, window))
 
 
 def search(
@@ -266,7 +273,9 @@ def search(
     opened = Stack(stack)
     require_geotiff(*filter(None, [held_out]))
     with staged_optional(output, report, held_out, inputs=[stack, labels, effort, *compare]) as paths:
-        found, loaded = searched(opened, labels, searching, training, seed, False, progress, effort, compare)
+        found, loaded = searched(
+            opened, labels, searching, training, seed, False, bool(report or held_out), progress, effort, compare
+        )
         write_selection(paths[output], found.selection)
         if held_out:
             write_held_out(paths[held_out], found, loaded, opened, progress)
@@ -285,26 +294,30 @@ def searched(
     training: Training,
     seed: int,
     with_model: bool,
+    with_held_out: bool,
     progress: Progress,
     effort: EffortLike | None = None,
     compare: Sequence[RasterLike] = (),
 ) -> tuple[Searched, Labels]:
-    """The journal is left for the caller to discard, once it has saved the results."""
+    """Run a search on an open stack, and log what it found. Also returns the labels that it read.
+
+    The journal is left for the caller to discard, once it has saved the results.
+    """
     if searching.metric not in METRICS:
         raise InputError(f"There is no metric '{searching.metric}', only {' and '.join(METRICS)}.")
     stage = progress.stages(read=2, other_maps=bool(compare), search=98)
-    layers = candidate_layers(stack, searching)
-    searching.strategy.budget(space_of(stack, layers, searching).free().candidates)  # refuses before any work
-    forced = forced_layers(stack, searching.force_in)
-    prepared = prepare_training(stack, labels, layers, forced, effort, training, seed, stage["read"])
+    layers = _candidate_layers(stack, searching)
+    searching.strategy.budget(_space_of(stack, layers, searching).free().candidates)  # refuses before any work
+    forced = _forced_layers(stack, searching.force_in)
+    prepared = _prepare_training(stack, labels, layers, forced, effort, training, seed, stage["read"])
     data = prepared.data
-    others = read_other_maps(compare, stack, data.labels, stage["other_maps"])
-    space = space_of(stack, data.evidence.layers, searching)
-    found = search_and_train(data, space, searching, with_model, stage["search"])
-    order = listing(stack, searching.single_layers)
+    others = _read_other_maps(compare, stack, data.labels, stage["other_maps"])
+    space = _space_of(stack, data.evidence.layers, searching)
+    found = search_and_train(data, space, searching, with_model, with_held_out or bool(compare), stage["search"])
+    order = _listing(stack, searching.single_layers)
     selection = replace(found.selection.listed_as(order), left_out=prepared.left_out, forced_in=prepared.forced_in)
     found = replace(found, selection=selection, model=found.model and found.model.listed_as(order))
-    found = with_comparisons(found, others, data.labels, progress)
+    found = _with_comparisons(found, others, data.labels, progress)
     for line in found.selection.in_words():
         (progress.warn if line == UNTESTED else progress.info)(line)
     for point in found.selection.front if searching.strategy.weighs_cost else ():
@@ -352,16 +365,16 @@ def train_model(
     """
     stage = progress.stages(read=1, train=9)
     opened = Stack(stack)
-    layers = in_order(opened.layers, False)
-    forced = forced_layers(opened, force_in)
-    order = listing(opened, False)
+    layers = _in_order(opened.layers, False)
+    forced = _forced_layers(opened, force_in)
+    order = _listing(opened, False)
     if selection is not None:
         selected = read_selected(selection)
-        order = listing(opened, selected.single_layers)
-        layers = [layer for layer in in_order(layers, selected.single_layers) if layer.group in selected.groups]
+        order = _listing(opened, selected.single_layers)
+        layers = [layer for layer in _in_order(layers, selected.single_layers) if layer.group in selected.groups]
         forced.update(selected.forced_in)
         if missing := [group for group in selected.groups if all(layer.group != group for layer in layers)]:
             raise InputError(f"'{opened.name}' is missing the selected group '{missing[0]}'.")
     with staged(output, inputs=[stack, labels, selection, effort]) as (path,):
-        prepared = prepare_training(opened, labels, layers, forced, effort, training, seed, stage["read"])
+        prepared = _prepare_training(opened, labels, layers, forced, effort, training, seed, stage["read"])
         write_model(path, train_on_everything(prepared.data, stage["train"]).listed_as(order))

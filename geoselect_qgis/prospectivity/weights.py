@@ -1,4 +1,7 @@
-"""Weights of evidence as Bonham-Carter (1994) gives them, with Agterberg and Cheng's (2002) test."""
+"""Weights of evidence as Bonham-Carter (1994) gives them, with Agterberg and Cheng's (2002) test of independence.
+
+This one method serves both the algorithm of that name and the rival in a map's report.
+"""
 
 import math
 from dataclasses import dataclass
@@ -23,13 +26,13 @@ def cuts_of(sample: Floats) -> Floats:
 
 
 def binned(values: Floats, cuts: Floats) -> Ints:
-    """Bin n is above n cuts."""
+    """The bin of each value: bin n is above n of the `cuts`, and the last is for NaN."""
     return np.where(np.isnan(values), BINS - 1, cuts.searchsorted(values))
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Of one layer. Its pattern is the side of the cut that favours deposits."""
+    """The weights of one layer. Its pattern is the side of the cut that favours deposits."""
 
     cut: float
     above: bool  # whether the pattern is the ground above the cut, or that at and under it
@@ -43,14 +46,17 @@ class Weights:
 
     @property
     def contrast(self) -> float:
+        """C = W⁺ - W⁻."""
         return self.plus - self.minus
 
     @property
     def contrast_deviation(self) -> float:
+        """The standard deviation of C."""
         return math.sqrt(self.plus_variance + self.minus_variance)
 
     @property
     def studentised(self) -> float:
+        """C over its standard deviation."""
         return self.contrast / self.contrast_deviation
 
     def of(self, values: Floats) -> tuple[Floats, Floats]:
@@ -86,6 +92,8 @@ def best_weights(cuts: Floats, cells: Floats, deposits: Floats) -> Weights | Non
 
 @dataclass(frozen=True)
 class WeightsModel:
+    """The prior, from the counts of cells and of those with deposits, and the weights that are added to it."""
+
     cells: float
     deposits: float
     weights: dict[int, Weights]  # of the layers that count, by their index
@@ -118,12 +126,12 @@ class Independence(NamedTuple):
 
     @property
     def chance(self) -> float:
-        """Of so great an excess, if they are independent."""
+        """The probability of so great an excess of the posteriors over the deposits, if the layers are independent."""
         return float(special.ndtr((self.observed - self.expected) / max(self.deviation, 1e-12)))
 
     @property
     def holds(self) -> bool:
-        """By the test, and by the older rule that the excess is under 15 %."""
+        """Whether independence passes the test, and also the older rule that the excess is under 15 %."""
         return self.chance >= 0.05 and self.observed / self.expected >= 0.85
 
     @classmethod

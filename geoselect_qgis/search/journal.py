@@ -19,6 +19,8 @@ NAME = re.compile(r"journal-[0-9a-f]{32}")
 
 
 class Journal:
+    """Checkpoints for one search. Journals that no run has touched for a month are removed."""
+
     def __init__(self, parent: str, fingerprint: str) -> None:
         self.folder = Path(parent) / f"journal-{fingerprint[:32]}"
         self._problem = f"The journal cannot be written in '{parent}'"
@@ -31,13 +33,14 @@ class Journal:
                     shutil.rmtree(other, ignore_errors=True)
 
     def entries(self) -> Iterator[dict[str, np.ndarray]]:
+        """The arrays of each whole entry, the oldest first."""
         for path in sorted(self.folder.glob("*.npz")):
             # An entry that a power cut has spoilt is simply made again.
             with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as file:
                 yield dict(np.lib.npyio.NpzFile(file))
 
     def record(self, arrays: Mapping[str, Any]) -> None:
-        """Keep all of these or none."""
+        """Add an entry of named arrays. It is written whole or not at all."""
         unfinished = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex}.part"
         # An identical run that finishes first removes the folder, and then nothing needs keeping.
         with reported_as(self._problem), suppress(FileNotFoundError):

@@ -1,4 +1,7 @@
-"""Scores on hidden data: intervals, paired comparisons, bootstrap votes and the nested holdout."""
+"""Scores on hidden data: intervals, paired comparisons, bootstrap votes and the nested holdout.
+
+Deposits come in camps and samples in holes, so every error here treats such a cluster as one observation.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -24,7 +27,7 @@ Scored = TypeVar("Scored")
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95 % interval."""
+    """A figure with its 95 % interval."""
 
     value: float
     low: float
@@ -35,13 +38,16 @@ class Estimate:
 
 
 def effective_count(weights: Floats, clusters: Ints) -> float:
-    """How many equal clusters these are worth. A few large ones carry less than their number suggests."""
+    """Kish's (1965) effective sample size: how many equal clusters these are worth.
+
+    `weights` and `clusters` are (observation,), and the clusters are numbered from zero.
+    """
     sizes = np.bincount(clusters, weights)
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
 def clustered_error(values: Floats, weights: Floats, clusters: Ints) -> float:
-    """The standard error of a weighted mean, when the values of one camp or hole rise and fall together."""
+    """The cluster-robust standard error of a weighted mean (Liang and Zeger, 1986). All three are (observation,)."""
     count = len(np.unique(clusters))
     if count < 2:
         return math.inf
@@ -58,6 +64,7 @@ class Comparison:
     verdict: str
 
     def in_words(self, rival: str) -> str:
+        """One sentence, in which `rival` is what the rival is called."""
         relation = f"{self.verdict} {'from' if self.verdict == UNDECIDED else 'than'}"
         return f"That is {relation} {rival}, at {self.score.value:.3f}: a lead of {self.lead}."
 
@@ -69,13 +76,15 @@ class Judge(ABC):
     least_lead = 0.0  # a smaller one is no lead, however sure
 
     @abstractmethod
-    def estimate(self, results: Floats) -> Estimate: ...
+    def estimate(self, results: Floats) -> Estimate:
+        """The score that these results make, with its interval."""
 
     @abstractmethod
     def lead(self, results: Floats, others: Floats) -> Estimate:
         """Paired, so that the luck which both share cancels."""
 
     def compare(self, delivered: Floats, rival: Floats) -> Comparison:
+        """The rival's score, the delivered procedure's lead over it, and whether that lead is real."""
         lead = self.lead(delivered, rival)
         # What cannot be told from a guess is better than nothing else.
         skilful = self.estimate(delivered).low > self.chance
@@ -83,21 +92,24 @@ class Judge(ABC):
         return Comparison(self.estimate(rival), lead, verdict if abs(lead.value) >= self.least_lead else UNDECIDED)
 
 
-def resampled_winners(merits: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator) -> Ints:
-    """Which contender has the highest weighted mean merit, in each of many Bayesian bootstraps of the clusters."""
-    totals = [np.bincount(clusters, each * weights) for each in merits]
+def resampled_winners(results: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator) -> Ints:
+    """Which contender has the best weighted mean result, in each of many Bayesian bootstraps of the clusters.
+
+    `results` has (observation,) for each contender. The method is Rubin's (1981).
+    """
+    totals = [np.bincount(clusters, each * weights) for each in results]
     # einsum, because a matrix product would wake BLAS threads that then spin against torch's.
     return np.einsum("rc,sc->rs", rng.exponential(size=(RESAMPLES, clusters.max() + 1)), totals).argmax(1)
 
 
 def voted_shares(
-    mixes: Floats, merits: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator
+    mixes: Floats, results: Sequence[Floats], weights: Floats, clusters: Ints, rng: np.random.Generator
 ) -> Floats:
     """Each learner's share of a blend: the mean of the winning mixes, so that a close call gives a middling one.
 
-    `mixes` is (mix, learner). `merits` has, for each mix, how well it did on each hidden deposit or sample.
+    `mixes` is (mix, learner). `results` has, for each mix, how well it did on each hidden deposit or sample.
     """
-    shares = mixes[resampled_winners(merits, weights, clusters, rng)].mean(0)
+    shares = mixes[resampled_winners(results, weights, clusters, rng)].mean(0)
     shares[shares < LEAST_SHARE] = 0
     return shares / shares.sum()
 

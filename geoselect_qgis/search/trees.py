@@ -16,6 +16,8 @@ STEPS_AT_ONCE = 4  # before the walks that have reached a leaf are set aside
 
 @dataclass(frozen=True)
 class Forest:
+    """Decision trees, with all their nodes in one table."""
+
     nodes: Floats  # rows of left, right, input, threshold, and then the values
     sizes: Floats  # each tree's count of nodes
     inputs: int

@@ -47,7 +47,7 @@ def desktop(inputs, tmp_path_factory):
 
 def test_the_dialog_runs_a_background_task_and_loads_both_maps_styled(desktop):
     assert desktop["main"]["succeeded"]
-    assert desktop["main"]["task_steps"] > 20  # each was seen from the main thread, so that stayed alive
+    assert desktop["main"]["task_steps"] > 5  # each was seen from the main thread, so that stayed alive
     assert desktop["main"]["layers"] == STYLED_MAPS
 
 

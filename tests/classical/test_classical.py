@@ -96,10 +96,11 @@ def test_both_classical_maps_feed_the_comparison_and_the_targets(run, region, ch
     rules = ["magnetics*", "high", "trap"]
     fuzzy = run("fuzzyoverlay", INPUTS=region.rasters, RULES=rules, PROSPECTIVITY=tmp_path / "fuzzy.tif")
     labelled = {"STACK": chain.stack, "LABELS": chain.labels, "RECIPE": 2, "SELECTION": tmp_path / "s.json"}
-    scores = [
-        run("searchadaptive", **labelled, COMPARE=[path])["HOLDOUT_AUC_COMPARE"]
-        for path in (weights["HELD_OUT"], fuzzy["PROSPECTIVITY"])
+    found = [
+        run("searchadaptive", **labelled, COMPARE=[path]) for path in (weights["HELD_OUT"], fuzzy["PROSPECTIVITY"])
     ]
+    scores = [each["HOLDOUT_AUC_COMPARE"] for each in found]
+    assert found[0]["HOLDOUT_AUC_WEIGHTS"] == pytest.approx(scores[0], abs=0.02)  # the same method, on a sample
     assert scores[0] == pytest.approx(weights["HOLDOUT_AUC"], abs=0.02)
     assert min(scores) > 0.8
     targets = run("extracttargets", PROSPECTIVITY=weights["PROSPECTIVITY"], OUTPUT="memory:")["OUTPUT"]

@@ -4,6 +4,9 @@ from qgis.core import QgsProcessingException, QgsVectorLayer
 from scipy.spatial import KDTree
 from support import Log
 
+from geoselect_qgis.drillholes.desurvey import offsets_at
+from geoselect_qgis.volumes.mesh import directions
+
 TABLES = {
     "COLLARS": "BHID,XCOLLAR,YCOLLAR,ZCOLLAR\nA1,1000,2000,500\nB2,1100,2000,480\n",
     "SURVEYS": "BHID,AT,DIP,BRG\nA1,0,-30,90\nB2,0,-90,\n",
@@ -113,3 +116,11 @@ def test_wolfpass_matches_the_vendors_coordinates(run, shared, tmp_path):
         ours, theirs = places[holes == hole], vendor[rows[:, 3] == hole]
         theirs[:, 2] += ours[:, 2].max() - theirs[:, 2].max()
         assert KDTree(ours).query(theirs)[0].max() < 0.002
+
+
+def test_minimum_curvature_follows_a_circle_exactly():
+    radius, depths = 300, np.linspace(0, 400, 17)
+    stations = np.array([0.0, 150, 400])
+    places = offsets_at(depths, stations, directions(90 - np.degrees(stations / radius), np.full(3, 90.0)))
+    circle = radius * np.column_stack([1 - np.cos(depths / radius), 0 * depths, -np.sin(depths / radius)])
+    assert places == pytest.approx(circle, abs=1e-8)

@@ -73,30 +73,31 @@ def cluster(request, tmp_path):
             process.wait()
 
 
-def test_a_search_gives_the_same_selection_even_when_a_worker_is_killed(run, chain, cluster, tmp_path):
-    log, given = Log(), {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, **cluster.given}
-    log.progressChanged.connect(lambda done: done > 25 and cluster.workers[0].kill())
+def test_a_search_gives_the_same_selection_even_when_a_worker_is_killed(run, ringed, cluster, tmp_path):
+    log, given = Log(), ringed.given | cluster.given
+    log.progressChanged.connect(lambda done: any(tmp_path.glob("journal/*/*.npz")) and cluster.workers[0].kill())
     found = run("searchexhaustive", log, **given, REPEATS=2, SELECTION=tmp_path / "s.json")
     assert cluster.workers[0].poll() is not None
-    assert log.textLog().count("MB of data to 2 workers") == log.textLog().count("MB of data") == 1
-    assert (found["SELECTED_GROUPS"], found["FITS"]) == (chain.found["SELECTED_GROUPS"], chain.found["FITS"])
-    scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (found, chain.found)]
+    # The evidence goes out once for the networks, and the table once for the searches.
+    assert (log.textLog().count("MB of data to 2 workers"), log.textLog().count("MB of data")) == (1, 2)
+    assert (found["SELECTED_GROUPS"], found["FITS"]) == (ringed.found["SELECTED_GROUPS"], ringed.found["FITS"])
+    scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (found, ringed.found)]
     assert scores[0] == pytest.approx(scores[1], abs=0.002)
 
 
-def test_a_worker_that_joins_late_is_sent_the_data_and_finishes_the_search(run, chain, cluster, tmp_path):
-    log, given = Log(), {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, **cluster.given}
+def test_a_worker_that_joins_late_is_sent_the_data_and_finishes_the_search(run, ringed, cluster, tmp_path):
+    log, given = Log(), ringed.given | cluster.given
 
     def replace_the_workers(done):
-        if done > 25 and cluster.workers:
+        if any(tmp_path.glob("journal/*/*.npz")) and cluster.workers:
             while cluster.workers:
                 cluster.workers.pop().kill()
             cluster.start("worker", "--nthreads", "1", "--no-nanny")
 
     log.progressChanged.connect(replace_the_workers)
     found = run("searchexhaustive", log, **given, REPEATS=2, SELECTION=tmp_path / "s.json")
-    assert log.textLog().count("MB of data to 1 worker") == 1
-    assert found["HOLDOUT_AUC"] == pytest.approx(chain.found["HOLDOUT_AUC"], abs=0.002)
+    assert log.textLog().count("MB of data to 1 worker") == 2  # the evidence, and then the table
+    assert found["HOLDOUT_AUC"] == pytest.approx(ringed.found["HOLDOUT_AUC"], abs=0.002)
 
 
 def test_the_instant_recipe_scores_its_subsets_on_the_workers_as_it_does_here(run, chain, cluster, tmp_path):
@@ -106,6 +107,15 @@ def test_the_instant_recipe_scores_its_subsets_on_the_workers_as_it_does_here(ru
     assert "MB of data to 2 workers" in log
     scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (there, here)]
     assert scores[0] == pytest.approx(scores[1], abs=0.002)  # with other thread counts, rounding swaps a few ranks
+
+
+def test_the_papers_networks_train_on_the_workers_as_they_do_here(run, chain, cluster, tmp_path):
+    log, given = Log(), {"STACK": chain.stack, "LABELS": chain.labels, **QUICK, "RECIPE": 1, "STEPS": 3}
+    there = run("searchbandit", log, **given, **cluster.given, SELECTION=tmp_path / "there.json")
+    here = run("searchbandit", **given, SELECTION=tmp_path / "here.json")
+    assert "MB of data to 2 workers" in log
+    scores = [json.loads(Path(each["SELECTION"]).read_text())["history"] for each in (there, here)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.01)
 
 
 def test_the_scheduler_may_come_from_the_providers_settings(run, chain, cluster, tmp_path):

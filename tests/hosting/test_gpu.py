@@ -8,8 +8,7 @@ from support import QUICK, Log, Read
 
 from geoselect_qgis.core import gpu
 from geoselect_qgis.hosting.machine import CUDA_BUILDS, build_for, cards_in
-from geoselect_qgis.prospectivity.networks import device
-from geoselect_qgis.prospectivity.networks import training as tiles
+from geoselect_qgis.prospectivity.networks import training
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 
@@ -46,7 +45,7 @@ def test_a_wrong_answer_is_no_proof(monkeypatch):
         gpu.prove_kernels("cpu")
 
 
-def test_a_card_with_no_kernels_is_not_used_and_the_log_says_so(run, chain, drilled, monkeypatch, tmp_path):
+def test_a_card_with_no_kernels_is_not_used_and_the_log_says_so(run, ringed, drilled, monkeypatch, tmp_path):
     def prove(where):
         raise RuntimeError(f"{NO_KERNEL}\nCUDA kernel errors might be asynchronously reported")
 
@@ -55,7 +54,7 @@ def test_a_card_with_no_kernels_is_not_used_and_the_log_says_so(run, chain, dril
     quick = {"FIELD": "Au_gpt", "GENERATIONS": 1, "POPULATION": 4, "RECIPE": 1, "MODEL": tmp_path / "v"}
     for name, given in (
         ("checkenvironment", {}),
-        ("trainmodel", {"STACK": chain.stack, "LABELS": chain.labels, "MODEL": tmp_path / "m", **QUICK}),
+        ("trainmodel", ringed.given | {"MODEL": tmp_path / "m"}),
         ("searchspectral", drilled.given | quick),
     ):
         run(name, log := Log(), **given)
@@ -73,16 +72,16 @@ def test_a_card_that_fails_midway_through_a_prediction_gives_way_to_the_cpu(run,
         "PROSPECTIVITY": tmp_path / "p.tif",
         "UNCERTAINTY": tmp_path / "u.tif",
     }
-    expected, on_tiles = Read(run("predict", **given)["PROSPECTIVITY"]).values, tiles.on_tiles
+    expected, on_tiles = Read(run("predict", **given)["PROSPECTIVITY"]).values, training.on_tiles
 
     def full_card(kind, weights, scaling, where):
         if where == "cuda":
             raise torch.cuda.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB")
         return on_tiles(kind, weights, scaling, where)
 
-    monkeypatch.setattr(device, "choose_device", lambda progress: "cuda")
+    monkeypatch.setattr(gpu.Gpu, "proven", lambda: gpu.Gpu("cuda"))
     monkeypatch.setattr("geoselect_qgis.prospectivity.pipeline.describe_device", str)
-    monkeypatch.setattr(tiles, "on_tiles", full_card)
+    monkeypatch.setattr(training, "on_tiles", full_card)
     found = run("predict", log := Log(), **given)["PROSPECTIVITY"]
     assert log.textLog().count("The GPU failed (CUDA out of memory), so the CPU takes over.") == 1
     assert Read(found).values == pytest.approx(expected, abs=1e-4)

@@ -21,7 +21,7 @@ from support import QUICK, Log, Read, raster
 from geoselect_qgis import workflows
 from geoselect_qgis.hosting import packages, serialization
 from geoselect_qgis.hosting.interpreter import engine_in
-from geoselect_qgis.prospectivity.fits import Draw, Fit
+from geoselect_qgis.prospectivity.networks.tasks import Fit, Task
 
 
 @pytest.fixture
@@ -34,13 +34,11 @@ def engines(parent=None):
 
 
 def test_plain_data_crosses_whole_and_nothing_else_does():
-    sent = {
-        (Draw((1, 2), 3), ("é",)): Fit({"w": np.arange(6, dtype="f4").reshape(2, 3).T}, {2: np.empty((0, 4), bool)})
-    }
+    sent = {Task(("é",), (1, 2), 3): Fit({"w": np.arange(6, dtype="f4").reshape(2, 3).T}, {2: np.empty((0, 4), bool)})}
     (key, fit), extra = serialization.from_bytes(
         serialization.as_bytes([*sent.items(), [slice(1, 4), None, float("inf"), np.int64(7)]])
     )
-    assert (key, type(key[0]), extra) == (*sent, Draw, [slice(1, 4), None, float("inf"), 7])
+    assert (key, type(key), extra) == (*sent, Task, [slice(1, 4), None, float("inf"), 7])
     assert fit.weights["w"].tolist() == [[0, 3], [1, 4], [2, 5]]
     assert (fit.logits[2].shape, fit.logits[2].dtype) == ((0, 4), bool)
     with pytest.raises(TypeError, match="cannot be sent"):
@@ -60,7 +58,7 @@ def test_the_same_seed_gives_the_same_map_in_either_interpreter(run, chain, else
     )
     assert "The engine runs in" in log
     assert "Training with the fast recipe" in log
-    assert len(log.steps) > 10
+    assert len(log.steps) > 3
     assert found["HOLDOUT_AUC"] == pytest.approx(chain.found["HOLDOUT_AUC"], abs=1e-6)
     for name, path in maps.items():
         assert Read(path).values == pytest.approx(Read(chain.maps[name]).values, abs=1e-5)

@@ -63,7 +63,9 @@ def test_the_oldest_qgis_runs_the_main_job_and_writes_targets(outside, archive, 
             assert written.GetLayer(0).GetFeatureCount() == most
 
 
-def test_qgis_on_python_3_12_maps_as_it_is_and_does_the_rest_once_set_up(outside, archive, region, drilled, tmp_path):
+def test_qgis_on_python_3_12_maps_as_it_is_and_does_the_rest_once_set_up(
+    outside, archive, region, ringed, drilled, tmp_path
+):
     qgis = OtherQgis("newest", outside, archive, tmp_path)
     before = qgis.run("checkenvironment")
     assert ("Python 3.12." in before["VERSIONS"], before["READY"]) == (True, False)
@@ -77,7 +79,7 @@ def test_qgis_on_python_3_12_maps_as_it_is_and_does_the_rest_once_set_up(outside
     assert all(package.pinned in listed for package in PACKAGES)
     assert list((tmp_path / "the wheels").glob("simpeg-*.whl"))
 
-    assert qgis.main_job(region, **QUICK)["FITS"] > 0
+    assert qgis.main_job(ringed, **QUICK)["FITS"] > 0
     features = qgis.run("spectralfeatures", INPUTS=drilled.volumes, COMPONENTS=20, OUTPUT=tmp_path / "f.gsfeatures")
     given = drilled.given | {"FEATURES": features["OUTPUT"], "FIELD": "Au_gpt", "GENERATIONS": 1}
     found = qgis.run("searchspectral", **given, MODEL=tmp_path / "au.gsmodel")

@@ -49,7 +49,7 @@ def job(ending):
                 max(engines, key=lambda each: each.memory_info().rss).kill()
         return not (engines and ending == "cancel")
 
-    region = synthetic_region(Plan({"a": 1, "b": 2}, {"b": "ring"}, (110, 120), deposits=18, strength=2), 0)
+    region = synthetic_region(Plan({"a": 1, "b": 2}, {"b": "ring"}, (220, 240), deposits=30, strength=1.5), 0)
     data = TrainingData(*region.labelled(), Training(members=2, epochs=1), 0)
     try:
         with engine_in(read_choice(HOME).python, always=False):

@@ -2,12 +2,16 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from qgis.core import QgsProcessingException
 from support import NORTH, QUICK, WEST, Log, Read, box, centres_of, layer, points, raster
+
+from geoselect_qgis.workflows import CancelledError, Progress, Training, map_prospectivity
 
 
 @pytest.fixture
@@ -126,3 +130,20 @@ def test_files_that_do_not_belong_together(refused, chain, tmp_path):
     assert "missing the selected group 'vtem'" in train(SELECTION=selection(groups=["vtem"]))
     assert "written by a newer GeoSelect" in train(SELECTION=selection(format_version=99))
     assert "is not a GeoSelect selection" in train(SELECTION=selection(groups=[]))
+
+
+def test_a_cancel_at_any_step_leaves_no_scratch_file_open(region, tmp_path, monkeypatch):
+    """Windows removes no open file."""
+    remove, left_open = shutil.rmtree, []
+
+    def strict_remove(folder, *more, **named):
+        left_open.extend(each.path for each in psutil.Process().open_files() if Path(each.path).is_relative_to(folder))
+        remove(folder, *more, **named)
+
+    monkeypatch.setattr(shutil, "rmtree", strict_remove)
+    maps = tmp_path / "p.tif", tmp_path / "u.tif"
+    for share in [*np.arange(0.01, 0.2, 0.01), 0.5, 0.95]:
+        progress = Progress(lambda event, share=share: event[0] != "progress" or event[1] < share)
+        with pytest.raises(CancelledError):
+            map_prospectivity(region.rasters, region.deposits, *maps, training=Training("instant"), progress=progress)
+        assert not left_open, share

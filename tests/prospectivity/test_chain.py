@@ -9,6 +9,7 @@ import torch
 from osgeo import gdal
 from qgis.core import QgsRasterLayer
 from support import QUICK, Log, Read, raster
+from threadpoolctl import threadpool_info
 
 from geoselect_qgis.files import rasters
 from geoselect_qgis.prospectivity.settings import Training
@@ -53,15 +54,15 @@ def test_the_maps_lie_on_the_stacks_grid_and_carry_a_style(chain, region):
 
 def test_one_dialog_gives_the_same_map_as_the_steps_and_leaves_the_process_as_it_was(run, chain, region, tmp_path):
     def state():
-        return torch.get_rng_state().tolist(), torch.get_num_threads(), gdal.GetUseExceptions(), gdal.GetCacheMax()
+        threads = [torch.get_num_threads(), *(each["num_threads"] for each in threadpool_info())]
+        return torch.get_rng_state().tolist(), threads, gdal.GetUseExceptions(), gdal.GetCacheMax()
 
     log, before = Log(), state()
     outputs = {"PROSPECTIVITY": tmp_path / "p.tif", "UNCERTAINTY": tmp_path / "u.tif"}
     found = run("mapprospectivity", log, INPUTS=region.rasters, OCCURRENCES=region.deposits, **outputs, **QUICK)
     np.testing.assert_allclose(Read(found["PROSPECTIVITY"]).values, Read(chain.maps["PROSPECTIVITY"]).values, atol=1e-4)
     assert found["HOLDOUT_AUC_ALL"] == pytest.approx(chain.found["HOLDOUT_AUC_ALL"], abs=0.01)
-    assert ("on CUDA" if torch.cuda.is_available() else "on the CPU") in log
-    assert 0 <= np.diff(log.steps).min() <= np.diff(log.steps).max() < 10
+    assert np.diff(log.steps).min() >= 0
     assert state() == before
     assert sorted(path.name for path in tmp_path.iterdir() if path.suffix != ".xml") == [
         "p.attribution.qml",
@@ -71,6 +72,13 @@ def test_one_dialog_gives_the_same_map_as_the_steps_and_leaves_the_process_as_it
         "u.qml",
         "u.tif",
     ]
+
+
+def test_the_bar_moves_in_small_steps(run, region, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # threads report by the clock, so their steps would vary
+    log, outputs = Log(), {"PROSPECTIVITY": tmp_path / "p.tif", "UNCERTAINTY": tmp_path / "u.tif"}
+    run("mapprospectivity", log, INPUTS=region.rasters, OCCURRENCES=region.deposits, **outputs, **QUICK)
+    assert np.diff(log.steps).max() < 10
 
 
 def test_maps_of_a_single_stack_come_back_on_its_grid(run, chain, region, tmp_path):
@@ -134,14 +142,16 @@ def test_the_papers_recipe_trains_on_every_layer_and_maps(run, predict, chain, r
     assert np.median(scores[tuple(region.cells.T)]) > np.quantile(scores, 0.8)
 
 
-def test_two_runs_at_once_do_not_disturb_each_other(chain, tmp_path):
+def test_two_runs_at_once_do_not_disturb_each_other(ringed, tmp_path):
     def train(name):
-        train_model(chain.stack, chain.labels, tmp_path / name, chain.found["SELECTION"], Training("fast", 2, 1))
+        train_model(ringed.stack, ringed.labels, tmp_path / name, ringed.found["SELECTION"], Training("fast", 2, 1))
         return contents(tmp_path / name)
 
     def contents(path):
         with zipfile.ZipFile(path) as archive:
             return {name: archive.read(name) for name in archive.namelist()}
 
+    alone = train("alone.gsmodel")
+    assert "networks.0.mix.npy" in alone
     with ThreadPoolExecutor(2) as pool:
-        assert list(pool.map(train, ["a.gsmodel", "b.gsmodel"])) == [contents(chain.model)] * 2
+        assert list(pool.map(train, ["a.gsmodel", "b.gsmodel"])) == [alone] * 2

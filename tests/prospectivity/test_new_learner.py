@@ -19,7 +19,7 @@ GUIDE = Path(__file__).parents[2] / "docs" / "development.md"
 def test_one_file_and_one_line_put_a_learner_in_the_blend_the_rivals_and_the_model(
     chain, region, tmp_path, monkeypatch
 ):
-    (source,) = re.findall(r"```python\n(# engine/maps/learners/.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)
+    (source,) = re.findall(r"```python\n(# prospectivity/learners/.*?)```", GUIDE.read_text("utf-8"), re.DOTALL)
     module = {"__name__": f"{learners.__name__}.contrast", "__package__": learners.__name__}
     exec(source, module)
     monkeypatch.setitem(LEARNERS, "contrast", module["Contrast"])

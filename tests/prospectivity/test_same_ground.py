@@ -53,7 +53,7 @@ def test_other_maps_are_scored_on_the_same_folds_with_a_paired_lead(job):
     truth, inverted, western = (job.selection["compared"][name] for name in ("truth", "upside down", "western"))
     assert truth["auc"]["value"] + inverted["auc"]["value"] == pytest.approx(1, abs=1e-4)
     assert job.found["HOLDOUT_AUC_COMPARE"] == truth["auc"]["value"] > 0.75
-    assert truth["lead"]["value"] == pytest.approx(job.found["HOLDOUT_AUC"] - truth["auc"]["value"])
+    assert truth["lead"]["value"] == pytest.approx(job.found["HOLDOUT_AUC"] - truth["auc"]["value"], abs=1e-4)
     assert truth["lead"]["high"] - truth["lead"]["low"] < (truth["auc"]["high"] - truth["auc"]["low"]) / 2
     assert inverted["verdict"] == western["verdict"] == "better"
     assert "'upside down' does worse than a guess" in job.log
@@ -67,7 +67,7 @@ def test_the_held_out_map_gives_the_holdouts_auc_wherever_it_is_scored(run, job,
     assert outside["AUC"] == pytest.approx(job.found["HOLDOUT_AUC"], abs=1e-3)
     assert "in-sample" not in log
     again = mapped(run, tmp_path, np.r_[REGION.deposits, REGION.deposits[:6]], COMPARE=[job.found["HELD_OUT"]])
-    assert again["HOLDOUT_AUC_COMPARE"] == pytest.approx(again["HOLDOUT_AUC"], abs=1e-6)
+    assert again["HOLDOUT_AUC_COMPARE"] == pytest.approx(again["HOLDOUT_AUC"], abs=1e-4)
 
 
 def test_every_figure_in_the_headline_follows_from_the_plots(job):

@@ -25,7 +25,7 @@ METRICS = {"auc": "AUC", "reward": "The paper's reward R"}
 # By the rival's name in a selection: its output, and that output's title.
 RIVALS = {
     "all": ("HOLDOUT_AUC_ALL", "AUC on unseen ground, without selection"),
-    "networks": ("HOLDOUT_AUC_NETWORK", "AUC of the networks alone, on all layers"),
+    "networks": ("HOLDOUT_AUC_NETWORK", "AUC of the networks alone, or of their quick trial"),
     "forest": ("HOLDOUT_AUC_FOREST", "AUC of a balanced random forest, on all layers"),
     "logistic": ("HOLDOUT_AUC_LOGISTIC", "AUC of a logistic model, on all layers"),
     "weights": ("HOLDOUT_AUC_WEIGHTS", "AUC of weights of evidence"),
@@ -36,6 +36,7 @@ SCHEDULES = {name: name.title() for name in ("exponential", "linear", "rational"
 
 
 def searching_parameters(advanced: bool) -> list[Parameter]:
+    """What every search takes, whatever its strategy."""
     metric = "What the search maximises. The holdout is always an AUC."
     single = QgsProcessingParameterBoolean("SINGLE_LAYERS", "Choose single layers instead of groups", False)
     costs = QgsProcessingParameterMatrix("COSTS", "Survey costs", 1, False, ["Group", "Cost"], optional=True)
@@ -47,7 +48,7 @@ def searching_parameters(advanced: bool) -> list[Parameter]:
     minutes = "For the search. One fold is held out, however long that takes."
     return [
         parameters.choice("METRIC", "Metric", METRICS, metric, advanced),
-        parameters.described(single, "Each layer then has its own network, so this takes longer.", advanced),
+        parameters.described(single, "There are then far more subsets, so this takes longer.", advanced),
         parameters.described(costs, currency, advanced),
         parameters.described(parameters.input_rasters("COMPARE", "Other maps to score", "", True), others, advanced),
         parameters.text("FORCE_IN", "Always use", f"{names} {even_leaks}", advanced),
@@ -59,6 +60,7 @@ def searching_parameters(advanced: bool) -> list[Parameter]:
 
 
 def searching(run: Run, strategy: "workflows.Strategy | None" = None) -> "workflows.Searching":
+    """The settings that those parameters give, by default with the adaptive strategy."""
     rows = run.pairs("COSTS")
     prices = {"cost": [cost for _, cost in rows]}
     table = workflows.Features("COSTS", [], columns=prices, row_numbers=range(1, len(rows) + 1))
@@ -77,6 +79,7 @@ def searching(run: Run, strategy: "workflows.Strategy | None" = None) -> "workfl
 
 
 def holdout_outputs() -> list[Parameter]:
+    """The map and the AUC from the hidden folds."""
     return [
         parameters.raster_output("Map from the hidden folds", "HELD_OUT", optional=True),
         QgsProcessingOutputNumber("HOLDOUT_AUC", "AUC on unseen ground"),
@@ -86,12 +89,14 @@ def holdout_outputs() -> list[Parameter]:
 
 
 def holdout_values(auc: "Estimate | None") -> Results:
+    """The values of those outputs. An untested map has none."""
     if auc is None:
         return {}
     return {"HOLDOUT_AUC": float(auc.value), "HOLDOUT_AUC_LOW": float(auc.low), "HOLDOUT_AUC_HIGH": float(auc.high)}
 
 
 def search_outputs() -> list[Parameter]:
+    """Every output of a search but its files."""
     return [
         *holdout_outputs(),
         QgsProcessingOutputString("SELECTED_GROUPS", "Selected groups"),
@@ -116,12 +121,15 @@ def search_values(selection: "workflows.Selection") -> Results:
 
 
 def styled_held_out(run: Run, maps: dict[str, str]) -> dict[str, str]:
+    """Style the map from the hidden folds, if it was asked for, and return the paths."""
     for path in maps.values():
         run.style(path, styling.prospectivity)
     return maps
 
 
 class SearchAlgorithm(LearningAlgorithm):
+    """What the four share. Each adds its strategy's parameters."""
+
     keywords = "feature selection,evidence,subset"
 
     def strategy_parameters(self) -> list[Parameter]:

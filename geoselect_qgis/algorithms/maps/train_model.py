@@ -3,11 +3,12 @@ from qgis.core import QgsProcessingParameterMapLayer
 from ...core.portable import LEARNING
 from ..common import GeoSelectAlgorithm, Parameter, Results, Run, parameters, workflows
 
-RECIPES = {"fast": "Fast", "paper": "The paper's (about 100 times slower)", "instant": "Instant (no networks)"}
+RECIPES = {"fast": "Fast", "paper": "The paper's (hours without a GPU)", "instant": "Instant (no networks)"}
 
 
 def training_parameters(advanced: bool) -> list[Parameter]:
-    recipe = "Fast adds networks to the instant recipe, if torch is installed. They gain where the signal is a shape."
+    """The effort, the recipe and its sizes, and the seed."""
+    recipe = "Fast adds networks to the instant recipe, where a quick trial shows that the signal is a shape."
     members = "The map is their mean. More give a steadier uncertainty."
     epochs = "Of 1,950 patches. By default 4, or 100 for the paper's recipe."
     layer = QgsProcessingParameterMapLayer("EFFORT", "Where people have looked", optional=True)
@@ -25,15 +26,17 @@ def training_parameters(advanced: bool) -> list[Parameter]:
 
 
 def training(run: Run) -> "workflows.Training":
+    """The settings that those parameters give."""
     return workflows.Training(run.choice("RECIPE", RECIPES), run.integer("MEMBERS"), run.optional_integer("EPOCHS"))
 
 
 def effort(run: Run) -> "str | workflows.Features | workflows.RasterSource | None":
+    """The layer that says where people have looked, if one was given."""
     return run.any_layer("EFFORT") if "EFFORT" in run.layers else None
 
 
 class LearningAlgorithm(GeoSelectAlgorithm):
-    """One that has a RECIPE."""
+    """An algorithm that has a RECIPE, which decides the packages that it would like."""
 
     def wants(self, run: Run) -> tuple[str, ...]:
         return ("sklearn",) if run.choice("RECIPE", RECIPES) == "instant" else LEARNING
@@ -48,8 +51,8 @@ class TrainModel(LearningAlgorithm):
         "It learns from all labelled ground outside any validation area, so a score of its map against the same "
         "deposits would flatter it. Quote the search's score from unseen ground instead.",
         "The instant recipe blends linear and kernel models of each layer's surroundings, in shares that are learnt on "
-        "the folds. The fast one adds a small network for each group. The paper's is one larger network, trained for "
-        "100 epochs. Networks use CUDA where it is present, and the log says so.",
+        "the folds. The fast one adds a small network for each group that needs it. The paper's is one larger "
+        "network, trained for 100 epochs. Networks use CUDA where it is present, and the log says so.",
     )
 
     def declare(self) -> list[Parameter]:

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...files.documents import Archive, open_archive, write_archive
+from ...files.documents import Archive, open_archive, write_archive, write_json
 from ...files.staging import FilePath
-from ...prospectivity.formats import write_json
 from ...volumes.mesh import Mesh
 from ..kriging import Kriging
 from ..validation import ErrorCurve, ErrorScale

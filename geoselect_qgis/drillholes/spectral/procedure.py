@@ -107,7 +107,7 @@ class Table:
         return digest.hexdigest()
 
 
-def _r_squared(table: Table, task: tuple[FitPlan, Sequence[Split]]) -> float:
+def _r_squared(table: Table, task: tuple[FitPlan, Sequence[Split]], progress: Progress) -> float:
     """Return the cross-validated R² of one plan: one less the mean squared error over the targets' variance.
 
     That variance includes any held-out holes, but it scales every subset's error alike, so it changes no choice.

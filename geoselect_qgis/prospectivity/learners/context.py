@@ -1,296 +1,374 @@
-"""The learners that read the context features.
+"""The context learners, which read each layer's surroundings. They need only numpy and scipy.
 
-What the context learners share. They need only numpy and scipy, and fit a subset in milliseconds.
+Two are Fisher's discriminant with ridge shrinkage (Friedman, 1989), which has a closed form: the background's
+covariance, inverted, times the contrast between the deposits' mean and the background's. The covariance reads no label,
+so every fold shares it. An ensemble's members reweigh the camps by the Bayesian bootstrap (Rubin, 1981).
 
-Deposits favour rough ground: contacts, faults and sharp anomalies. This prior learns nothing from the known ones.
+A member's logit is its coefficients times some terms, plus an offset. Model files call the coefficients "loads".
 """
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse import linalg as sparse_linalg
 
-from ...core.arrays import Floats, Ints, Mask
-from ...core.layers import Layer, Subset
-from ...core.progress import SILENT, Progress
-from ..features import FEATURES, ContextScaling
-from ..fits import Arrays, shaped
-from ..folds import Logits, Validation
-from ..labels import CONTEXT_REACH, Folds
-from ..tiles import Tile
-from ..trainer import ContextTable, Trainer
-from .learner import Learner
+from ...core.arrays import Floats, Ints, generator
+from ...core.layers import Layer
+from ...search.learner import Arrays, check_shape
+from ...search.statistics import effective_count
+from ..features import FEATURES, Cells, FeatureScaling
+from ..labels import CONTEXT_REACH, Folds, Sampler, Sites
+from ..scoring import linked_camps
+from ..table import BACKGROUND_CELLS, FeatureTable, Moments
+from .learner import TableLearner
 
-TILE_ROWS = 192
-TILE_VALUES = 5_000_000  # cells times layers, each of which has eight features
-CELLS_AT_ONCE = 2048  # whose design fits the cache
-USUAL_SITES = 20  # ridges are stated for so many separate sites, and grow as there are fewer
+USUAL_SITES = 20  # ridges are stated for so many effective sites, and grow as there are fewer
 
-LINEAR_FEATURES = FEATURES.index("slope") + 1  # it reads the features up to that one
 LINEAR_RIDGE = 0.1
-RELEVANCE = 0.7  # how far a group's allowance follows the use that a first fit made of it
+RESIDUAL_TOLERANCE = 1e-4  # of the contrast
+RELEVANCE = 0.7  # how far a group's prior variance follows the use that a first fit made of the group
 
 KERNEL_FEATURES = slice(FEATURES.index("near"), FEATURES.index("far") + 1, 2)  # those two
-LANDMARKS = 128  # background cells, whose likeness to a cell stands in for the whole kernel (Nyström's method)
-WIDTH = 3.0  # in total variances
 KERNEL_RIDGE = 0.03
-JITTER = 1e-3  # landmarks may repeat each other
+KERNEL_WIDTH = 3.0  # squared, in total variances
+LANDMARKS = 128
+JITTER = 1e-3  # on the diagonal, since landmarks may repeat each other
+CELLS_AT_ONCE = 1024  # whose kernel values fit the processor's cache
 
 ROUGHNESS_FEATURES = slice(FEATURES.index("rough"), None)
-LEAST_SPREAD = 0.05  # of a group's roughness
+LEAST_ROUGHNESS_SPREAD = 0.05
 
 
-class ContextLearner(Learner):
-    """A member's logit is `loads` times some `design` of the features, plus an `offset`."""
+@dataclass(frozen=True)
+class ContextExamples:
+    """The deposits and the background of one training ground."""
+
+    cells: Cells  # the background comes first
+    groups: Ints  # (chosen layer,): the number of each one's group
+    moments: Moments
+    contrast: Floats  # (cell, member): the weights that give the deposits' mean less the background's
+    feature_contrast: Floats  # (layer, feature, member): those weights applied to the features of every layer
+    effective_sites: float
+
+    @property
+    def variances(self) -> Floats:
+        """(chosen layer, feature), on ordinary ground."""
+        return self.moments.variances[self.cells.layers]
+
+    @property
+    def ridge_factor(self) -> float:
+        """By which a ridge is multiplied for this many sites."""
+        return USUAL_SITES / self.effective_sites
+
+    def select(self, layers: Sequence[int], groups: Ints) -> Self:
+        """The same examples with only these layers. `groups` numbers each one's group, from zero."""
+        return replace(self, cells=self.cells.select(layers), groups=groups)
+
+
+class ContextLearner(TableLearner[ContextExamples]):
+    """Its logits count standard deviations of the background."""
 
     reach = CONTEXT_REACH
 
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        self._scaling = ContextScaling.stored(arrays, len(layers))
-        self.members = len(shaped(arrays, "offset", -1, 1))
-        shaped(arrays, "loads", self.members, self.terms(arrays, len(layers)))
-
     @staticmethod
-    @abstractmethod
-    def terms(arrays: Arrays, layers: int) -> int:
-        """How many the design has. Raises ValueError if its own arrays are not sound."""
-
-    @staticmethod
-    @abstractmethod
-    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
-        """From some layers of (layer, feature, cell) and (layer, cell), to (term, cell)."""
-
-    @classmethod
-    @abstractmethod
-    def learn(
-        cls, table: ContextTable, layers: list[int], groups: Ints, grounds: list[Folds], members: int
-    ) -> list[Arrays]:
-        """A fit without each set of folds in `grounds`. `groups` numbers each layer's group."""
-
-    @classmethod
-    def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
-        table = ContextTable.of(trainer, withheld, progress)
-        layers = trainer.evidence.indices(subset)
-        (arrays,) = cls.learn(table, layers, _group_numbers(trainer, subset), [withheld], members)
-        return {name: array.astype(np.float32) for name, array in (arrays | table.scaling.arrays(layers)).items()}
-
-    @classmethod
-    def validate(cls, trainer: Trainer, subset: Subset, folds: Validation, members: int, progress: Progress) -> Logits:
-        """The members' mean needs no members. All the folds share a scaling, which reads evidence and no label."""
-        table = ContextTable.of(trainer, folds.hidden, progress)
-        layers = trainer.evidence.indices(subset)
-        fits = cls.learn(table, layers, _group_numbers(trainer, subset), list(folds.withheld.values()), 1)
-        return {
-            fold: cls._logits(arrays, *table.validation[fold], layers)
-            for fold, arrays in zip(folds.withheld, fits, strict=True)
-        }
-
-    @classmethod
-    def _logits(
-        cls, arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice = slice(None)
-    ) -> Floats:
-        blocks = [slice(start, start + CELLS_AT_ONCE) for start in range(0, cover.shape[1], CELLS_AT_ONCE)]
-        logits = [arrays["loads"] @ cls.design(arrays, features[..., each], cover[:, each], layers) for each in blocks]
-        return np.concatenate(logits, -1) + arrays["offset"]
-
-    def _features(self, tile: Tile, wanted: Mask) -> tuple[Floats, Floats]:
-        """A model's context learners have one scaling, so the first does this for them all."""
-        if "context" not in tile.shared:
-            tile.shared["context"] = self._scaling(tile, wanted)
-        return tile.shared["context"]
-
-    def tile_shape(self) -> tuple[int, int]:
-        return TILE_ROWS, int(np.clip(TILE_VALUES // TILE_ROWS // len(self._scaling.knots), 32, 384))
-
-    def predict(self, tile: Tile, wanted: Mask) -> Floats:
-        logits = np.zeros((self.members, *wanted.shape), np.float32)
-        logits.reshape(self.members, -1)[:, np.flatnonzero(wanted)] = self._logits(
-            self.arrays, *self._features(tile, wanted)
+    def examples(table: FeatureTable, withheld: Folds, members: int) -> ContextExamples:
+        sampler = Sampler(table.labels, table.labels.training_ground(withheld))
+        deposits = table.site_weights(sampler.sites, sampler.site_weights)
+        holes = table.site_weights(sampler.barren, np.ones(len(sampler.barren.shares)))
+        background = np.zeros(table.examples.count)
+        background[:BACKGROUND_CELLS] = sampler.ground[tuple(table.example_places[:BACKGROUND_CELLS].T)] + 1e-6
+        barren_share = sampler.barren_share * holes.any()
+        negatives = (1 - barren_share) * _normalised(background) + barren_share * _normalised(holes)
+        contrast = (_normalised(deposits) - negatives)[:, None]
+        if members > 1:
+            rng = generator(table.seed, "members", withheld)
+            contrast = contrast + _bootstrap(deposits, table.example_places, sampler.effective_sites, members, rng)
+        contrast = contrast.astype(np.float32)
+        features = table.examples.all_features
+        feature_contrast = (features.reshape(-1, len(contrast)) @ contrast).reshape(*features.shape[:2], members)
+        groups = table.layers_of(table.groups)[1]
+        return ContextExamples(
+            table.examples, groups, table.moments, contrast, feature_contrast, sampler.effective_sites
         )
-        return logits
 
-    def attribute(self, tile: Tile, wanted: Mask) -> Floats:
-        falls = np.zeros((len(self.groups), *wanted.shape), np.float32)
-        falls[:, wanted] = self._falls(*self._features(tile, wanted), self.groups)
-        return falls
+    @classmethod
+    def fit(cls, examples: ContextExamples, rng: np.random.Generator) -> Self:
+        return cls.fit_each([examples], rng)[0]
 
-    def on_ordinary_ground(self, trainer: Trainer, withheld: Folds, layers: list[int]) -> tuple[Floats, Floats]:
-        features, cover = (each[layers] for each in ContextTable.of(trainer, withheld, SILENT).ordinary)
-        each_alone = [[layer] for layer in range(len(layers))]
-        return self._logits(self.arrays, features, cover).mean(0), self._falls(features, cover, each_alone)
+    @classmethod
+    @abstractmethod
+    def fit_each(cls, examples: Sequence[ContextExamples], rng: np.random.Generator) -> list[Self]:
+        """The examples differ only in their contrasts and their numbers of sites."""
 
-    def _falls(self, features: Floats, cover: Floats, removals: list[list[int]]) -> Floats:
-        """(removal, cell): how far the members' mean logit falls without each list of layers."""
-        features = features.copy()
-        cover = cover.copy()
-        mean = self.arrays | {name: self.arrays[name].mean(0) for name in ("loads", "offset")}
-        whole = self._logits(mean, features, cover)
-        falls = []
-        for layers in removals:
-            taken = features[layers], cover[layers]
-            features[layers] = cover[layers] = 0
-            falls.append(whole - self._logits(mean, features, cover))
-            features[layers], cover[layers] = taken
-        return np.array(falls)
+    @abstractmethod
+    def _terms(self, layers: int) -> int:
+        """How many coefficients a member has. Raises ValueError if the learner's other arrays are not sound."""
+
+    def check(self, layers: Sequence[Layer]) -> None:
+        FeatureScaling.stored(self.arrays, len(layers))
+        members = len(check_shape(self.arrays, "offset", -1, 1))
+        check_shape(self.arrays, "loads", members, self._terms(len(layers)))
 
 
-def _group_numbers(trainer: Trainer, subset: Subset) -> Ints:
-    return np.repeat(np.arange(len(subset)), [len(trainer.evidence.members[group]) for group in subset])
+class _Additive(ContextLearner):
+    """One whose logit is a weighted sum of the features."""
+
+    @abstractmethod
+    def _feature_coefficients(self, layers: int) -> Floats:
+        """(member, layer, feature)."""
+
+    def predict(self, inputs: Cells) -> Floats:
+        return inputs.weighted_sums(self._feature_coefficients(len(inputs.layers))) + self.arrays["offset"]
+
+    def attribute(self, inputs: Cells, removals: Sequence[Sequence[int]]) -> Floats:
+        mean = self._feature_coefficients(len(inputs.layers)).mean(0, keepdims=True)
+        parts = [inputs.select([inputs.layers[index] for index in layers]) for layers in removals]
+        sums = [part.weighted_sums(mean[:, list(layers)]) for part, layers in zip(parts, removals, strict=True)]
+        return np.concatenate(sums)
 
 
-def ridge_solve(covariance: Floats, ridge: Floats | float, contrast: Floats) -> Floats:
-    """Fisher's discriminant, with shrinkage: (covariance + diagonal ridge)⁻¹ × contrast."""
-    normal = covariance.copy()
-    normal.flat[:: len(normal) + 1] += ridge
-    factor = linalg.cho_factor(normal.T, overwrite_a=True, check_finite=False)
-    return linalg.cho_solve(factor, contrast, check_finite=False)
+class Linear(_Additive):
+    """A linear discriminant on each layer's level and slope, at several scales.
 
+    The ridge is a Gaussian prior on the coefficients. Its variance is set for each group, and then adapted once to the
+    use that a first fit made of the group, as in automatic relevance determination (MacKay, 1994).
+    """
 
-def calibrated(loads: Floats, means: Floats, covariance: Floats) -> Arrays:
-    """From (term, member) and the background's moments, to logits that count its standard deviations."""
-    plain = loads.mean(1)
-    scaled = loads.T / np.sqrt(max(plain @ covariance @ plain, 1e-12), dtype=np.float32)
-    return {"loads": scaled, "offset": -(scaled @ means)[:, None]}
-
-
-class Linear(ContextLearner):
     name = "linear"
-    share = 0.6
+    prior_share = 0.6
+    features: ClassVar[slice] = slice(FEATURES.index("slope") + 1)  # those that it reads
 
-    @staticmethod
-    def terms(arrays: Arrays, layers: int) -> int:
+    @classmethod
+    def fit_each(cls, examples: Sequence[ContextExamples], rng: np.random.Generator) -> list[Self]:
+        shared = examples[0]
+        layers = shared.cells.layers
+        covariance = shared.moments.covariance_of(layers, cls.features)
+        variances = shared.variances[:, cls.features]
+        group_of_term = shared.groups.repeat(variances.shape[1])
+        # A group of sixty layers counts for more than a group of one, but far from sixty times.
+        sizes = np.sqrt(np.bincount(group_of_term, variances.ravel()) + 1e-3)
+        prior_variance = 1 / sizes[group_of_term] / sizes.sum()
+        ridges = np.array([LINEAR_RIDGE * each.ridge_factor / prior_variance for each in examples])
+        contrasts = np.array([each.feature_contrast[layers, cls.features] for each in examples])
+        contrasts = contrasts.reshape(len(examples), len(covariance), -1).transpose(0, 2, 1)  # (fit, member, term)
+
+        first_fits = _ridge_iterate(covariance, ridges, contrasts.mean(1))
+        use = np.array([np.bincount(group_of_term, np.square(fit) / prior_variance) for fit in first_fits])
+        relevance = use / sizes * sizes.sum() / (use.sum(1, keepdims=True) + 1e-20)
+        adapted_ridges = ridges / (1 - RELEVANCE + RELEVANCE * relevance[:, group_of_term])
+        fitted = []
+        for coefficients in _ridge_iterate(covariance, adapted_ridges[:, None], contrasts):
+            arrays = _in_standard_deviations(coefficients.T, covariance)
+            # The features that it does not read get a coefficient of zero, since leaving them out would copy the rest.
+            padded = np.zeros((len(coefficients), *shared.variances.shape), np.float32)
+            padded[..., cls.features] = arrays["loads"].reshape(len(padded), *variances.shape)
+            fitted.append(cls(arrays | {"loads": padded.reshape(len(padded), -1)}))
+        return fitted
+
+    def _terms(self, layers: int) -> int:
         return layers * len(FEATURES)
 
-    @staticmethod
-    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
-        """Every feature, with no load on those that it does not read: leaving them out would copy the rest."""
-        return features[layers].reshape(-1, features.shape[2])
+    def _feature_coefficients(self, layers: int) -> Floats:
+        return self.arrays["loads"].reshape(len(self.arrays["loads"]), layers, -1)
+
+
+class Roughness(_Additive):
+    """Deposits favour rough ground: contacts, faults and sharp anomalies. This prior reads no deposit.
+
+    Each group's roughness counts once. Members reweigh the groups at random, and average to that.
+    """
+
+    name = "roughness"
+    prior_share = 0.2
 
     @classmethod
-    def learn(
-        cls, table: ContextTable, layers: list[int], groups: Ints, grounds: list[Folds], members: int
-    ) -> list[Arrays]:
-        terms = (np.array(layers)[:, None] * LINEAR_FEATURES + np.arange(LINEAR_FEATURES)).ravel()
-        covariance = table.once("covariance", lambda: _covariance(table)).take(terms, 0).take(terms, 1)
-        group = groups.repeat(LINEAR_FEATURES)
-        # A group of sixty layers counts for more than a group of one, but far from sixty times.
-        sizes = np.sqrt(np.bincount(group, table.variances[layers, :LINEAR_FEATURES].ravel()) + 1e-3)
-        allowance = 1 / sizes[group] / sizes.sum()
-        ridges = [LINEAR_RIDGE * USUAL_SITES / table.separate_sites(withheld) / allowance for withheld in grounds]
-        contrasts = [
-            table.feature_contrast(each, members)[layers, :LINEAR_FEATURES].reshape(len(terms), -1) for each in grounds
-        ]
-        # The first fits only say which groups are used, so one ridge, and one factorisation, serves them all.
-        firsts = ridge_solve(covariance, np.mean(ridges, 0), np.column_stack([each.mean(1) for each in contrasts]))
-        fits = []
-        for ridge, contrast, first in zip(ridges, contrasts, firsts.T, strict=True):
-            used = np.bincount(group, np.square(first) / allowance)
-            relevance = used / sizes * sizes.sum() / (used.sum() + 1e-20)
-            loads = ridge_solve(covariance, ridge / (1 - RELEVANCE + RELEVANCE * relevance[group]), contrast)
-            fit = calibrated(loads, np.zeros(len(terms), np.float32), covariance)
-            padded = np.zeros((members, len(layers), len(FEATURES)), np.float32)
-            padded[..., :LINEAR_FEATURES] = fit["loads"].reshape(members, -1, LINEAR_FEATURES)
-            fits.append(fit | {"loads": padded.reshape(members, -1)})
-        return fits
+    def fit_each(cls, examples: Sequence[ContextExamples], rng: np.random.Generator) -> list[Self]:
+        shared = examples[0]
+        layers = shared.cells.layers
+        by_feature = shared.moments.covariance_of(layers, ROUGHNESS_FEATURES)
+        scales = np.sqrt(shared.moments.covered[layers])
+        covariance = by_feature.reshape(len(layers), 2, len(layers), 2).sum((1, 3)) * np.outer(scales, scales)
+        within_group = (covariance * (shared.groups[:, None] == shared.groups)).sum(1)
+        spreads = np.sqrt(np.bincount(shared.groups, within_group).clip(min=LEAST_ROUGHNESS_SPREAD**2))
+        weights = rng.exponential(size=(len(spreads), shared.contrast.shape[1]))
+        weights /= weights.mean(0)
+        weights += 1 - weights.mean(1, keepdims=True)
+        coefficients = (weights / spreads[:, None])[shared.groups]
+        return [cls(_in_standard_deviations(coefficients, covariance))] * len(examples)
 
+    def _terms(self, layers: int) -> int:
+        return layers
 
-def _covariance(table: ContextTable) -> Floats:
-    """Of every layer's terms, each where it is known. A subset takes its blocks."""
-    terms = (table.background[:, :LINEAR_FEATURES] / np.sqrt(table.covered)[:, None, None]).reshape(
-        -1, table.background.shape[2]
-    )
-    return terms @ terms.T / terms.shape[1]
+    def _feature_coefficients(self, layers: int) -> Floats:
+        coefficients = np.zeros((*self.arrays["loads"].shape, len(FEATURES)), np.float32)
+        coefficients[..., ROUGHNESS_FEATURES] = self.arrays["loads"][..., None]
+        return coefficients
 
 
 class Kernel(ContextLearner):
+    """A Gaussian-kernel discriminant (Mika and others, 1999), which sees what groups show only together.
+
+    Its terms are the kernel's values at some background cells, the landmarks: the Nyström approximation (Williams and
+    Seeger, 2001).
+    """
+
     name = "kernel"
-    share = 0.2
-
-    @staticmethod
-    def terms(arrays: Arrays, layers: int) -> int:
-        count = len(shaped(arrays, "landmarks", -1, 2 * layers))
-        shaped(arrays, "gains", layers)
-        shaped(arrays, "gap_terms", count, layers)
-        return count
-
-    @staticmethod
-    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
-        landmarks = arrays["landmarks"]
-        # With two more terms on each side, one product gives the whole of minus the squared distance.
-        points = np.ones((landmarks.shape[1] + 2, features.shape[2]), np.float32)
-        np.multiply(
-            features[layers, KERNEL_FEATURES],
-            arrays["gains"][:, None, None],
-            points[2:].reshape(-1, 2, points.shape[1]),
-        )
-        points[0] = np.einsum("tc,tc->c", points[2:], points[2:])
-        lengths = np.square(landmarks).sum(1)
-        exponents = np.column_stack([-np.ones_like(lengths), -lengths, 2 * landmarks]) @ points
-        if cover[layers].min() < 1:
-            exponents += arrays["gap_terms"] @ (1 - np.square(cover[layers]))
-        return np.exp(exponents, out=exponents)
+    prior_share = 0.2
 
     @classmethod
-    def learn(
-        cls, table: ContextTable, layers: list[int], groups: Ints, grounds: list[Folds], members: int
-    ) -> list[Arrays]:
-        basis = _basis(table, layers, groups)
-        likeness = cls.design(basis, table.features, table.cover, layers)
-        background = likeness[:, : table.background.shape[2]]
-        means = background.mean(1)
-        centred = background - means[:, None]
-        covariance = centred @ centred.T / centred.shape[1]
-        squares = np.square(basis["landmarks"]).sum(1)
-        among = np.exp(2 * basis["landmarks"] @ basis["landmarks"].T - squares - squares[:, None])
-        fits = []
-        for withheld in grounds:
-            ridge = KERNEL_RIDGE * USUAL_SITES / table.separate_sites(withheld)
-            contrast = likeness @ table.contrast(withheld, members)
-            loads = ridge_solve(covariance + ridge * among.astype(float), ridge * JITTER, contrast).astype(np.float32)
-            fits.append(basis | calibrated(loads, means, covariance))
-        return fits
+    def fit_each(cls, examples: Sequence[ContextExamples], rng: np.random.Generator) -> list[Self]:
+        basis = cls(_kernel_basis(examples[0]))
+        terms = basis._exponents(examples[0].cells, slice(None))
+        np.exp(terms, out=terms)
+        means = terms[:, :BACKGROUND_CELLS].mean(1)
+        centred = terms[:, :BACKGROUND_CELLS] - means[:, None]
+        covariance = centred @ centred.T / BACKGROUND_CELLS
+        landmarks = basis.arrays["landmarks"]
+        squares = np.square(landmarks).sum(1)
+        among_landmarks = np.exp(2 * landmarks @ landmarks.T - squares - squares[:, None]) + JITTER * np.eye(LANDMARKS)
+        fitted = []
+        for each in examples:
+            ridge = KERNEL_RIDGE * each.ridge_factor
+            factor = linalg.cho_factor(covariance + ridge * among_landmarks, lower=True, check_finite=False)
+            coefficients = linalg.cho_solve(factor, terms @ each.contrast, check_finite=False)
+            fitted.append(cls(basis.arrays | _in_standard_deviations(coefficients, covariance, means)))
+        return fitted
+
+    def predict(self, inputs: Cells) -> Floats:
+        logits = np.empty((len(self.arrays["loads"]), inputs.count), np.float32)
+        for block in _blocks(inputs):
+            exponents = self._exponents(inputs, block)
+            logits[:, block] = self.arrays["loads"] @ np.exp(exponents, out=exponents)
+        return logits + self.arrays["offset"]
+
+    def attribute(self, inputs: Cells, removals: Sequence[Sequence[int]]) -> Floats:
+        """The exponent is a sum over the layers, so only the removed layers' part is computed again."""
+        coefficients = self.arrays["loads"].mean(0)
+        parts = [self._of_layers(layers) for layers in removals]
+        selections = [inputs.select([inputs.layers[index] for index in layers]) for layers in removals]
+        falls = np.empty((len(removals), inputs.count), np.float32)
+        for block in _blocks(inputs):
+            whole = self._exponents(inputs, block)
+            falls[:, block] = coefficients @ np.exp(whole)
+            for fall, part, cells in zip(falls, parts, selections, strict=True):
+                exponents = part._exponents(cells, block)
+                np.subtract(whole, exponents, out=exponents)
+                exponents += part._exponents_in_a_gap
+                fall[block] -= coefficients @ np.exp(exponents, out=exponents)
+        return falls
+
+    def _terms(self, layers: int) -> int:
+        count = len(check_shape(self.arrays, "landmarks", -1, 2 * layers))
+        check_shape(self.arrays, "gains", layers)
+        check_shape(self.arrays, "gap_terms", count, layers)
+        return count
+
+    def _of_layers(self, layers: Sequence[int]) -> "Kernel":
+        """The basis of some of the layers."""
+        chosen = list(layers)
+        landmarks = self.arrays["landmarks"]
+        own = landmarks.reshape(len(landmarks), -1, 2)[:, chosen].reshape(len(landmarks), -1)
+        gains = self.arrays["gains"][chosen]
+        return Kernel({"landmarks": own, "gains": gains, "gap_terms": self.arrays["gap_terms"][:, chosen]})
+
+    @cached_property
+    def _distance_matrix(self) -> Floats:
+        """(landmark, 2 + coordinate). Times a point's squared length, 1 and the point, it gives minus distance²."""
+        landmarks = self.arrays["landmarks"]
+        squares = np.square(landmarks).sum(1)
+        return np.column_stack([-np.ones_like(squares), -squares, 2 * landmarks])
+
+    @cached_property
+    def _exponents_in_a_gap(self) -> Floats:
+        """(landmark, 1), where none of its layers has any coverage."""
+        return self._distance_matrix[:, 1:2] + self.arrays["gap_terms"].sum(1, keepdims=True)
+
+    def _exponents(self, cells: Cells, block: slice) -> Floats:
+        """The kernel's logarithm, as (landmark, cell), for a block of the cells."""
+        features = cells.all_features[cells.layers, KERNEL_FEATURES, block]
+        points = np.empty((2 + 2 * len(features), features.shape[2]), np.float32)
+        np.multiply(features, self.arrays["gains"][:, None, None], out=points[2:].reshape(features.shape))
+        np.einsum("tc,tc->c", points[2:], points[2:], out=points[0])
+        points[1] = 1
+        exponents = self._distance_matrix @ points
+        if cells.has_gaps:
+            exponents += self.arrays["gap_terms"] @ (1 - np.square(cells.all_coverage[cells.layers, block]))
+        return exponents
 
 
-def _basis(table: ContextTable, layers: list[int], groups: Ints) -> Arrays:
-    """Every group has the same total variance, or sixty rock classes would drown one magnetic grid."""
-    variances = table.variances[layers, KERNEL_FEATURES]
-    weights = 1 / (np.bincount(groups, variances.sum(1)) + 1e-3)[groups, None]
-    weights /= WIDTH * (weights * variances).sum() + 1e-9
+def _blocks(cells: Cells) -> list[slice]:
+    """Runs of about CELLS_AT_ONCE cells."""
+    size = -(-cells.count // max(1, round(cells.count / CELLS_AT_ONCE)))
+    return [slice(start, start + size) for start in range(0, cells.count, size)]
+
+
+def _kernel_basis(examples: ContextExamples) -> Arrays:
+    """Every group gets the same total variance, or sixty rock classes would drown one magnetic grid."""
+    variances = examples.variances[:, KERNEL_FEATURES]
+    weights = 1 / (np.bincount(examples.groups, variances.sum(1)) + 1e-3)[examples.groups, None]
+    weights /= KERNEL_WIDTH * (weights * variances).sum() + 1e-9
+    # An ignored layer has no variance, and must have no gain either, wherever the model is applied.
+    weights *= examples.moments.covered[examples.cells.layers, None] > 0
     gains = np.sqrt(weights).astype(np.float32)
-    landmarks = table.background[layers, KERNEL_FEATURES, :LANDMARKS] * gains[..., None]
-    # A missing layer leaves each landmark the likeness that it has on average to that layer's values, taken as
-    # normal. Otherwise a gap would be a place of its own, and the kernel would learn a survey's outline.
-    stretch = (1 + 2 * weights * variances)[..., None]
-    gap_terms = (np.square(landmarks) * (1 - 1 / stretch) - np.log(stretch) / 2).sum(1).T.astype(np.float32)
+    landmarks = examples.cells.all_features[examples.cells.layers, KERNEL_FEATURES, :LANDMARKS] * gains[..., None]
+    # For a missing layer, the kernel takes its expected value over that layer's values, which are taken as normal.
+    # Otherwise a gap would be a place of its own, and the kernel would learn a survey's outline.
+    stretch = (1 + 2 * weights * variances)[..., None].astype(np.float32)
+    gap_terms = (np.square(landmarks) * (1 - 1 / stretch) - np.log(stretch) / 2).sum(1).T.copy()
     return {"gains": gains[:, 0], "landmarks": landmarks.reshape(-1, LANDMARKS).T.copy(), "gap_terms": gap_terms}
 
 
-class Roughness(ContextLearner):
-    name = "roughness"
-    share = 0.2
+def _normalised(weights: Floats) -> Floats:
+    return weights / max(weights.sum(), 1e-30)
 
-    @staticmethod
-    def terms(arrays: Arrays, layers: int) -> int:
-        return layers
 
-    @staticmethod
-    def design(arrays: Arrays, features: Floats, cover: Floats, layers: list[int] | slice) -> Floats:
-        return features[layers, ROUGHNESS_FEATURES].sum(1)
+def _bootstrap(deposits: Floats, places: Ints, sites: float, members: int, rng: np.random.Generator) -> Floats:
+    """(example, member): each member's change to the deposits' weights. The changes average to zero.
 
-    @classmethod
-    def learn(
-        cls, table: ContextTable, layers: list[int], groups: Ints, grounds: list[Folds], members: int
-    ) -> list[Arrays]:
-        """Each group counts once. Members reweigh the groups, and average to that."""
-        whole = table.once(
-            "roughness", lambda: np.atleast_2d(np.cov(table.background[:, ROUGHNESS_FEATURES].sum(1), dtype=np.float32))
-        )
-        covariance = whole.take(layers, 0).take(layers, 1)
-        within = (covariance * (groups[:, None] == groups)).sum(1)
-        spreads = np.sqrt(np.bincount(groups, within).clip(min=LEAST_SPREAD**2))
-        drawn = table.random("roughness").exponential(size=(len(spreads), members))
-        drawn /= drawn.mean(0)
-        loads = ((1 + drawn - drawn.mean(1, keepdims=True)) / spreads[:, None])[groups].astype(np.float32)
-        return [calibrated(loads, np.zeros(len(layers), np.float32), covariance)] * len(grounds)
+    A little of the background joins a member's deposits too, since one camp cannot show how unlike it the next may be.
+    """
+    found = np.flatnonzero(deposits)
+    weights = deposits[found]
+    camp = linked_camps(Sites(places[found] + 0.5, weights, weights))
+    reweighed = weights[:, None] * rng.exponential(size=(camp.max() + 1, members))[camp]
+    changes = np.zeros((len(deposits), members))
+    changes[found] = reweighed / reweighed.sum(0)
+    changes[:BACKGROUND_CELLS] = rng.normal(size=(BACKGROUND_CELLS, members)) / np.sqrt(BACKGROUND_CELLS) / (1 + sites)
+    # Camps vary about their own mean, and members about theirs, by less than about the true one.
+    camps = max(2, effective_count(weights, camp))
+    correction = np.sqrt((camps + 1) / (camps - 1) * members / (members - 1))
+    return correction * (changes - changes.mean(1, keepdims=True))
+
+
+def _ridge_iterate(covariance: Floats, ridges: Floats, contrasts: Floats) -> Floats:
+    """Solve (covariance + diagonal ridge) × coefficients = contrast, for each (..., term) of `ridges` and `contrasts`.
+
+    The ridge grows with the number of terms, so conjugate gradients (Hestenes and Stiefel, 1952) need only a few steps
+    where a factorisation would be dear. All the systems share each step's one matrix product.
+    """
+    ridges = np.broadcast_to(ridges.astype(np.float32), contrasts.shape).ravel()
+    diagonal = (ridges.reshape(-1, len(covariance)) + covariance.diagonal()).ravel()
+    shape = (contrasts.size, contrasts.size)
+
+    def product(vector: Floats) -> Floats:
+        return (vector.reshape(-1, len(covariance)) @ covariance).ravel() + ridges * vector
+
+    matrix = sparse_linalg.LinearOperator(shape, product, dtype=np.float32)
+    jacobi = sparse_linalg.LinearOperator(shape, lambda vector: vector / diagonal, dtype=np.float32)
+    tolerance = RESIDUAL_TOLERANCE * float(np.linalg.norm(contrasts))
+    coefficients, _ = sparse_linalg.cg(matrix, contrasts.ravel(), M=jacobi, atol=tolerance)
+    return coefficients.reshape(contrasts.shape)
+
+
+def _in_standard_deviations(coefficients: Floats, covariance: Floats, means: Floats | None = None) -> Arrays:
+    """Scale (term, member), so that the mean logit has mean zero and variance one on the background."""
+    coefficients = coefficients.astype(np.float32)
+    mean = coefficients.mean(1)
+    scaled = coefficients.T / np.float32(np.sqrt(max(mean @ covariance @ mean, 1e-12)))
+    offset = np.zeros(len(scaled), np.float32) if means is None else -(scaled @ means)
+    return {"loads": scaled, "offset": offset[:, None]}

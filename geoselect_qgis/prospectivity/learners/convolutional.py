@@ -1,188 +1,238 @@
-"""The convolutional learners. torch is loaded only when one is trained or run.
-
-What the convolutional learners share. torch is loaded only when one is trained or run.
-
-A small convolutional network for each group. All subsets share their fits, and no group can drown another.
-"""
+"""The convolutional learners: ensembles of the networks in `networks`. torch is loaded only when one is run."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
-from pkgutil import resolve_name
-from typing import Any, ClassVar
+from itertools import accumulate, count, pairwise, takewhile
+from typing import ClassVar, Self
 
 import numpy as np
 
-from ...core.arrays import Floats, Mask
-from ...core.layers import Layer, Subset, group_members
+from ...core.arrays import Floats, Ints, Mask, Window, windows
+from ...core.gpu import taken_over
+from ...core.layers import Evidence, Layer, Subset, group_members
 from ...core.progress import SILENT, Progress
-from ...hosting import serialization
-from ...hosting.cluster import HERE
-from ..features import Scaling
-from ..fits import Arrays, Draw, Fit, FitKey, shaped
-from ..folds import Logits, Validation
+from ...core.threads import in_threads
+from ...search.learner import Arrays, check_shape
 from ..labels import REACH, Folds
-from ..networks.shapes import Shapes, network_scaling, paper_shapes, patch_cover, ring_shapes
+from ..networks.fits import NetworkFits
+from ..networks.shapes import Shapes, paper_shapes, patch_cover, ring_shapes
+from ..networks.tasks import NetworkData, Task
+from ..scaling import Scaling
+from ..table import FeatureTable
 from ..tiles import Tile
-from ..trainer import Trainer
-from .learner import Learner
+from .learner import MapLearner
 
-NETWORKS_AT_ONCE = 8  # side by side, each also multiplies the others' layers by zero
-
-Work = tuple[list[Subset], list[Draw]]  # networks, by the groups that each reads, and the draws that lack them
+TILE = {"cpu": (64, 256), "cuda": (512, 512)}  # rows and columns; on the CPU, what fits the cache
+PATCHES_AT_ONCE = 64
 
 
-class ConvolutionalLearner(Learner):
-    """A subset's logit is the mean of its networks'. Each one's weights are stored under its number, by member."""
+@dataclass(frozen=True)
+class NetworkExamples:
+    """Which ensemble is wanted. Its networks are taken from `fits`, which first trains any that it lacks."""
 
-    architecture: ClassVar[str]  # its module in `networks` and its class there
+    fits: NetworkFits
+    subset: Subset  # the groups whose layers the ensemble is given
+    trained: Subset  # those of them that are worth a network; the others count for nothing
+    withheld: Folds
+    members: int
+    progress: Progress = SILENT
+
+
+class NetworkLearner(MapLearner[NetworkExamples, Tile]):
+    """A member's logit is the mean of its networks'. Each network's weights are stored under its number, by member.
+
+    It predicts (member, row, column) from a tile whose halo is `reach`.
+    """
+
     needs = ("torch",)
     reach = REACH
-    draws_travel_together = True  # to a worker, where those that withhold the same folds share their scaled layers
+    whole_patches: ClassVar[bool]  # whether a network abstains unless its layers cover the whole patch
+    first_weights: ClassVar[tuple[str, int]]  # the stored array, and its axis, that count a network's layers
+    device = "cpu"  # where an instance runs
 
     @staticmethod
     @abstractmethod
     def networks_of(subset: Subset) -> list[Subset]:
-        """The groups that each network reads."""
+        """The groups that each of a subset's networks reads."""
 
     @staticmethod
     @abstractmethod
-    def shapes(layers: int) -> Shapes: ...
+    def shapes(layers: int) -> Shapes:
+        """The name and shape of each array of one network that reads so many layers."""
 
     @classmethod
-    def _architecture(cls) -> Any:
-        return resolve_name(f"{__name__.removesuffix('.learners.convolutional')}.networks.{cls.architecture}")()
+    def training_data(cls, evidence: Evidence, table: FeatureTable, epochs: int) -> NetworkData:
+        """All that its networks are trained on. The table gives the scaling and the samples of cells."""
+        return NetworkData(
+            architecture=cls.name,
+            whole_patches=cls.whole_patches,
+            evidence=evidence,
+            labels=table.labels,
+            scaling=table.scaling,
+            reference_places=table.reference_places,
+            validation_places={fold: cells.places for fold, cells in table.validation_cells.items()},
+            epochs=epochs,
+            seed=table.seed,
+        )
 
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        self.scaling = Scaling.stored(arrays, len(layers))
+    @classmethod
+    def tasks(cls, subset: Subset, withheld: Folds, members: int) -> list[Task]:
+        """The fits that make an ensemble."""
+        return [Task(groups, withheld, member) for groups in cls.networks_of(subset) for member in range(members)]
+
+    @classmethod
+    def fit(cls, examples: NetworkExamples, rng: np.random.Generator) -> Self:
+        """`rng` is not drawn on, since each fit has a stream of its own, by which searches and ensembles share it."""
+        fits, withheld, members = examples.fits, examples.withheld, examples.members
+        evidence = fits.data.evidence
+        fits.train(cls.tasks(examples.trained, withheld, members), examples.progress)
+        arrays = fits.data.scaling_without(withheld).select(evidence.indices(examples.subset)).arrays()
+        arrays["whole_patches"] = np.array([cls.whole_patches], np.float32)
+        networks = cls.networks_of(examples.subset)
+        trained = cls.networks_of(examples.trained)
+        for number, groups in enumerate(networks):
+            for name, shape in cls.shapes(len(evidence.indices(groups))).items():
+                weights = np.zeros((members, *shape), np.float32)
+                for member in range(members) if groups in trained else ():
+                    weights[member] = fits[Task(groups, withheld, member)].weights[name]
+                if name.startswith("output"):
+                    weights *= len(networks) / len(trained)  # so that the mean of all is the mean of the trained
+                arrays[f"{number}.{name}"] = weights
+        return cls(arrays)
+
+    def check(self, layers: Sequence[Layer]) -> None:
+        Scaling.stored(self.arrays, len(layers))
+        check_shape(self.arrays, "whole_patches", 1)
         members = group_members(layers)
-        self.spans = [range(members[own[0]][0], members[own[-1]][-1] + 1) for own in self.networks_of(tuple(members))]
-        self.members = len(arrays["0.output"])
-        self._whole_patches = bool(shaped(arrays, "whole_patches", 1)[0])
-        self._weights = [
-            {
-                name: shaped(arrays, f"{n}.{name}", self.members, *shape)
-                for name, shape in self.shapes(len(span)).items()
-            }
-            for n, span in enumerate(self.spans)
-        ]
+        networks = self.networks_of(tuple(members))
+        for number, groups in enumerate(networks):
+            for name, shape in self.shapes(sum(len(members[group]) for group in groups)).items():
+                check_shape(self.arrays, f"{number}.{name}", self.members, *shape)
+        if len(self._spans) != len(networks):
+            raise ValueError("networks")
 
-    @classmethod
-    def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
-        draws = [Draw(withheld, member) for member in range(members)]
-        cls.train(trainer, subset, draws, progress)
-        whole_patches = cls._architecture().whole_patches
-        arrays = network_scaling(trainer, withheld, whole_patches).of(trainer.evidence.indices(subset)).arrays()
-        arrays["whole_patches"] = np.array([whole_patches], np.float32)
-        for number, groups in enumerate(cls.networks_of(subset)):
-            weights = [trainer.fits[draw, groups].weights for draw in draws]
-            arrays |= {f"{number}.{name}": np.stack([each[name] for each in weights]) for name in weights[0]}
-        return arrays
+    def predict(self, inputs: Tile) -> Floats:
+        logits = np.zeros((self.members, *inputs.shape), np.float32)
+        for number in self._active:
+            logits += self._network_logits(number, inputs)
+        return logits / len(self._spans)
 
-    @classmethod
-    def validate(cls, trainer: Trainer, subset: Subset, folds: Validation, members: int, progress: Progress) -> Logits:
-        """Every fit already holds its logits on the folds that it was trained without."""
-        draws = {fold: [Draw(withheld, each) for each in range(members)] for fold, withheld in folds.withheld.items()}
-        cls.train(trainer, subset, [draw for own in draws.values() for draw in own], progress)
-        networks = cls.networks_of(subset)
-        return {
-            fold: np.mean([[trainer.fits[draw, groups].logits[fold] for groups in networks] for draw in own], 1)
-            for fold, own in draws.items()
-        }
+    def map(self, tile: Tile, wanted: Mask, removals: Sequence[Sequence[int]], progress: Progress) -> Floats:
+        """The members' logits and then the `attribute` of each removal, on a tile of any size, in pieces.
 
-    @classmethod
-    def train(cls, trainer: Trainer, subset: Subset, draws: Iterable[Draw], progress: Progress) -> None:
-        """Train whichever of the subset's networks these draws still lack."""
-        networks = cls.networks_of(subset)
-        blocks = [networks[start : start + NETWORKS_AT_ONCE] for start in range(0, len(networks), NETWORKS_AT_ONCE)]
+        The result is (member or removal, row, column), and zero outside `wanted`. If the GPU fails, the CPU takes over.
+        """
+        from ..networks.operations import one_torch_thread
 
-        def lacks(draw: Draw, groups: Subset) -> bool:
-            return (draw, groups) not in trainer.fits or not trainer.fits[draw, groups].weights
+        maps = np.zeros((self.members + len(removals), *tile.shape), np.float32)
 
-        work = [
-            (block, [draw for draw in sorted(set(draws)) if any(lacks(draw, groups) for groups in block)])
-            for block in blocks
-        ]
-        cls.run(trainer, [(block, lacking) for block, lacking in work if lacking], True, progress)
+        def map_piece(window: Window, progress: Progress) -> None:
+            piece = tile.part(window, REACH)
+            maps[: self.members, *window] = self.predict(piece) * wanted[window]
+            if removals:
+                maps[self.members :, *window] = self.attribute(piece, removals) * wanted[window]
 
-    @classmethod
-    def run(cls, trainer: Trainer, work: Sequence[Work], keep_weights: bool, progress: Progress) -> None:
-        """Here, or on the cluster. Each batch is kept as it finishes, so that a cancelled run can resume."""
-        if trainer.workers is HERE:
-            for each, part in progress.each(work):
-                for fits in cls.trained(trainer, each, keep_weights, part):
-                    trainer.keep(fits)
-            return
-        tasks = [
-            (serialization.name_of(cls), (networks, list(together)), keep_weights)
-            for networks, draws in work
-            for _, together in groupby(draws, lambda draw: draw.withheld if cls.draws_travel_together else draw)
-        ]
-        for _, fits in trainer.workers.map(_train_on_a_worker, trainer, tasks, progress):
-            trainer.keep(fits)
+        pieces = [window for window in windows(tile.shape, *TILE[self.device]) if wanted[window].any()]
+        if self.device == "cpu":
+            with one_torch_thread():
+                in_threads(map_piece, pieces, progress)
+            return maps
+        try:
+            for window, part in progress.each(pieces):
+                map_piece(window, part)
+        except RuntimeError as error:
+            progress.warn(taken_over(error))
+            self.device = "cpu"
+            return self.map(tile, wanted, removals, progress)
+        return maps
 
-    @classmethod
-    def trained(
-        cls, trainer: Trainer, work: Work, keep_weights: bool, progress: Progress
-    ) -> Iterable[dict[FitKey, Fit]]:
-        from ..networks.training import train_in_batches
+    def at_places(
+        self, values: Floats, layers: Sequence[int], places: Ints, removals: Sequence[Sequence[int]], progress: Progress
+    ) -> Floats:
+        """As `map`, but (member or removal, place), for rows of (row, column) on a grid (layer, row, column)."""
+        from ..networks.operations import one_torch_thread
 
-        for fits in train_in_batches(trainer, cls._architecture(), *work, progress):
-            yield {key: fit if keep_weights else replace(fit, weights={}) for key, fit in fits.items()}
+        def at_some(some: Ints, progress: Progress) -> Floats:
+            tile = Tile.of_patches(values, layers, some, REACH)
+            return np.concatenate([self.predict(tile), self.attribute(tile, removals)])[:, tile.patch_centres]
+
+        with one_torch_thread():
+            return np.hstack(in_threads(at_some, np.array_split(places, len(places) // PATCHES_AT_ONCE + 1), progress))
 
     @cached_property
-    def _networks(self) -> list[Callable[[Floats, bool], Floats]]:
+    def members(self) -> int:
+        """The size of the ensemble."""
+        return len(self.arrays["0.output"])
+
+    @cached_property
+    def _spans(self) -> list[range]:
+        """The layers that each network reads."""
+        name, axis = self.first_weights
+        numbers = takewhile(lambda number: f"{number}.{name}" in self.arrays, count())
+        sizes = [self.arrays[f"{number}.{name}"].shape[axis] for number in numbers]
+        return [range(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
+
+    @cached_property
+    def _active(self) -> list[int]:
+        """The numbers of the networks whose logit is not always zero."""
+        outputs = ("output", "output_bias")
+        return [n for n in range(len(self._spans)) if any(self.arrays[f"{n}.{name}"].any() for name in outputs)]
+
+    @cached_property
+    def _loaded(self) -> dict[tuple[int, str], Callable[[Floats, bool], Floats]]:
+        return {}
+
+    def _network_logits(self, number: int, tile: Tile) -> Floats:
+        """One network's (member, row, column). It abstains where its own layers leave it no cover."""
         from ..networks.training import on_tiles
 
-        pairs = zip(self._weights, self.spans, strict=True)
-        return [on_tiles(self._architecture(), weights, self.scaling.of(span), self.device) for weights, span in pairs]
-
-    def network_logits(self, tile: Tile) -> Iterable[Floats]:
-        """Each network's (member, row, column). It abstains where its own layers leave it no cover."""
-        for span, networks in zip(self.spans, self._networks, strict=True):
-            own = tile.values[span.start : span.stop]
-            if self._whole_patches:
-                cover = patch_cover(np.isnan(own)[self.scaling.gains[span.start : span.stop] != 0].any(0))
-            else:
-                cover = np.any(~np.isnan(tile.centre[span.start : span.stop]), 0).astype(np.float32)
-            if cover.any():
-                yield networks(own, tile.separate) * cover
-            else:
-                yield np.zeros((self.members, *cover.shape), np.float32)
-
-    def predict(self, tile: Tile, wanted: Mask) -> Floats:
-        return sum(self.network_logits(tile), np.zeros((), np.float32)) / len(self.spans)
+        span = self._spans[number]
+        scaling = Scaling.stored(self.arrays).select(span)
+        values = tile.values[span.start : span.stop]
+        if self.arrays["whole_patches"][0]:
+            cover = patch_cover(np.isnan(values)[scaling.gains != 0].any(0))
+        else:
+            cover = np.any(~np.isnan(tile.centre[span.start : span.stop]), 0).astype(np.float32)
+        if not cover.any():
+            return np.zeros((self.members, *cover.shape), np.float32)
+        if (number, self.device) not in self._loaded:
+            weights: Arrays = {name: self.arrays[f"{number}.{name}"] for name in self.shapes(len(span))}
+            self._loaded[number, self.device] = on_tiles(self.name, weights, scaling, self.device)
+        return self._loaded[number, self.device](values, tile.separate) * cover
 
 
-def _train_on_a_worker(trainer: Trainer, task: tuple[str, Work, bool]) -> dict[FitKey, Fit]:
-    name, work, keep_weights = task
-    learner = serialization.named(name)
-    return {key: fit for fits in learner.trained(trainer, work, keep_weights, SILENT) for key, fit in fits.items()}
+class RingNetworks(NetworkLearner):
+    """A small network for each group. All subsets share their fits, and no group can drown another."""
 
-
-class RingNetworks(ConvolutionalLearner):
     name = "networks"
-    title = "the networks alone, on all layers"
-    share = 0  # they add nothing on most real ground, and much where the signal is a shape
-    architecture = "rings:RingArchitecture"
+    title = "the networks alone"
+    prior_share = 0  # they add nothing on most real ground, and much where the signal is a shape
+    whole_patches = True
+    first_weights = ("mix", 1)
     shapes = staticmethod(ring_shapes)
 
     @staticmethod
     def networks_of(subset: Subset) -> list[Subset]:
         return [(group,) for group in subset]
 
-    def attribute(self, tile: Tile, wanted: Mask) -> Floats:
-        """The networks add up, so a group's part is its own network's."""
-        return np.array([logits.mean(0) for logits in self.network_logits(tile)]) / len(self.spans)
+    def attribute(self, inputs: Tile, removals: Sequence[Sequence[int]]) -> Floats:
+        """The networks add up, so a group's part is its own network's. Each removal must be of whole groups."""
+        falls = np.zeros((len(removals), *inputs.shape), np.float32)
+        for fall, layers in zip(falls, removals, strict=True):
+            for number in self._active:
+                if self._spans[number].start in layers:
+                    fall += self._network_logits(number, inputs).mean(0) / len(self._spans)
+        return falls
 
 
-class PaperNetwork(ConvolutionalLearner):
+class PaperNetwork(NetworkLearner):
+    """The first paper's network, which reads all of a subset's layers."""
+
     name = "paper"
-    draws_travel_together = False  # each takes minutes
-    architecture = "paper:PaperArchitecture"
+    whole_patches = False
+    first_weights = ("first", 2)
     shapes = staticmethod(paper_shapes)
 
     @staticmethod

@@ -1,215 +1,285 @@
-"""The learners that see one cell at a time."""
+"""The learners that see only each cell's own values. They are the usual methods, against which a map is compared."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import special
 
-from ...core.arrays import Floats, Mask, generator
-from ...core.layers import Layer, Subset
-from ...core.progress import Progress
+from ...core.arrays import Floats, Ints, generator
+from ...core.layers import Layer
+from ...search.learner import Arrays, check_shape
 from ...search.trees import Forest
-from ..features import Scaling
-from ..fits import Arrays, shaped
-from ..labels import Folds
+from ..features import Cells
+from ..labels import Folds, Sampler
+from ..scaling import Scaling
 from ..scoring import auc
-from ..tiles import Tile
-from ..trainer import Trainer
-from .learner import Learner
+from ..table import FeatureTable
+from ..weights import BINS, LEAST_STUDENTISED, best_weights, binned
+from .learner import TableLearner
 
-BACKGROUND_CELLS = 2000  # fresh ones for each member
-MOST_SITES = 2000
+MEMBER_BACKGROUND = 2000  # cells, drawn afresh for each member
 
 TREES = 50  # for each member
-MOST_DEPOSITS = 600  # for one tree
-SUREST = 0.98  # a unanimous vote, whose logit would otherwise be infinite
+MOST_TREE_DEPOSITS = 600
+SUREST_VOTE = 0.98  # what a unanimous vote counts as, since its logit would be infinite
 
-PENALTY = 10.0  # on the squared coefficients
-STEPS = 6
-LIMIT = 3  # spreads: a wild assay counts for no more
-
-CUTS = np.linspace(0.1, 0.9, 9)  # shares of the background
-LEAST_STUDENTISED = 2  # a weaker contrast is left out
+LOGISTIC_PENALTY = 10.0  # on the squared coefficients
+NEWTON_STEPS = 6
+LOGISTIC_LIMIT = 3  # spreads from the centre: an extreme assay counts for no more
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Standardised, and without gaps."""
+class Sample:
+    """What one member learns from. The values are standardised, and have no gaps."""
 
     deposits: Floats  # (site, layer), at the deposits' own cells
-    weights: Floats  # of those, adding up to one: a crowded camp's sites count for less
+    weights: Floats  # (site,), adding up to one: a crowded camp's sites count for less
     background: Floats  # (cell, layer)
-    separate_sites: float  # how many the deposits are worth
+    effective_sites: float  # how many lone deposits the sites are worth
 
 
-class PerCellLearner(Learner):
-    """Each member's arrays are stored under its number."""
+@dataclass(frozen=True)
+class CellExamples:
+    """The deposits and the background of one training ground, in the layers' own units and with NaN in gaps."""
 
-    gap = 0.0  # a layer's centre
+    deposits: Floats  # (layer, site)
+    shares: Floats  # (site,): the part of an occurrence that each is
+    weights: Floats  # (site,), adding up to one
+    background: Floats  # (layer, cell)
+    ground_cells: int  # how many cells the background stands for
+    scaling: Scaling
+    cuts: Sequence[Floats]  # of each layer, at which weights of evidence may part it
+    effective_sites: float
+    members: int
 
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        self.scaling = Scaling.stored(arrays, len(layers))
-        self.members = len({name.partition(".")[0] for name in arrays if "." in name})
-        if not self.members:
-            raise ValueError("members")
+    def select(self, layers: Sequence[int], groups: Ints) -> Self:
+        """The same examples with only these layers."""
+        chosen = list(layers)
+        return replace(
+            self,
+            deposits=self.deposits[chosen],
+            background=self.background[chosen],
+            scaling=self.scaling.select(chosen),
+            cuts=[self.cuts[layer] for layer in chosen],
+        )
+
+    def sample(self, rng: np.random.Generator) -> Sample:
+        """Draw one member's background, and fill the gaps."""
+        background = self.background.take(rng.integers(self.background.shape[1], size=MEMBER_BACKGROUND), 1)
+        table = self.scaling.standardised(np.hstack([self.deposits, background]))
+        sites = len(self.weights)
+        for index in np.flatnonzero(np.isnan(table).any(1)):
+            # Gaps take values from the background, or a learner would learn where a survey was flown.
+            layer = table[index]
+            gaps = np.isnan(layer)
+            known = layer[sites:][~gaps[sites:]]
+            if len(known):
+                layer[gaps] = rng.choice(known, gaps.sum())
+            else:
+                layer[:] = 0
+        deposits, background = np.split(np.ascontiguousarray(table.T), [sites])
+        return Sample(deposits, self.weights, background, self.effective_sites)
+
+
+class _CellLearner(TableLearner[CellExamples]):
+    @staticmethod
+    def examples(table: FeatureTable, withheld: Folds, members: int) -> CellExamples:
+        sampler = Sampler(table.labels, table.labels.training_ground(withheld))
+        weights = table.site_weights(sampler.sites, sampler.site_weights)
+        shares = table.site_weights(sampler.sites, sampler.sites.shares)
+        deposits = np.flatnonzero(weights)
+        on_ground = np.flatnonzero(sampler.ground[tuple(table.pool_places.T)])
+        background = table.pool.take(on_ground, 1) if len(on_ground) else table.pool.copy()
+        holes = np.flatnonzero(table.site_weights(sampler.barren, np.ones(len(sampler.barren.shares))))
+        if len(holes):
+            drilled = round(sampler.barren_share * background.shape[1])
+            drawn = generator(table.seed, "barren", withheld).choice(holes, drilled)
+            background[:, :drilled] = table.examples.all_values[:, drawn]
+        return CellExamples(
+            deposits=table.examples.all_values[:, deposits],
+            shares=shares[deposits],
+            weights=weights[deposits] / weights.sum(),
+            background=background,
+            ground_cells=int(np.count_nonzero(sampler.ground)),
+            scaling=table.scaling,
+            cuts=table.cuts,
+            effective_sites=sampler.effective_sites,
+            members=members,
+        )
+
+
+class PerCellLearner(_CellLearner):
+    """An ensemble on standardised values, whose members differ in their backgrounds. A gap counts as average.
+
+    A subclass writes `fit_member` and `predict_table`. Each member's arrays are stored under its number.
+    """
 
     @staticmethod
     @abstractmethod
-    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays: ...
+    def fit_member(sample: Sample, rng: np.random.Generator) -> Arrays:
+        """All that one member learns."""
 
     @abstractmethod
     def predict_table(self, standardised: Floats) -> Floats:
-        """From (layer, cell), in which a gap is `gap`, to logits (member, cell)."""
+        """Logits (member, cell), from standardised values (layer, cell)."""
 
     @classmethod
-    def fit(cls, trainer: Trainer, subset: Subset, withheld: Folds, members: int, progress: Progress) -> Arrays:
-        layers = trainer.evidence.indices(subset)
-        arrays = trainer.scaling(withheld).of(layers).arrays()
-        if trainer.examples[0] != (key := (subset, withheld, members)):  # the rivals come one after another
-            trainer.examples = (key, [_examples(trainer, layers, withheld, member) for member in range(members)])
-        for (member, examples), _ in progress.each(list(enumerate(trainer.examples[1]))):
-            own = cls.fit_member(examples, generator(trainer.seed, "member", withheld, member))
+    def fit(cls, examples: CellExamples, rng: np.random.Generator) -> Self:
+        arrays = examples.scaling.arrays()
+        for member in range(examples.members):
+            own = cls.fit_member(examples.sample(rng), rng)
             arrays |= {f"{member}.{name}": array.astype(np.float32) for name, array in own.items()}
-        return arrays
+        return cls(arrays)
 
-    def predict(self, tile: Tile, wanted: Mask) -> Floats:
-        table = self.scaling.standardised(tile.values[:, wanted])
-        table[np.isnan(table)] = self.gap
-        logits = np.zeros((self.members, *wanted.shape), np.float32)
-        logits[:, wanted] = self.predict_table(table)
-        return logits
+    def predict(self, inputs: Cells) -> Floats:
+        table = self.scaling.standardised(inputs.values)
+        table[np.isnan(table)] = 0
+        return self.predict_table(table).astype(np.float32)
 
+    def check(self, layers: Sequence[Layer]) -> None:
+        """A subclass checks its members' arrays as it first reads them, so one prediction proves them sound."""
+        Scaling.stored(self.arrays, len(layers))
+        if not self.members:
+            raise ValueError("members")
+        self.predict_table(np.zeros((len(layers), 1), np.float32))
 
-def _examples(trainer: Trainer, layers: list[int], withheld: Folds, member: int) -> Examples:
-    sampler = trainer.sampler(withheld)
-    rng = generator(trainer.seed, "examples", withheld, member)
-    sites = rng.permutation(len(sampler.site_weights))[:MOST_SITES]
-    rows, columns = np.r_[np.column_stack(sampler.sites.cells)[sites], sampler.background(BACKGROUND_CELLS, rng)].T
-    values = trainer.evidence.values[np.array(layers)[:, None], rows, columns]
-    table = trainer.scaling(withheld).of(layers).standardised(values)
-    for layer in table:
-        # Gaps take values from the background, or a learner would learn where a survey was flown.
-        known = layer[len(sites) :][~np.isnan(layer[len(sites) :])]
-        layer[np.isnan(layer)] = rng.choice(known, np.isnan(layer).sum()) if len(known) else 0
-        layer *= bool(len(known))
-    deposits, background = np.split(np.ascontiguousarray(table.T), [len(sites)])
-    weights = sampler.site_weights[sites] / sampler.site_weights[sites].sum()
-    return Examples(deposits, weights, background, sampler.separate_sites)
+    @cached_property
+    def scaling(self) -> Scaling:
+        """How the layers are standardised."""
+        return Scaling.stored(self.arrays)
+
+    @cached_property
+    def members(self) -> int:
+        """The size of the ensemble."""
+        return len({name.partition(".")[0] for name in self.arrays if "." in name})
+
+    def stacked(self, name: str, *shape: int) -> Floats:
+        """Every member's array of this name, as (member, *shape). Raises KeyError or ValueError unless each fits."""
+        return np.array([check_shape(self.arrays, f"{member}.{name}", *shape) for member in range(self.members)])
 
 
 class RandomForest(PerCellLearner):
+    """A balanced random forest (Chen, Liaw and Breiman, 2004): a tree gets as many background cells as deposits."""
+
     name = "forest"
     title = "a balanced random forest"
     needs = ("sklearn",)
 
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        self._forests = [Forest(arrays[f"{n}.nodes"], arrays[f"{n}.sizes"], len(layers)) for n in range(self.members)]
-        for forest in self._forests:
-            forest.check(1)
-
     @staticmethod
-    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays:
+    def fit_member(sample: Sample, rng: np.random.Generator) -> Arrays:
         from sklearn import config_context
-        from sklearn.tree import DecisionTreeClassifier
+        from sklearn.tree import DecisionTreeRegressor
 
-        count = min(MOST_DEPOSITS, len(examples.deposits))
+        count = min(MOST_TREE_DEPOSITS, len(sample.deposits))
+        deposits = rng.choice(len(sample.deposits), (TREES, count), p=sample.weights)
+        background = rng.integers(len(sample.background), size=(TREES, count))
+        is_deposit = (np.arange(2 * count) < count).astype(float)
+        random_state = np.random.RandomState(rng.integers(2**31))
         trees = []
-        classes = np.arange(2 * count) < count
-        with config_context(assume_finite=True, skip_parameter_validation=True):  # checks take as long as a fit
-            for seed in rng.integers(2**31, size=TREES).tolist():
-                deposits = rng.choice(examples.deposits, count, p=examples.weights)
-                table = np.r_[deposits, rng.choice(examples.background, count)].astype(np.float32)
-                tree = DecisionTreeClassifier(max_features="sqrt", random_state=seed)
-                trees.append(tree.fit(table, classes, check_input=False))
-        forest = Forest.of(trees, lambda votes: votes[:, 0, 1] / votes[:, 0].sum(1))
+        # On two classes, squared error splits as Gini's impurity does, and the regressor spends less on checks.
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for own_deposits, own_background in zip(deposits, background, strict=True):
+                table = np.concatenate([sample.deposits[own_deposits], sample.background[own_background]])
+                tree = DecisionTreeRegressor(max_features="sqrt", random_state=random_state)
+                trees.append(tree.fit(table, is_deposit, check_input=False))
+        forest = Forest.of(trees, lambda shares: shares[:, 0, 0])
         return {"nodes": forest.nodes, "sizes": forest.sizes}
 
     def predict_table(self, standardised: Floats) -> Floats:
         table = np.ascontiguousarray(standardised.T, np.float32)
         votes = np.array([forest(table)[:, 0] for forest in self._forests])
-        return special.logit(0.5 + (votes - 0.5) * (2 * SUREST - 1))
+        return special.logit(0.5 + (votes - 0.5) * (2 * SUREST_VOTE - 1))
+
+    def check(self, layers: Sequence[Layer]) -> None:
+        for forest in self._forests:
+            forest.check(1)
+        super().check(layers)
+
+    @cached_property
+    def _forests(self) -> list[Forest]:
+        layers = len(self.scaling.gains)
+        return [Forest(self.arrays[f"{n}.nodes"], self.arrays[f"{n}.sizes"], layers) for n in range(self.members)]
 
 
 class Logistic(PerCellLearner):
+    """Ridge logistic regression by Newton's method, with the two classes weighing the same."""
+
     name = "logistic"
     title = "a logistic model"
 
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        self._linear = np.array([shaped(arrays, f"{n}.linear", len(layers) + 1) for n in range(self.members)])
-
     @staticmethod
-    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays:
-        """By Newton's method, with the two classes weighing the same."""
-        table = np.r_[examples.deposits, examples.background].clip(-LIMIT, LIMIT)
-        table = np.column_stack([table, np.ones(len(table))])
-        positive = np.arange(len(table)) < len(examples.deposits)
-        background = np.full(len(examples.background), 1 / len(examples.background))
-        weights = examples.separate_sites * np.r_[examples.weights, background]
-        penalties = np.r_[np.full(table.shape[1] - 1, PENALTY), 1e-6]  # the intercept is free
-        linear = np.zeros(table.shape[1])
-        for _ in range(STEPS):
-            chances = special.expit(table @ linear)
-            curvature = (table.T * (weights * chances * (1 - chances))) @ table + np.diag(penalties)
-            linear += np.linalg.solve(curvature, table.T @ (weights * (positive - chances)) - penalties * linear)
-        return {"linear": linear}
+    def fit_member(sample: Sample, rng: np.random.Generator) -> Arrays:
+        table = np.r_[sample.deposits, sample.background].clip(-LOGISTIC_LIMIT, LOGISTIC_LIMIT)
+        table = np.column_stack([table, np.ones(len(table), np.float32)])
+        is_deposit = np.arange(len(table)) < len(sample.deposits)
+        background_weights = np.full(len(sample.background), 1 / len(sample.background))
+        weights = sample.effective_sites * np.r_[sample.weights, background_weights]
+        penalties = np.r_[np.full(table.shape[1] - 1, LOGISTIC_PENALTY), 1e-6]  # the intercept is free
+        coefficients = np.zeros(table.shape[1], np.float32)
+        for _ in range(NEWTON_STEPS):
+            chances = special.expit(table @ coefficients)
+            scaled = table * np.sqrt(weights * chances * (1 - chances), dtype=np.float32)[:, None]
+            hessian = scaled.T @ scaled + np.diag(penalties)
+            gradient = (weights * (is_deposit - chances)).astype(np.float32) @ table - penalties * coefficients
+            coefficients += np.linalg.solve(hessian, gradient)
+        return {"linear": coefficients}
 
     def predict_table(self, standardised: Floats) -> Floats:
-        # einsum, because a matrix product would wake BLAS threads that then spin against torch's.
-        return np.einsum("ml,lc->mc", self._linear[:, :-1], standardised.clip(-LIMIT, LIMIT)) + self._linear[:, -1:]
-
-
-class WeightsOfEvidence(PerCellLearner):
-    name = "weights"
-    title = "weights of evidence"
-    gap = np.nan  # which is on neither side of a cut, and so has no weight
-
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        self._tables = [shaped(arrays, f"{n}.table", 3, len(layers))[..., None] for n in range(self.members)]
-
-    @staticmethod
-    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays:
-        """Rows of each layer's cut, and of its weights above and below that."""
-        count = len(examples.deposits)
-        cuts = np.quantile(examples.background, CUTS, axis=0, method="lower")
-        # Half a deposit on each side keeps every logarithm finite.
-        deposits = (count * np.tensordot(examples.weights, examples.deposits[:, None] > cuts, 1) + 0.5) / (count + 1)
-        area = (examples.background[:, None] > cuts).mean(0)
-        usable = area > 0
-        area = area.clip(min=1e-6)
-        contrast = np.abs(special.logit(deposits) - special.logit(area))
-        usable &= contrast * np.sqrt((count + 1) * deposits * (1 - deposits)) >= LEAST_STUDENTISED
-        choices = np.array([cuts, usable * np.log(deposits / area), usable * np.log((1 - deposits) / (1 - area))])
-        return {"table": choices[:, (contrast * usable).argmax(0), np.arange(cuts.shape[1])]}
-
-    def predict_table(self, standardised: Floats) -> Floats:
-        return np.array(
-            [
-                ((standardised > cuts) * above + (standardised <= cuts) * below).sum(0)
-                for cuts, above, below in self._tables
-            ]
-        )
+        coefficients = self.stacked("linear", len(standardised) + 1)
+        return coefficients[:, :-1] @ standardised.clip(-LOGISTIC_LIMIT, LOGISTIC_LIMIT) + coefficients[:, -1:]
 
 
 class BestLayer(PerCellLearner):
+    """No model at all: the one layer on which the known deposits stand out most, high or low."""
+
     name = "layer"
     title = "the best single layer"
 
-    def __init__(self, arrays: Arrays, layers: Sequence[Layer]) -> None:
-        super().__init__(arrays, layers)
-        # Each member's background is a sample, so their mean names the layer more surely than any one.
-        self._skills = np.mean([shaped(arrays, f"{n}.skills", len(layers)) for n in range(self.members)], 0)
-
     @staticmethod
-    def fit_member(examples: Examples, rng: np.random.Generator) -> Arrays:
-        layers = zip(examples.deposits.T, examples.background.T, strict=True)
-        return {"skills": np.array([auc(deposits, ground, examples.weights) - 0.5 for deposits, ground in layers])}
+    def fit_member(sample: Sample, rng: np.random.Generator) -> Arrays:
+        layers = zip(sample.deposits.T, sample.background.T, strict=True)
+        return {"skills": np.array([auc(deposits, ground, sample.weights) - 0.5 for deposits, ground in layers])}
 
     def predict_table(self, standardised: Floats) -> Floats:
-        best = np.abs(self._skills).argmax()
-        return np.tile(np.sign(self._skills[best]) * standardised[best], (self.members, 1))
+        # Each member's background is a sample, so their mean names the layer more surely than any one.
+        skills = self.stacked("skills", len(standardised)).mean(0)
+        best = np.abs(skills).argmax()
+        return np.tile(np.sign(skills[best]) * standardised[best], (self.members, 1))
+
+
+class WeightsOfEvidence(_CellLearner):
+    """The method of the algorithm *Weights of evidence*, with the ground's counts taken from a sample of it.
+
+    It is no ensemble, so its members are all alike. A gap lies on neither side of a cut, and has no weight.
+    """
+
+    name = "weights"
+    title = "weights of evidence"
+
+    @classmethod
+    def fit(cls, examples: CellExamples, rng: np.random.Generator) -> Self:
+        table = np.zeros((3, len(examples.deposits)), np.float32)  # the cut, and the weights above and up to it
+        for layer, cuts in enumerate(examples.cuts):
+            deposits = examples.deposits[layer]
+            ordered = np.sort(examples.background[layer])  # which makes the bins quick to find
+            cells = np.bincount(binned(ordered, cuts), minlength=BINS) * (examples.ground_cells / len(ordered))
+            found = best_weights(cuts, cells, np.bincount(binned(deposits, cuts), examples.shares, BINS).astype(float))
+            if found and found.studentised >= LEAST_STUDENTISED:
+                table[:, layer] = (
+                    found.cut,
+                    *((found.plus, found.minus) if found.above else (found.minus, found.plus)),
+                )
+        return cls({"table": np.tile(table, (examples.members, 1, 1))})
+
+    def predict(self, inputs: Cells) -> Floats:
+        cuts, above, below = self.arrays["table"][0]
+        values = inputs.values
+        logits = above @ (values > cuts[:, None]) + below @ (values <= cuts[:, None])
+        return np.tile(logits, (len(self.arrays["table"]), 1))
+
+    def check(self, layers: Sequence[Layer]) -> None:
+        check_shape(self.arrays, "table", -1, 3, len(layers))

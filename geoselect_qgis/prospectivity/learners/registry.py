@@ -1,26 +1,33 @@
 """Every learner, by its name. A line here makes one known to the blend, the rivals and the model file."""
 
 from importlib.util import find_spec
-from pkgutil import resolve_name
+from typing import Any
 
-from .learner import Learner
+from .context import Kernel, Linear, Roughness
+from .convolutional import PaperNetwork, RingNetworks
+from .learner import MapLearner, TableLearner
+from .per_cell import BestLayer, Logistic, RandomForest, WeightsOfEvidence
 
-_PLACES = (
-    "context:Linear",
-    "context:Kernel",
-    "context:Roughness",
-    "convolutional:RingNetworks",
-    "convolutional:PaperNetwork",
-    "per_cell:RandomForest",
-    "per_cell:Logistic",
-    "per_cell:WeightsOfEvidence",
-    "per_cell:BestLayer",
-)
-LEARNERS: dict[str, type[Learner]] = {
-    learner.name: learner for learner in (resolve_name(f"{__package__}.{place}") for place in _PLACES)
+LEARNERS: dict[str, type[MapLearner[Any, Any]]] = {
+    learner.name: learner
+    for learner in (
+        Linear,
+        Kernel,
+        Roughness,
+        RingNetworks,
+        PaperNetwork,
+        RandomForest,
+        Logistic,
+        WeightsOfEvidence,
+        BestLayer,
+    )
 }
 
 
-def installed() -> list[type[Learner]]:
-    """Those whose packages this interpreter has."""
-    return [learner for learner in LEARNERS.values() if all(map(find_spec, learner.needs))]
+def table_learners() -> dict[str, type[TableLearner[Any]]]:
+    """Those that are fitted from the feature table, and whose packages this interpreter has."""
+    return {
+        name: learner
+        for name, learner in LEARNERS.items()
+        if issubclass(learner, TableLearner) and all(map(find_spec, learner.needs))
+    }

@@ -1,33 +1,33 @@
-"""The networks' sizes, and the ground on which they may speak. This module needs no torch.
+"""The networks' sizes, and the ground on which they abstain. A model file is checked against these without torch.
 
-The networks' sizes. A model file is checked against these, so this module needs no torch.
-
-Where a network may speak. It reads a gap as a flat zero, so a survey's edge would look like a contact.
+A network reads a gap as a flat zero, so a survey's edge would look to it like a contact. Hence it abstains there.
 """
+
+from functools import cache
 
 import numpy as np
 from scipy import ndimage
 
-from ...core.arrays import Floats, Mask
-from ..features import Scaling
-from ..labels import REACH, Folds
-from ..trainer import Trainer
+from ...core.arrays import Floats, Ints, Mask
+from ...core.layers import Evidence
+from ..labels import REACH
+from ..scaling import Scaling
 
-Ring = tuple[tuple[int, int], ...]
+Ring = tuple[tuple[int, int], ...]  # offsets from a cell, in rows and columns
 Shapes = dict[str, tuple[int, ...]]
 
-CHANNELS = 4
-HIDDEN = 16
-MAPS = 64  # in each of the paper's convolutions
-DENSE = 16
+CHANNELS = 4  # into which a ring network mixes its group's layers
+HIDDEN = 16  # units in its hidden dense layer
+MAPS = 64  # feature maps in each of the paper's convolutions
+DENSE = 16  # units in the paper's hidden dense layer
 
-SIDE = 2 * REACH + 1
+SIDE = 2 * REACH + 1  # cells across a patch that is centred on a cell
 MOST_GAPS = 3 * SIDE  # cells of a patch: a network fades out as an edge crosses its outer three rows
-LEAST_COVER = 0.9  # of the group's widest layer
+LEAST_COVER = 0.9  # of the cover of the group's widest layer
 
 
 def _ring(*offsets: tuple[int, int]) -> Ring:
-    """The offsets with all their turns and mirror images."""
+    """The offsets with all their quarter turns and reflections."""
     signs = [(1, 1), (1, -1), (-1, 1), (-1, -1)]
     return tuple(sorted({(i * a, j * b) for y, x in offsets for a, b in ((y, x), (x, y)) for i, j in signs}))
 
@@ -39,6 +39,7 @@ FEATURES = 1 + len(LEVEL_RINGS) + len(TEXTURE_RINGS)
 
 
 def ring_shapes(layers: int) -> Shapes:
+    """The name and shape of each stored array of a ring network that reads so many layers."""
     return {
         "mix": (layers, CHANNELS),
         "texture": (CHANNELS, 3, 3),
@@ -51,6 +52,7 @@ def ring_shapes(layers: int) -> Shapes:
 
 
 def paper_shapes(layers: int) -> Shapes:
+    """Likewise for the paper's network. Kernels are (output, input, row, column), also those of dense layers."""
     kernels = {
         "first": (MAPS, layers, 3, 3),
         "second": (MAPS, MAPS, 3, 3),
@@ -61,23 +63,41 @@ def paper_shapes(layers: int) -> Shapes:
     return {**kernels, **{f"{name}_bias": shape[:1] for name, shape in kernels.items()}}
 
 
-def network_scaling(trainer: Trainer, withheld: Folds, whole_patches: bool) -> Scaling:
-    """For whole patches, a group's narrower layers get no gain, or they would silence the rest."""
-    scaling = trainer.scaling(withheld)
-    if not whole_patches:
-        return scaling
-    rows, columns = trainer.ordinary_cells(withheld).T
-    covers = np.mean(~np.isnan(trainer.evidence.values[:, rows, columns]), 1) * (scaling.gains != 0)
+@cache
+def ring_kernels() -> tuple[Floats, Floats]:
+    """The kernels (ring, row, column) that average a patch's level on each ring, and those for its texture."""
+    kernels = np.zeros((FEATURES, SIDE, SIDE), np.float32)
+    kernels[0, REACH, REACH] = 1
+    for kernel, ring in zip(kernels[1:], LEVEL_RINGS + TEXTURE_RINGS, strict=True):
+        kernel[tuple(np.transpose(ring) + REACH)] = 1 / (9 * len(ring))
+        kernel[:] = ndimage.convolve(kernel, np.ones((3, 3)), mode="constant")
+    level, texture = np.split(kernels, [1 + len(LEVEL_RINGS)])
+    return level, texture
+
+
+def without_narrow_layers(scaling: Scaling, evidence: Evidence, cells: Ints) -> Scaling:
+    """The scaling with no gain on layers that cover much less ground than the widest of their group.
+
+    A network that needs whole patches would otherwise abstain wherever one such layer is missing. Cover is measured
+    on `cells`, which are (cell, 2) as row and column.
+    """
+    rows, columns = cells.T
+    known = ~np.isnan(evidence.values[:, rows, columns])
+    covers = known.mean(1) * (scaling.gains != 0)
     narrow = np.zeros(len(covers), bool)
-    for layers in trainer.evidence.members.values():
+    for layers in evidence.members.values():
         narrow[layers] = covers[layers] < LEAST_COVER * covers[layers].max()
     return scaling.without(narrow)
 
 
 def patch_cover(gaps: Mask) -> Floats:
-    """From a grid's gaps, with a halo, to each cell without: 1 for a whole patch, and falling to 0."""
+    """The factor on each cell's logit: 1 if its patch has no gap, falling to 0 at MOST_GAPS or in a gap.
+
+    `gaps` is (row, column) with a halo of REACH cells. The result has no halo.
+    """
     inner = (slice(REACH, -REACH),) * 2
     if not gaps.any():
         return np.ones(gaps[inner].shape, np.float32)
-    counts = np.rint(ndimage.uniform_filter(gaps.astype(np.float32), SIDE)[inner] * SIDE**2)
-    return (1 - counts / MOST_GAPS).clip(min=0) * ~gaps[inner]
+    gap_shares = ndimage.uniform_filter(gaps.astype(np.float32), SIDE)[inner]
+    gap_counts = np.rint(gap_shares * SIDE**2)
+    return (1 - gap_counts / MOST_GAPS).clip(min=0) * ~gaps[inner]

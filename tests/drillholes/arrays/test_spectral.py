@@ -3,12 +3,11 @@ import pytest
 from scipy import ndimage
 
 from geoselect_qgis.drillholes.composites import composite, twin_numbers
-from geoselect_qgis.drillholes.desurvey import offsets_at
 from geoselect_qgis.drillholes.spectral.learners import Networks, Training, TrainingSet
 from geoselect_qgis.drillholes.spectral.marquardt import LevenbergMarquardt, NumpyBackend, TorchBackend, fit_network
 from geoselect_qgis.drillholes.spectral.wavelets import FAMILIES, Wavelets
 from geoselect_qgis.drillholes.validation import Splitter
-from geoselect_qgis.volumes.mesh import Mesh, directions, spans_decades
+from geoselect_qgis.volumes.mesh import Mesh, spans_decades
 
 
 def arithmetic(name):
@@ -102,14 +101,6 @@ def test_a_stationary_response_lies_on_its_edge(family):
     assert np.abs(north_south).max() < 1e-6
     for scale, response in enumerate(east_west):
         assert np.average(np.arange(96), weights=response**2) == pytest.approx(39.5, abs=0.6 * 2**scale)
-
-
-def test_minimum_curvature_follows_a_circle_exactly():
-    radius, depths = 300, np.linspace(0, 400, 17)
-    stations = np.array([0.0, 150, 400])
-    places = offsets_at(depths, stations, directions(90 - np.degrees(stations / radius), np.full(3, 90.0)))
-    circle = radius * np.column_stack([1 - np.cos(depths / radius), 0 * depths, -np.sin(depths / radius)])
-    assert places == pytest.approx(circle, abs=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(10))

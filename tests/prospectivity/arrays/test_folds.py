@@ -53,7 +53,7 @@ def test_cuts_pass_between_camps():
 def test_two_camps_give_two_folds_and_one_gives_none():
     camp = np.argwhere(np.ones((3, 3))) * 2
     labels = unit_labels(np.concatenate([camp + 20, camp + 120]), EVERYWHERE)
-    assert (labels.fold_numbers, labels.nests) == ((1, 2), False)
+    assert (labels.fold_numbers, labels.can_nest) == ((1, 2), False)
     with pytest.raises(ValueError, match="no folds"):
         unit_labels(camp + 20, EVERYWHERE)
 

@@ -1,47 +1,76 @@
 """One set of checks, over every learner."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from scipy import ndimage
 
 from geoselect_qgis.core.layers import Evidence
 from geoselect_qgis.core.progress import SILENT
+from geoselect_qgis.prospectivity.blend import CrossValidation, Split
+from geoselect_qgis.prospectivity.features import Cells, context_features, normal_scores
+from geoselect_qgis.prospectivity.labels import CONTEXT_REACH, NEGATIVE, REACH
+from geoselect_qgis.prospectivity.leaks import ignored_layers
 from geoselect_qgis.prospectivity.learners.context import ContextLearner
+from geoselect_qgis.prospectivity.learners.convolutional import NetworkLearner
 from geoselect_qgis.prospectivity.learners.registry import LEARNERS
+from geoselect_qgis.prospectivity.model import fit_networks
+from geoselect_qgis.prospectivity.networks.fits import NetworkFits
+from geoselect_qgis.prospectivity.networks.tasks import Task
 from geoselect_qgis.prospectivity.scoring import auc
+from geoselect_qgis.prospectivity.table import tabulate
 from geoselect_qgis.prospectivity.tiles import Tile
-from geoselect_qgis.prospectivity.trainer import Trainer
 from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
 PLAN = Plan({"planted": 2, "decoy": 1}, {"planted": "blob"}, (120, 130), deposits=30, strength=1.5)
 EVIDENCE, LABELS = synthetic_region(PLAN, 0).labelled()
 UNSEEN = synthetic_region(PLAN, 1)
+GROUPS = [[0, 1], [2]]
 
 
-def fit(learner, values=EVIDENCE.values, seed=0):
-    trainer = Trainer(Evidence(values, EVIDENCE.layers), LABELS, 1, seed)
-    return learner.fit(trainer, EVIDENCE.groups, (1,), 2, SILENT)
+class Fitted:
+    """A learner of two members, fitted without a fold as the pipeline would, and the way to apply it to a grid."""
 
+    def __init__(self, kind, values=EVIDENCE.values, labels=LABELS, seed=0, holdout=1, epochs=1):
+        evidence = Evidence(values, EVIDENCE.layers)
+        withheld = (holdout,) if holdout else ()
+        self.kind = kind
+        self.table = tabulate(evidence, labels, seed, SILENT)
+        self.split = Split(holdout, ignored_layers(evidence, labels, withheld, seed))
+        if issubclass(kind, NetworkLearner):
+            self.fits = NetworkFits(kind.training_data(evidence, self.table, epochs))
+            self.learner = fit_networks(self.fits, self.split, evidence.groups, 2, SILENT)
+        else:
+            self.learner = kind.fit_subset(self.split.table(self.table), evidence.groups, withheld, 2)
+        self.arrays = self.learner.arrays
 
-def applied(fitted, values, method="predict", window=None):
-    window = window or tuple(slice(0, size) for size in values.shape[1:])
-    tile = Tile.cut(values, range(len(values)), window, fitted.reach)
-    return getattr(fitted, method)(tile, np.ones(values[0][window].shape, bool))
+    def inputs(self, values, window):
+        if issubclass(self.kind, NetworkLearner):
+            return Tile.cut(values, range(len(values)), window, REACH)
+        scaling = self.table.feature_scaling
+        tile = Tile.cut(values, range(len(values)), window, CONTEXT_REACH)
+        features = context_features(normal_scores(tile, scaling.knots, scaling.scores), tile.whole, scaling)
+        return Cells(tile.centre.reshape(len(values), -1), *features)
+
+    def __call__(self, values, window=None, removals=None):
+        window = window or tuple(slice(0, size) for size in values.shape[1:])
+        inputs = self.inputs(values, window)
+        maps = self.learner.attribute(inputs, removals) if removals else self.learner.predict(inputs)
+        return maps.reshape(-1, *values[0][window].shape)
 
 
 @pytest.fixture(scope="module", params=LEARNERS)
 def fitted(request):
-    learner = LEARNERS[request.param]
-    return learner(fit(learner), EVIDENCE.layers)
+    return Fitted(LEARNERS[request.param])
 
 
 def test_it_finds_a_planted_signal_on_new_ground_and_credits_the_right_group(fitted):
-    if fitted.name == "roughness":
-        pytest.skip("it learns nothing from the deposits, and test_context.py has its own answer")
-    logits = applied(fitted, UNSEEN.evidence.values)
+    if fitted.kind.name == "roughness":
+        pytest.skip("it learns nothing from the deposits, and test_features.py has its own answer")
+    logits = fitted(UNSEEN.evidence.values)
     assert logits.shape == (2, *PLAN.shape)
     assert auc(logits.mean(0)[tuple(UNSEEN.deposits.T)], logits.mean(0).ravel()) > 0.8
-    planted, decoy = applied(fitted, UNSEEN.evidence.values, "attribute")[:, *UNSEEN.deposits.T].mean(1)
+    planted, decoy = fitted(UNSEEN.evidence.values, removals=GROUPS)[:, *UNSEEN.deposits.T].mean(1)
     assert planted > 2 * abs(decoy)
 
 
@@ -54,65 +83,87 @@ def test_no_layers_unit_or_datum_changes_its_map(fitted):
     def converted(values):
         return (values * np.float32([[[1e4]], [[1e-3]], [[3.28]]]) + np.float32([[[5e4]], [[0]], [[-7]]])).astype("f4")
 
-    other = type(fitted)(fit(type(fitted), converted(EVIDENCE.values)), EVIDENCE.layers)
-    maps = applied(fitted, UNSEEN.evidence.values), applied(other, converted(UNSEEN.evidence.values))
+    other = Fitted(fitted.kind, converted(EVIDENCE.values))
+    maps = fitted(UNSEEN.evidence.values), other(converted(UNSEEN.evidence.values))
     assert np.corrcoef(*(each.mean(0).ravel() for each in maps))[0, 1] > 0.999
 
 
 def test_a_seed_fixes_it_and_its_members_differ(fitted):
-    np.testing.assert_equal(fit(type(fitted)), fitted.arrays)
-    other = fit(type(fitted), seed=1)
+    np.testing.assert_equal(Fitted(fitted.kind).arrays, fitted.arrays)
+    other = Fitted(fitted.kind, seed=1).arrays
     assert any(not np.array_equal(other.get(name), each) for name, each in fitted.arrays.items())
 
 
-def test_it_is_blind_to_a_withheld_fold_and_all_that_the_folds_patches_read(fitted):
-    spoilt = EVIDENCE.values.copy()
-    spoilt[:, ndimage.maximum_filter(LABELS.folds == 1, 2 * min(8, 16 - fitted.reach) + 1)] *= -50
-    np.testing.assert_equal(fit(type(fitted), spoilt), fitted.arrays)
+def test_it_is_blind_to_the_labels_of_a_withheld_fold(fitted):
+    hidden = LABELS.folds == 1
+    kept = ~hidden[LABELS.sites.cells] | (np.arange(len(LABELS.sites.shares)) % 2 == 0)
+    classes = np.where(hidden, NEGATIVE, LABELS.classes)
+    other = replace(LABELS, classes=classes, sites=LABELS.sites.where(kept), barren=LABELS.sites.where(~kept))
+    np.testing.assert_equal(Fitted(fitted.kind, labels=other).arrays, fitted.arrays)
+
+
+def test_its_attribution_is_the_fall_in_its_logit_when_a_group_is_taken_away(fitted):
+    values = UNSEEN.evidence.values.copy()
+    values[0, 30:50, 35:60] = np.nan
+    for layers, fall in zip(GROUPS, fitted(values, removals=GROUPS), strict=True):
+        without = values.copy()
+        without[layers] = np.nan
+        np.testing.assert_allclose(fall, fitted(values).mean(0) - fitted(without).mean(0), atol=2e-3)
 
 
 def test_tiles_and_single_cells_give_what_the_whole_grid_does_beside_gaps_too(fitted):
     values = UNSEEN.evidence.values.copy()
     values[0, 30:50, 35:60] = values[:, 44:47, 70:] = np.nan
-    whole = applied(fitted, values)
+    whole = fitted(values)
     assert np.isfinite(whole).all()
     window = (slice(37, 60), slice(41, 130))
-    np.testing.assert_allclose(applied(fitted, values, window=window), whole[:, *window], atol=1e-3)
-    cells = np.array([(0, 0), (119, 129), (31, 36), (29, 60), (77, 3)])
-    np.testing.assert_allclose(fitted.predict_at(values, range(3), cells), whole[:, *cells.T], atol=1e-3)
+    np.testing.assert_allclose(fitted(values, window=window), whole[:, *window], atol=1e-3)
+    if isinstance(fitted.learner, NetworkLearner):
+        cells = np.array([(0, 0), (119, 129), (31, 36), (29, 60), (77, 3)])
+        np.testing.assert_allclose(
+            fitted.learner.at_places(values, range(3), cells, [], SILENT), whole[:, *cells.T], atol=1e-3
+        )
 
 
 def test_validation_logits_are_those_of_its_map(fitted):
-    trainer = Trainer(EVIDENCE, LABELS, 1, 0)
-    logits = type(fitted).validate(trainer, EVIDENCE.groups, trainer.validation(None), 2, SILENT)[1]
-    mapped = applied(fitted, EVIDENCE.values).mean(0)[tuple(trainer.cells[1].cells.T)]
-    # Context learners validate with one scaling for all the folds, and a map has its own.
-    assert np.corrcoef(logits.mean(0), mapped)[0, 1] > (0.9 if isinstance(fitted, ContextLearner) else 0.9999)
+    if isinstance(fitted.learner, NetworkLearner):
+        tasks = [Task(groups, (1,), member) for groups in fitted.kind.networks_of(EVIDENCE.groups) for member in (0, 1)]
+        logits = np.array([fitted.fits[task].logits[1] for task in tasks])
+    else:
+        logits = CrossValidation(fitted.table, replace(fitted.split, holdout=None)).logits(
+            fitted.kind, EVIDENCE.groups
+        )[1]
+    mapped = fitted(EVIDENCE.values).mean(0)[tuple(fitted.table.validation_cells[1].places.T)]
+    # The per-cell learners draw other backgrounds there, and have one member.
+    exact = isinstance(fitted.learner, NetworkLearner | ContextLearner)
+    assert np.corrcoef(logits.mean(0), mapped)[0, 1] > (0.999 if exact else 0.9)
 
 
 def test_arrays_that_are_missing_or_misshapen_are_refused(fitted):
-    for name, array in fitted.arrays.items():
+    stored = fitted.arrays | (fitted.table.feature_scaling.arrays() if issubclass(fitted.kind, ContextLearner) else {})
+    fitted.kind(stored).check(EVIDENCE.layers)
+    for name, array in stored.items():
         with pytest.raises((ValueError, KeyError)):
-            type(fitted)(fitted.arrays | {name: np.stack([array, array])}, EVIDENCE.layers)
+            fitted.kind(stored | {name: np.stack([array, array])}).check(EVIDENCE.layers)
     with pytest.raises((ValueError, KeyError)):
-        type(fitted)({}, EVIDENCE.layers)
+        fitted.kind({}).check(EVIDENCE.layers)
 
 
-@pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.share is not None])
+@pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.prior_share is not None])
 def test_a_surveys_outline_is_no_evidence_to_a_blended_learner(name):
     """Noise that was flown only around the known deposits must not score as if it had found them."""
     train, test = (synthetic_region(Plan({"flown": 2, "regional": 1}, deposits=120), seed) for seed in (3, 4))
     for region in (train, test):
         region.deposits[:, 1] //= 4
         region.evidence.values[:2, :, 70:] = np.nan
-    arrays = LEARNERS[name].fit(Trainer(*train.labelled(), 4, 0), train.evidence.groups, (), 2, SILENT)
-    scores = applied(LEARNERS[name](arrays, train.evidence.layers), test.evidence.values).mean(0)
+    evidence, labels = train.labelled()
+    scores = Fitted(LEARNERS[name], evidence.values, labels, holdout=None, epochs=4)(test.evidence.values).mean(0)
     assert auc(scores[tuple(test.deposits.T)], scores.ravel()) < 0.62  # the outline alone scores 0.86
 
 
 @pytest.mark.parametrize(("column", "value"), [(0, 0), (1, 10**6), (2, 3), (2, -5)])
 def test_a_tree_that_would_loop_or_read_elsewhere_is_refused(column, value):
-    arrays = fit(LEARNERS["forest"])
+    arrays = Fitted(LEARNERS["forest"]).arrays
     arrays["0.nodes"][0, column] = value
     with pytest.raises(ValueError, match="nodes"):
-        LEARNERS["forest"](arrays, EVIDENCE.layers)
+        LEARNERS["forest"](arrays).check(EVIDENCE.layers)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from geoselect_qgis.prospectivity.folds import Roles, Validation
 from geoselect_qgis.prospectivity.labels import Sites
 from geoselect_qgis.prospectivity.selection import all_that_may_help, cheapest_as_good
 from geoselect_qgis.search.strategies import all_choices
@@ -21,11 +22,15 @@ def searched(lifts, camps=60, seed=0, **space):
         return special.ndtr(at_deposits[list(choice)].sum(0) / np.sqrt(len(choice)))
 
     sites = Sites(np.arange(camps)[:, None] * [100.0, 0], np.ones(camps), np.ones(camps))
-    objective = SimpleNamespace(
-        site_ranks=site_ranks, metric="auc", folds=SimpleNamespace(sites=sites), trainer=SimpleNamespace(seed=0)
-    )
+    everywhere = np.arange(camps)
+    roles = Roles(everywhere, sites.positions, sites.shares, everywhere, everywhere, everywhere)
+    objective = SimpleNamespace(site_ranks=site_ranks, metric="auc", folds=Validation({1: roles}, {1: (1,)}))
     values = {choice: site_ranks(choice).mean() for choice in all_choices(len(lifts))}
     return values, objective, Space(len(lifts), **space)
+
+
+def recommended(values, objective, space):
+    return all_that_may_help(values, objective, space, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -38,16 +43,16 @@ def searched(lifts, camps=60, seed=0, **space):
     ],
 )
 def test_only_what_is_shown_not_to_help_is_dropped(lifts, camps, expected, seed):
-    assert all_that_may_help(*searched(lifts, camps, seed)) == expected
+    assert recommended(*searched(lifts, camps, seed)) == expected
 
 
 def test_a_forced_group_stays_though_it_is_noise():
-    assert all_that_may_help(*searched([2, 0, 0], forced=(2,))) == (0, 2)
+    assert recommended(*searched([2, 0, 0], forced=(2,))) == (0, 2)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_something_is_recommended_when_nothing_helps(seed):
-    assert all_that_may_help(*searched([-0.3, -0.2, -0.5], seed=seed))
+    assert recommended(*searched([-0.3, -0.2, -0.5], seed=seed))
 
 
 def test_a_dearer_subset_must_lead_by_a_standard_error():

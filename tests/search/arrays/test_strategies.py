@@ -38,8 +38,8 @@ def test_bandit_explores_as_often_as_its_schedule_says(name, mean_epsilon):
 
 def test_bandit_defaults_to_the_papers_run_and_sees_through_noise():
     assert (Bandit().schedule, Bandit().budget(8)) == ("exponential", 1000)
-    found = [best_first(search(Bandit(), 6, (0, 4), noise=0.02, seed=seed).means())[0] for seed in range(20)]
-    assert found.count((0, 4)) >= 15
+    found = [best_first(search(Bandit(), 6, (0, 4), noise=0.02, seed=seed).means())[0] for seed in range(100)]
+    assert found.count((0, 4)) >= 62  # it finds the best of the 63 subsets in about 77 runs of 100, give or take 4
 
 
 def test_exhaustive_scores_every_non_empty_subset_equally_often():

@@ -11,19 +11,21 @@ from geoselect_qgis.prospectivity import features as context
 from geoselect_qgis.prospectivity.features import TRUNCATION
 from geoselect_qgis.prospectivity.labels import CONTEXT_REACH
 from geoselect_qgis.prospectivity.learners.context import Roughness
+from geoselect_qgis.prospectivity.table import tabulate
 from geoselect_qgis.prospectivity.tiles import Tile
-from geoselect_qgis.prospectivity.trainer import Trainer
 from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
-UNRANKED = np.array([[-1e3, 1e3]])  # as knots and as scores, these leave a layer as it is
+
+def padded(layers):
+    return np.pad(layers, ((0, 0), *[(CONTEXT_REACH, CONTEXT_REACH)] * 2), constant_values=np.nan)
 
 
-def whole(values):
-    return Tile.cut(values, range(len(values)), tuple(slice(0, size) for size in values.shape[1:]), CONTEXT_REACH)
+def whole(shape):
+    return slice(0, shape[0]), slice(0, shape[1])
 
 
 def features(layer):
-    table, cover = context.context_features(whole(layer[None]), UNRANKED, UNRANKED, np.ones(layer.shape, bool))
+    table, cover = context.context_features(padded(layer[None]), whole(layer.shape))
     return dict(zip([*context.FEATURES, "cover"], np.r_[table[0], cover].reshape(-1, *layer.shape), strict=True))
 
 
@@ -60,8 +62,8 @@ def test_a_plane_has_its_slope_and_no_roughness_right_up_to_a_gap_and_the_edge()
     layer = 0.03 * rows + 0.04 * columns
     layer[20:30, 25:40] = np.nan
     found = features(layer)
-    assert np.nanmin(found["slope"]) == pytest.approx(0.05 * context.SLOPE_CELLS, rel=1e-3)
-    assert np.nanmax(found["slope"]) == pytest.approx(0.05 * context.SLOPE_CELLS, rel=1e-3)
+    assert np.nanmin(found["slope"]) == pytest.approx(0.05 * context.SLOPE_LAG, rel=1e-3)
+    assert np.nanmax(found["slope"]) == pytest.approx(0.05 * context.SLOPE_LAG, rel=1e-3)
     assert np.nanmax([found["rough"], found["rough around"]]) < 0.01
 
 
@@ -69,15 +71,24 @@ def test_ranks_tame_a_long_tail_and_leave_a_class_as_it_is():
     normal = np.random.default_rng(0).normal(size=20_000)
     assays = np.exp(3 * normal)
     ordinary = np.abs(normal) < 2.5
-    np.testing.assert_allclose(np.interp(assays, *context.rank_knots(assays))[ordinary], normal[ordinary], atol=0.1)
-    assert np.interp([0, 0.5, 1], *context.rank_knots(1.0 * (normal > 2))) == pytest.approx([0, 0.5, 1])
+    np.testing.assert_allclose(
+        np.interp(assays, *context.normal_score_knots(assays))[ordinary], normal[ordinary], atol=0.1
+    )
+    assert np.interp([0, 0.5, 1], *context.normal_score_knots(1.0 * (normal > 2))) == pytest.approx([0, 0.5, 1])
 
 
 def test_roughness_is_highest_along_a_contact():
     evidence, labels = synthetic_region(Plan({"geology": 1}, shape=(120, 130)), 0).labelled()
     values = (np.indices((120, 130))[1:] >= 65).astype(np.float32)
-    arrays = Roughness.fit(Trainer(Evidence(values, evidence.layers), labels, 0, 0), ("geology",), (), 2, SILENT)
-    across = Roughness(arrays, evidence.layers).predict(whole(values), np.ones((120, 130), bool)).mean((0, 1))
+    table = tabulate(Evidence(values, evidence.layers), labels, 0, SILENT)
+    scaling = table.feature_scaling
+    scores = context.normal_scores(
+        Tile.cut(values, [0], whole((120, 130)), CONTEXT_REACH), scaling.knots, scaling.scores
+    )
+    cells = context.Cells(
+        values.reshape(1, -1), *context.context_features(scores, whole((120, 130)), table.feature_scaling)
+    )
+    across = Roughness.fit_subset(table, ("geology",), (), 2).predict(cells).reshape(-1, 130).mean(0)
     assert set(np.argsort(across)[-2:]) == {64, 65}
     assert np.ptp(np.r_[across[:50], across[80:]]) < 1e-4
 
@@ -92,10 +103,32 @@ def test_a_tile_is_a_window_of_the_mirrored_grid(numbers, halo):
     np.testing.assert_array_equal(tile.values[0], mirrored[top : bottom + 1 + 2 * halo, left : right + 1 + 2 * halo])
 
 
-def test_a_few_cells_have_the_features_that_they_have_among_all():
+def test_a_window_of_many_layers_has_the_features_that_each_has_alone_on_the_whole_grid():
     random = np.random.default_rng(0)
-    layers = np.where(random.random((1, 50, 60)) < 0.3, np.nan, random.normal(size=(1, 50, 60))).astype(np.float32)
-    few = random.random((50, 60)) < 0.05
-    sparse, dense = (context.context_features(whole(layers), UNRANKED, UNRANKED, each) for each in (few, few | True))
-    for own, all_cells in zip(sparse, dense, strict=True):
-        np.testing.assert_allclose(own, all_cells[..., few.ravel()], atol=1e-5)
+    layers = random.normal(size=(4, 50, 60)).astype(np.float32)
+    layers[:2, random.random((50, 60)) < 0.3] = np.nan
+    layers[2, 10:40, 25:] = np.nan
+    window = (slice(7, 42), slice(19, 60))
+    table, cover = context.context_features(padded(layers), window)
+    for index, layer in enumerate(layers):
+        alone = np.array(list(features(layer).values()))[:, *window].reshape(len(context.FEATURES) + 1, -1)
+        np.testing.assert_allclose(np.vstack([table[index], cover[index]]), alone, atol=1e-5)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    strategies.sampled_from([1e-12, 1e-3, 1, 1e9]),
+    strategies.sampled_from([0, 3, 57_000]),
+    strategies.floats(0, 0.9),
+    strategies.integers(0, 1000),
+)
+def test_normal_scores_are_numpys_interpolation_in_any_unit_and_with_ties(unit, datum, censored, seed):
+    random = np.random.default_rng(seed)
+    assays = np.exp(2 * random.normal(size=(2, 40, 50)))
+    values = (unit * (datum + assays.clip(min=np.quantile(assays, censored)))).astype(np.float32)
+    values[1, 0, :3] = np.nan, np.inf, -np.inf
+    knots, scores = np.float32(context.normal_score_knots(values[0].ravel()))
+    found = context.normal_scores(
+        Tile.cut(values, [0, 1], whole((40, 50)), 0), np.array([knots] * 2), np.array([scores] * 2)
+    )
+    np.testing.assert_allclose(found, np.interp(values, knots, scores), atol=1e-5)
