@@ -68,7 +68,12 @@ def bounding_window(mask: Mask) -> Window:
 def percentiles(scores: Floats, background: Floats) -> Floats:
     """Return each score's percentile rank in `background`, from 0 to 1. A tie counts half (the mid-rank)."""
     ordered = np.sort(background)
-    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right")) / (2 * len(ordered))
+    # Searching for the scores in their own order stays in the processor's cache, which more than repays the sort.
+    order = np.argsort(scores, None)
+    rising = scores.take(order)
+    ranks = np.empty(scores.shape)
+    ranks.put(order, ordered.searchsorted(rising, "left") + ordered.searchsorted(rising, "right"))
+    return ranks / (2 * len(ordered))
 
 
 def distances_to(cells: Ints, shape: tuple[int, ...]) -> Floats:

@@ -30,6 +30,7 @@ from ..report.text import Provenance, readable
 from .delineation import Target
 from .known_deposits import KnownDeposits
 
+_LOCATOR_CELLS = 350  # a side: about as many as it has pixels
 _MAX_SHEETS = 100
 _MIN_MARGIN = 10  # cells around a target in its close-up
 _MAX_NAMED_DEPOSITS = 8  # in a close-up
@@ -281,18 +282,18 @@ def _locator_and_close_up(overview: Picture, sheet: _Sheet, deposits: Floats, na
     """Draw the target's place on the whole map, beside its outline with the known `deposits` and their `names`."""
     figure, (locator, close) = panels(1, 2, 3.9, width_ratios=(2, 3))
     grid = sheet.close_up.grid
-    draw_map(locator, replace(overview, title="Locator"), np.empty((0, 2)), with_legend=False)
+    draw_map(locator, replace(overview.thinned(_LOCATOR_CELLS), title="Locator"), np.empty((0, 2)), with_legend=False)
     frame = grid.to_map(grid.lattice(2))[[0, 1, 3, 2, 0]]
     locator.plot(*frame.T, color="black", linewidth=1.2, path_effects=HALO)
-    draw_map(close, sheet.close_up, deposits)
+    cells = grid.to_cells(deposits)
+    shown = np.flatnonzero(((cells > 0) & (cells < grid.shape)).all(1))
+    draw_map(close, sheet.close_up, deposits[shown])
     # Each cell becomes several, so that the contour follows its sides.
     fine = np.pad(np.kron(sheet.cells, np.ones((4, 4))), 1)
     x, y = grid.to_map((np.indices(fine.shape).reshape(2, -1).T - 0.5) / 4).T.reshape(2, *fine.shape)
     close.autoscale(False)
     close.contour(x, y, fine, [0.5], colors="black", linewidths=1.4).set(path_effects=HALO)
     close.plot(sheet.row["peak_x"], sheet.row["peak_y"], "+", color="white", markersize=9, markeredgewidth=1.6)
-    cells = grid.to_cells(deposits)
-    shown = np.flatnonzero(((cells > 0) & (cells < grid.shape)).all(1))
     named = {names[index]: deposits[index] for index in shown.tolist()}
     for name, place in named.items() if len(named) <= _MAX_NAMED_DEPOSITS else ():
         close.annotate(plain(name), place, (4, 3), textcoords="offset points", size=7, path_effects=HALO, clip_on=True)

@@ -141,8 +141,10 @@ class Raster:
 
     def thinned(self, window: Window, step: int) -> Floats:
         """Return every `step`th row and column of the first band in a window, which may be of any size."""
-        rows = range(window[0].start, window[0].stop, step)
-        return np.array([self.read([0], (slice(row, row + 1), window[1]))[0, 0, ::step] for row in rows])
+        rows, columns = window
+        height = step * max(1, BLOCK // step)  # about a tile's, since a single row costs as much to decode
+        strips = [slice(top, min(top + height, rows.stop)) for top in range(rows.start, rows.stop, height)]
+        return np.vstack([self.read([0], (strip, columns))[0, ::step, ::step].copy() for strip in strips])
 
     def values_at(self, rows: Ints, columns: Ints, progress: Progress) -> Floats:
         """Return the first band's values at pairs of rows and columns, in double precision."""

@@ -4,7 +4,6 @@ A cell's field is the alternating sum of a kernel at its eight corners, and neig
 has the same kernels one number at a time, which is several times slower than numpy takes over whole arrays.
 """
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,6 +13,7 @@ from scipy import constants
 
 from ..core.arrays import Floats, Ints, Mask
 from ..core.progress import Progress
+from ..core.threads import thread_count
 from ..volumes.mesh import Mesh, directions
 from .surveys import InducingField
 
@@ -109,7 +109,7 @@ def _matrix(kernel: _Kernel, mesh: Mesh, rock: Mask, places: Floats, progress: P
     top = rock.any((1, 2)).argmax()  # levels of air alone are passed over
     kept = np.ascontiguousarray(rock[top:][::-1, ::-1])
     matrix = np.empty((len(places), kept.sum()), np.float32)
-    workers = [_Corners(replace(mesh, z=mesh.z[top:])) for _ in range(min(os.cpu_count() or 1, _MOST_THREADS))]
+    workers = [_Corners(replace(mesh, z=mesh.z[top:])) for _ in range(min(thread_count(), _MOST_THREADS))]
 
     def fill(corners: _Corners, rows: Ints) -> None:
         for row in rows:

@@ -1,7 +1,7 @@
 """Maps for the reports, with the deposits, a scale bar and the CRS on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,12 @@ class Picture:
         step = max(raster.grid.shape) // _MAX_SIDE + 1
         values = raster.thinned(raster.grid.whole, step)
         return cls(title or raster.name, values, raster.grid.scaled((step, step), (len(values), values.shape[1])), kind)
+
+    def thinned(self, side: int) -> "Picture":
+        """The same map in no more than so many cells a side."""
+        step = max(self.values.shape) // side + 1
+        values = self.values[::step, ::step]
+        return replace(self, values=values, grid=self.grid.scaled((step, step), (len(values), values.shape[1])))
 
 
 def _style(picture: Picture, values: Floats) -> tuple[Floats, dict[str, Any], dict[float, str]]:

@@ -1,18 +1,16 @@
-"""Scores on hidden data: intervals, paired comparisons, bootstrap votes and the nested holdout.
+"""Scores on hidden data: intervals, paired comparisons and bootstrap votes.
 
 Deposits come in camps and samples in holes, so every error here treats such a cluster as one observation.
 """
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from ..core.arrays import Floats, Ints
-from ..core.progress import Progress
 
 BETTER = "better"
 WORSE = "worse"
@@ -20,9 +18,6 @@ UNDECIDED = "not distinguishable"
 
 RESAMPLES = 200
 LEAST_SHARE = 0.04  # of a blend: less would cost time and change nothing
-
-Learnt = TypeVar("Learnt")
-Scored = TypeVar("Scored")
 
 
 @dataclass(frozen=True)
@@ -112,25 +107,3 @@ def voted_shares(
     shares = mixes[resampled_winners(results, weights, clusters, rng)].mean(0)
     shares[shares < LEAST_SHARE] = 0
     return shares / shares.sum()
-
-
-def nested_holdout(
-    folds: Sequence[int],
-    learn: Callable[[int | None, Progress], Learnt],
-    score: Callable[[int, Learnt, Progress], Scored],
-    relearn: bool,
-    learning_share: float,
-    progress: Progress,
-) -> tuple[Learnt, list[Scored]]:
-    """What to deliver, and each fold's scores.
-
-    `learn` is told the fold that it must not see. With `relearn`, it is last told None, and delivers what it learns
-    from all the data. Otherwise the first fold's is delivered. `learning_share` is its part of a fold's time.
-    """
-    stage = progress.stages(folds=len(folds), final=learning_share * relearn)
-    learnt = []
-    scored = []
-    for fold, part in stage["folds"].each(folds):
-        learnt.append(learn(fold, part.part(0, learning_share)))
-        scored.append(score(fold, learnt[-1], part.part(learning_share, 1)))
-    return learn(None, stage["final"]) if relearn else learnt[0], scored

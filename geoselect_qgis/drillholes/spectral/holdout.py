@@ -11,10 +11,11 @@ import numpy as np
 from ...core.arrays import Floats, Ints, generator
 from ...core.portable import portable
 from ...core.progress import Progress
-from ...hosting.cluster import Cluster, workers_of
+from ...core.threads import in_threads
+from ...hosting.cluster import HERE, Cluster, workers_of
 from ...search.budget import announcing_time_left
 from ...search.journal import Journal
-from ...search.statistics import BETTER, WORSE, Comparison, Estimate, nested_holdout
+from ...search.statistics import BETTER, WORSE, Comparison, Estimate
 from ...search.strategy import Choice, pareto_front
 from ..composites import Composites
 from ..kriging import Kriging, clip_to_data_range, nearest_neighbour
@@ -155,17 +156,19 @@ def search_features(
         rows = np.arange(len(composites.cells)) if fold is None else outer[fold].train
         return Procedure(scorer, splitter, features, settings, rows, fold)
 
-    def learn(fold: int | None, part: Progress) -> Learnt:
-        return RECIPES[settings.recipe].learn(without(fold), part)
-
-    def predict(fold: int, learnt: Learnt, part: Progress) -> tuple[Choice, dict[str, Floats]]:
+    def learn_and_predict(fold: int | None, progress: Progress) -> tuple[Learnt, dict[str, Floats]]:
+        """What is learnt without a fold, and each method's predictions for that fold. None hides nothing."""
+        learnt = RECIPES[settings.recipe].learn(without(fold), progress.part(0, _LEARNING_SHARE))
+        if fold is None:
+            return learnt, {}
+        part = progress.part(_LEARNING_SHARE, 1)
         unseen = table.features[outer[fold].test]
         mean, variance = learnt.ensemble.predict(unseen[:, learnt.ensemble.columns])
         places = composites.places[outer[fold].test]
         if residuals := fit_residuals(without(fold), learnt, composites, part.still):
             mean, variance = residuals.predict(places, unseen[:, residuals.drilled.columns], mean, variance)
         rivals = rival_predictions(without(fold), composites, unseen, places, part)
-        return learnt.choice, {"delivered": mean, "variance": variance, **rivals}
+        return learnt, {"delivered": mean, "variance": variance, **rivals}
 
     def names(choice: Choice) -> tuple[str, ...]:
         return tuple(features[index].name for index in choice)
@@ -178,11 +181,19 @@ def search_features(
         progress.info(f"Searching {len(features)} features, on {devices}.")
         table.gpu.report(progress)
         timed = announcing_time_left(stage["search"])
-        final, folds = nested_holdout(range(len(outer)), learn, predict, splitter.by_hole, _LEARNING_SHARE, timed)
-        residuals = fit_residuals(without(None if splitter.by_hole else 0), final, composites, timed.part(1, 1))
+        # The paper's random split delivers the very model that it tested.
+        delivered_without = None if splitter.by_hole else 0
+        runs = list(dict.fromkeys([*range(len(outer)), delivered_without]))
+        if workers is HERE and not table.gpu.device:
+            results = in_threads(learn_and_predict, runs, timed)
+        else:  # each fold's own fits keep a cluster or a GPU busy
+            results = [learn_and_predict(fold, part) for fold, part in timed.each(runs)]
+        final, _ = results[runs.index(delivered_without)]
+        residuals = fit_residuals(without(delivered_without), final, composites, timed.part(1, 1))
         table.gpu.report(progress)
 
-    choices, held_out = zip(*folds, strict=True)
+    choices = [learnt.choice for learnt, _ in results[: len(outer)]]
+    held_out = [predictions for _, predictions in results[: len(outer)]]
     predictions = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
     delivered = predictions["delivered"]
     tested = np.concatenate([split.test for split in outer])
@@ -202,7 +213,7 @@ def search_features(
         composites=len(composites.cells),
         settings=settings,
         seed=seed,
-        fits=scorer.fits,
+        fits=sum(scorer.fits),
         resumed_scores=resumed,
         front=tuple(FrontPoint(names(choice), means[choice]) for choice in pareto_front(means, len)),
     )

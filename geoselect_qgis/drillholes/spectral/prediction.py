@@ -15,6 +15,7 @@ from ...core.arrays import Floats, Ints, generator
 from ...core.errors import InputError
 from ...core.portable import portable
 from ...core.progress import Progress
+from ...core.threads import in_threads
 from ..composites import Composites
 from ..kriging import Kriging, clip_to_data_range
 from ..validation import ErrorCurve, ErrorScale, estimate_and_uncertainty
@@ -187,7 +188,8 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
         progress.warn("The properties along the model's holes are not those that it learnt, so the holes are not used.")
     wanted = np.union1d(model.ensemble.columns, residuals.drilled.columns) if residuals else model.ensemble.columns
     volumes = np.full((2 + probabilities * len(model.classes), *source.mesh.shape), np.nan, np.float32)
-    for level, part in progress.each(range(source.mesh.shape[0])):
+
+    def predict_level(level: int, part: Progress) -> None:
         layers = source.values[level, order]
         rows, columns = np.nonzero(~np.isnan(layers).any(0))
         summaries = summarise(layers, transform.scaling, transform.wavelets, model.cell_size)
@@ -203,6 +205,8 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
             results = [*estimate_and_uncertainty(mean, variance[:, 0], model.classes, model.errors), *mean.T]
             for volume, values in zip(volumes, results, strict=False):
                 volume[level][cells] = values
+
+    in_threads(predict_level, range(source.mesh.shape[0]), progress)
     return volumes
 
 

@@ -126,7 +126,7 @@ class Scorer:
     journal: Journal | None = None
     workers: Workers = HERE
     scores: dict[FitPlan, float] = field(default_factory=dict)
-    fits: int = 0  # networks trained so far
+    fits: list[int] = field(default_factory=list)  # counts of networks trained; several threads add to it
 
     def __post_init__(self) -> None:
         for entry in self.journal.entries() if self.journal else ():
@@ -140,7 +140,7 @@ class Scorer:
         try:
             for (plan, _), value in self.workers.map(_r_squared, self.table, tasks, progress):
                 self.scores[plan] = value
-                self.fits += len(splits)
+                self.fits.append(len(splits))
                 done.append((plan, value))
         finally:
             if self.journal and done:
@@ -291,7 +291,7 @@ class Procedure:
         eighths = rng.permutation(units.max() + 1)[units] % _MEMBERS
         rows = [np.flatnonzero(eighths != member) for member in range(members)]
         training = Training(decay, members=rows, gpu=self.table.gpu)
-        self.scorer.fits += members
+        self.scorer.fits.append(members)
         return Part(Networks.fit(self.table.training_set(self.rows, choice, training), rng), choice)
 
     def fit_learner(self, learner: type[VolumeLearner], choice: Choice) -> Part:
@@ -303,7 +303,7 @@ class Procedure:
         return generator(self.table.seed, self.fold, *purpose)
 
     def _network_predictions(self, choice: Choice, decay: float, members: int = 1) -> Floats:
-        self.scorer.fits += members * len(self.splits)
+        self.scorer.fits.append(members * len(self.splits))
         plan = FitPlan(("check", self.fold), choice, decay, Training.steps)
         return self.table.network_predictions(plan, self.splits, members)
 
