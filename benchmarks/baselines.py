@@ -1,5 +1,6 @@
 """What the benchmarks share. Run them through `python3 dev.py run python`, or with the checkout on PYTHONPATH."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -18,19 +19,14 @@ from geoselect_qgis.core.layers import Evidence
 from geoselect_qgis.core.progress import SILENT
 from geoselect_qgis.prospectivity.findings import Selection
 from geoselect_qgis.prospectivity.labels import Labels
-from geoselect_qgis.prospectivity.model import Predictor
-from geoselect_qgis.prospectivity.pipeline import NestedSearch, TrainingData, search_and_train
-from geoselect_qgis.prospectivity.recipes import RECIPES
+from geoselect_qgis.prospectivity.pipeline import Searched, TrainingData, mapper, search_and_train
 from geoselect_qgis.prospectivity.settings import Searching, Training
 from geoselect_qgis.prospectivity.tiles import Tile
-from geoselect_qgis.prospectivity.trainer import Trainer
-from geoselect_qgis.search.strategies import Adaptive
-from geoselect_qgis.search.strategy import Space, Strategy
-from geoselect_qgis.synthetic.regions import Plan, synthetic_region
+from geoselect_qgis.search.strategy import Space
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = Path(os.environ.get("GEOSELECT_SHARED") or ROOT.parent / "shared")
-FIRST_RELEASE = "f215260"
+RELEASE = "1b41255"  # version 0.3.0
 MEASURE = """
 import pathlib, resource, subprocess, sys
 subprocess.run(sys.argv[2:], check=True)
@@ -49,39 +45,34 @@ def require(relative: str) -> Path:
     return path
 
 
-def default_search(plan: Plan, seed: int, strategy: Strategy = Adaptive(), recipe: str = "fast") -> Selection:
-    return searched(*synthetic_region(plan, seed).labelled(seed), seed, strategy, recipe)
-
-
-def searched(
-    evidence: Evidence, labels: Labels, seed: int, strategy: Strategy = Adaptive(), recipe: str = "fast"
-) -> Selection:
-    trainer = Trainer(evidence, labels, RECIPES[recipe].epochs, seed)
-    return NestedSearch(trainer, RECIPES[recipe], Space(len(evidence.groups)), Searching(strategy), 5).run(SILENT)
+def searched(evidence: Evidence, labels: Labels, seed: int, recipe: str, with_model: bool = False) -> Searched:
+    """The default search, from arrays."""
+    data = TrainingData(evidence, labels, Training(recipe), seed)
+    return search_and_train(data, Space(len(evidence.groups)), Searching(), with_model, False, SILENT)
 
 
 def mapped(evidence: Evidence, labels: Labels, seed: int, recipe: str) -> tuple[Floats, Selection]:
     """The whole job, from arrays to the prospectivity on their grid."""
-    data = TrainingData(evidence, labels, Training(recipe), seed)
-    found = search_and_train(data, Space(len(evidence.groups)), Searching(), True, SILENT)
+    found = searched(evidence, labels, seed, recipe, with_model=True)
     whole = tuple(slice(0, size) for size in labels.folds.shape)
     tile = Tile.cut(evidence.values, evidence.indices(found.selection.groups), whole, found.model.reach)
-    return Predictor(found.model)(tile)[0], found.selection
+    return mapper(found.model, False, True, SILENT)(tile, SILENT)[0], found.selection
 
 
 @contextmanager
-def first_release(folder: Path) -> Iterator[None]:
-    """Within this, `qgis_process` runs version 0.2.0, from the clone's history."""
-    profile = folder / "first-release" / "profiles" / "default"
+def last_release(folder: Path) -> Iterator[None]:
+    """Within this, `qgis_process` runs the last release, from the clone's history."""
+    profile = folder / "release" / "profiles" / "default"
     plugin = profile / "python" / "plugins" / "geoselect"
     if not plugin.exists():
-        subprocess.run(["git", "archive", "--output", folder / "release.zip", FIRST_RELEASE], cwd=ROOT, check=True)
+        subprocess.run(["git", "archive", "--output", folder / "release.zip", RELEASE], cwd=ROOT, check=True)
         with zipfile.ZipFile(folder / "release.zip") as archive:
             archive.extractall(plugin)
+        compileall.compile_dir(plugin, quiet=1)  # or its first run would be timed with that
         (profile / "QGIS").mkdir()
         (profile / "QGIS" / "QGIS3.ini").write_text("[PythonPlugins]\ngeoselect=true\n")
     paths = os.environ["PYTHONPATH"].replace(str(ROOT), str(plugin))
-    with patch.dict(os.environ, QGIS_CUSTOM_CONFIG_PATH=str(folder / "first-release"), PYTHONPATH=paths):
+    with patch.dict(os.environ, QGIS_CUSTOM_CONFIG_PATH=str(folder / "release"), PYTHONPATH=paths):
         yield
 
 
@@ -100,3 +91,14 @@ def qgis_process(algorithm: str, **inputs: object) -> tuple[dict[str, Any], floa
             check=True,
         )
         return json.loads(answer.stdout)["results"], time.perf_counter() - start, int(peak.read_text()) * 1024 / 1e9
+
+
+def against_last_release(folder: Path, algorithm: str, **inputs: object) -> Iterator[dict[str, Any]]:
+    """Run one job in the last release and then in this one. Print each one's time and memory, and yield its results."""
+    with last_release(folder):
+        results, before, peak = qgis_process(algorithm, **inputs)
+    print(f"  the last release: {before:.1f} s and {peak:.2f} GB", flush=True)
+    yield results
+    results, seconds, peak = qgis_process(algorithm, **inputs)
+    print(f"  now: {seconds:.1f} s and {peak:.2f} GB, {seconds / before:.2f} of the time", flush=True)
+    yield results

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 from baselines import mapped
 
-from geoselect_qgis.prospectivity.labels import Sites, effort_from_places, effort_from_raster
+from geoselect_qgis.prospectivity.effort import effort_from_places, effort_from_raster
+from geoselect_qgis.prospectivity.labels import Sites
 from geoselect_qgis.prospectivity.scoring import auc
 from geoselect_qgis.synthetic.regions import Plan, SyntheticRegion, covered_region
 

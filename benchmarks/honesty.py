@@ -9,16 +9,16 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
-from baselines import default_search
+from baselines import searched
 
 from geoselect_qgis.prospectivity.findings import Selection
-from geoselect_qgis.synthetic.regions import Plan
+from geoselect_qgis.synthetic.regions import Plan, synthetic_region
 
 PLAN = Plan({"a": 1, "b": 1, "c": 2, "d": 4, "e": 8, "f": 3}, {}, (300, 300), deposits=80, camps=16)
 
 
 def one(seed: int, recipe: str) -> Selection:
-    return default_search(PLAN, seed, recipe=recipe)
+    return searched(*synthetic_region(PLAN, seed).labelled(seed), seed, recipe).selection
 
 
 if __name__ == "__main__":

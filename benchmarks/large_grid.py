@@ -1,15 +1,14 @@
-"""`predict` over 7,500 × 7,500 synthetic cells through qgis_process, against version 0.2.0, each with its own model.
+"""`predict` over 7,500 × 7,500 synthetic cells through qgis_process, against the last release, with a model from that.
 
 Give `ring` or `level` for the kind of signal.
 """
 
 import sys
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from baselines import first_release, qgis_process
+from baselines import against_last_release, last_release, qgis_process
 from osgeo import gdal
 
 from geoselect_qgis.core.arrays import windows
@@ -41,13 +40,14 @@ with tempfile.TemporaryDirectory() as name:
     maps = {"PROSPECTIVITY": folder / "p.tif", "UNCERTAINTY": folder / "u.tif"}
     labels = folder / "labels.tif"
     model = folder / "model.gsmodel"
-    for title in ("now", "0.2.0"):
-        with first_release(folder) if title == "0.2.0" else nullcontext():
-            qgis_process("labeloccurrences", STACK=small, OCCURRENCES=deposits, OUTPUT=labels)
-            qgis_process("trainmodel", STACK=small, LABELS=labels, MODEL=model)
-            _, seconds, peak = qgis_process("predict", STACK=folder / "large.tif", MODEL=model, **maps)
-        # The evidence repeats, so any seam between tiles shows as a difference between repeats.
-        scores = gdal.Open(str(maps["PROSPECTIVITY"])).ReadAsArray()[SMALL:-SMALL, SMALL:-SMALL]
-        seam = np.ptp(scores.reshape(-1, SMALL, SIDE // SMALL - 2, SMALL), axis=(0, 2)).max()
-        learners = ", ".join(read_model(model).learners)
-        print(f"{title}, with {learners}: {seconds:.0f} s, peak {peak:.2f} GB, largest seam {seam:.0e}", flush=True)
+    with last_release(folder):
+        qgis_process("labeloccurrences", STACK=small, OCCURRENCES=deposits, OUTPUT=labels)
+        qgis_process("trainmodel", STACK=small, LABELS=labels, MODEL=model)
+    print(f"With {', '.join(read_model(model).learners)}:")
+    scores = []
+    for found in against_last_release(folder, "predict", STACK=folder / "large.tif", MODEL=model, **maps):
+        scores.append(gdal.Open(found["PROSPECTIVITY"]).ReadAsArray())
+    # The evidence repeats, so any seam between tiles shows as a difference between repeats.
+    repeats = scores[1][SMALL:-SMALL, SMALL:-SMALL].reshape(-1, SMALL, SIDE // SMALL - 2, SMALL)
+    print(f"  The largest seam is {np.ptp(repeats, axis=(0, 2)).max():.0e}.")
+    print(f"  The two maps differ by at most {np.abs(scores[1] - scores[0]).max():.0e}.")

@@ -18,7 +18,7 @@ results = {}
 for number, case in enumerate(product(OUTLINES, TEXTURES, GROUPINGS, range(arguments.seeds))):
     outline, texture, grouping, _ = case
     region = outlined_region(Plan(GROUPINGS[grouping], shape=(200, 200), deposits=40), number, outline, texture)
-    found = searched(*region.labelled(number), number, recipe=arguments.recipe)
+    found = searched(*region.labelled(number), number, arguments.recipe).selection
     aucs = {"holdout": found.holdout_auc} | {name: rival.score.value for name, rival in found.rivals.items()}
     results[case] = aucs | {"beats chance": found.auc.low > 0.5}
 for kind in (*OUTLINES, *TEXTURES, *GROUPINGS, "all"):

@@ -1,25 +1,25 @@
-"""The whole job at the paper's size, through qgis_process, against version 0.2.0."""
+"""The whole job at the paper's size, through qgis_process, against the last release."""
 
-import json
+import argparse
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
 
-from baselines import first_release, qgis_process
+from baselines import against_last_release
 
 from geoselect_qgis.synthetic.regions import PAPER_SIZE, synthetic_region
 from geoselect_qgis.synthetic.writing import write_region
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--seed", type=int, default=0, help="of the synthetic region")
+seed = parser.parse_args().seed
+
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
-    rasters, deposits = write_region(folder, synthetic_region(PAPER_SIZE, 0))
-    given = {"INPUTS": rasters, "OCCURRENCES": deposits, "JOURNAL": folder, "SELECTION": folder / "s.json"}
+    rasters, deposits = write_region(folder, synthetic_region(PAPER_SIZE, seed))
+    given = {"INPUTS": rasters, "OCCURRENCES": deposits, "JOURNAL": folder}
     given |= {"PROSPECTIVITY": folder / "p.tif", "UNCERTAINTY": folder / "u.tif"}
     print(f"Planted: {', '.join(PAPER_SIZE.planted)}")
-    times = {}
-    for title, recipe in {"0.2.0": 0, "default": 0, "instant": 2}.items():
-        with first_release(folder) if title == "0.2.0" else nullcontext():
-            found, times[title], peak = qgis_process("mapprospectivity", RECIPE=recipe, **given)
-        print(f"{title}: {times[title]:.0f} s, {times[title] / times['0.2.0']:.2f} of 0.2.0's, and {peak:.2f} GB")
-        print(f"  {found['SELECTED_GROUPS']}", json.loads(given["SELECTION"].read_text())["shares"])
-        print(" ", {name: round(value, 3) for name, value in found.items() if "AUC" in name}, flush=True)
+    for title, recipe in {"instant": 2, "default": 0}.items():
+        print(f"The {title} recipe:")
+        for found in against_last_release(folder, "mapprospectivity", RECIPE=recipe, **given):
+            print(f"    {found['SELECTED_GROUPS']}: HOLDOUT_AUC {found['HOLDOUT_AUC']:.3f}, {found['FITS']} fits")
