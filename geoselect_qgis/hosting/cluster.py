@@ -49,6 +49,19 @@ class Workers:
             yield tasks[index], result
 
 
+class InTurn(Workers):
+    """This thread alone, for tasks whose many small steps would only wait for each other's hold on the interpreter."""
+
+    def count(self) -> int:
+        return 1
+
+    def map(
+        self, function: Work[Shared, Task, Result], shared: Shared, tasks: Sequence[Task], progress: Progress
+    ) -> Iterator[tuple[Task, Result]]:
+        for task, part in progress.each(tasks):
+            yield task, function(shared, task, part)
+
+
 HERE = Workers()
 
 

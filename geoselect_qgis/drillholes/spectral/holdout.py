@@ -12,7 +12,7 @@ from ...core.arrays import Floats, Ints, generator
 from ...core.portable import portable
 from ...core.progress import Progress
 from ...core.threads import in_threads
-from ...hosting.cluster import HERE, Cluster, workers_of
+from ...hosting.cluster import HERE, Cluster, InTurn, workers_of
 from ...search.budget import announcing_time_left
 from ...search.journal import Journal
 from ...search.statistics import BETTER, WORSE, Comparison, Estimate
@@ -34,6 +34,7 @@ RIVALS = {
 _RIVAL_MEMBERS = 3  # networks
 _MIN_GAIN = 0.05  # in the score over kriging, for the geophysics to be credited
 _LEARNING_SHARE = 0.85  # of a fold's time; the rivals take the rest
+_MIN_THREADED = 3000  # composites: with fewer the matrices are small, and threads lose more than they gain
 _MAX_LISTED = 12  # features that the summary names
 
 
@@ -174,7 +175,7 @@ def search_features(
         return tuple(features[index].name for index in choice)
 
     with workers_of(cluster) as workers:
-        scorer = Scorer(table, journal, workers)
+        scorer = Scorer(table, journal, InTurn() if workers is HERE else workers)
         if resumed := len(scorer.scores):
             progress.info(f"Resuming an earlier run, with {resumed} subsets scored.")
         devices = "CUDA and the CPU" if table.gpu.device else "the CPU"
@@ -184,9 +185,10 @@ def search_features(
         # The paper's random split delivers the very model that it tested.
         delivered_without = None if splitter.by_hole else 0
         runs = list(dict.fromkeys([*range(len(outer)), delivered_without]))
-        if workers is HERE and not table.gpu.device:
+        # A cluster or a GPU is kept busy by one fold's fits.
+        if workers is HERE and not table.gpu.device and len(composites.cells) >= _MIN_THREADED:
             results = in_threads(learn_and_predict, runs, timed)
-        else:  # each fold's own fits keep a cluster or a GPU busy
+        else:
             results = [learn_and_predict(fold, part) for fold, part in timed.each(runs)]
         final, _ = results[runs.index(delivered_without)]
         residuals = fit_residuals(without(delivered_without), final, composites, timed.part(1, 1))

@@ -5,6 +5,7 @@ kriged, so that the estimate honours the holes. The trend is shrunk towards the 
 asks, so useless geophysics fades to plain kriging.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +16,6 @@ from ...core.arrays import Floats, Ints, generator
 from ...core.errors import InputError
 from ...core.portable import portable
 from ...core.progress import Progress
-from ...core.threads import in_threads
 from ..composites import Composites
 from ..kriging import Kriging, clip_to_data_range
 from ..validation import ErrorCurve, ErrorScale, estimate_and_uncertainty
@@ -27,6 +27,7 @@ from .procedure import Learnt, Procedure
 _THRESHOLD_QUANTILE = 0.95  # of the held-out composites' distances from the drilled properties
 _MIN_RANK_CORRELATION = 0.4  # of the properties along the holes with those that were learnt from, on the same ground
 _CHUNK = 32768  # cells that are predicted at once
+_SLAB_CELLS = 250_000  # that are kriged at once, unless one level has more
 
 
 @dataclass(frozen=True)
@@ -187,26 +188,35 @@ def predict_cells(model: VolumeModel, source: FeatureSet, probabilities: bool, p
     if elsewhere:
         progress.warn("The properties along the model's holes are not those that it learnt, so the holes are not used.")
     wanted = np.union1d(model.ensemble.columns, residuals.drilled.columns) if residuals else model.ensemble.columns
-    volumes = np.full((2 + probabilities * len(model.classes), *source.mesh.shape), np.nan, np.float32)
 
-    def predict_level(level: int, part: Progress) -> None:
+    def blend_of(level: int, progress: Progress) -> Iterator[tuple[Ints, Floats, Floats, Floats]]:
+        """Yield chunks of a level's rock: flat indices, the drilled properties, and the blend's mean and variance."""
         layers = source.values[level, order]
-        rows, columns = np.nonzero(~np.isnan(layers).any(0))
+        rock = np.flatnonzero(~np.isnan(layers).any(0))
         summaries = summarise(layers, transform.scaling, transform.wavelets, model.cell_size)
-        for start, _ in part.each(range(0, len(rows), _CHUNK)):
-            cells = rows[start : start + _CHUNK], columns[start : start + _CHUNK]
-            features = transform(summaries[cells], wanted)
+        for start, _ in progress.each(range(0, len(rock), _CHUNK)):
+            cells = rock[start : start + _CHUNK]
+            features = transform(summaries[np.unravel_index(cells, layers.shape[1:])], wanted)
+            properties = features[:, np.isin(wanted, residuals.drilled.columns if residuals else [])]
             mean, variance = model.ensemble.predict(features[:, np.isin(wanted, model.ensemble.columns)])
-            if residuals:
-                flat = np.ravel_multi_index((np.full(len(mean), level), *cells), source.mesh.shape)
-                places = None if elsewhere else source.mesh.centres(flat)
-                properties = features[:, np.isin(wanted, residuals.drilled.columns)]
-                mean, variance = residuals.predict(places, properties, mean, variance)
-            results = [*estimate_and_uncertainty(mean, variance[:, 0], model.classes, model.errors), *mean.T]
-            for volume, values in zip(volumes, results, strict=False):
-                volume[level][cells] = values
+            yield level * layers[0].size + cells, properties, mean, variance
 
-    in_threads(predict_level, range(source.mesh.shape[0]), progress)
+    volumes = np.full((2 + probabilities * len(model.classes), *source.mesh.shape), np.nan, np.float32)
+    levels, rows, columns = source.mesh.shape
+    # Kriging solves one system for each box of cells. A box spans several levels, so those are kriged together.
+    thickness = max(1, _SLAB_CELLS // (rows * columns))
+    for top, part in progress.each(range(0, levels, thickness)):
+        slab = range(top, min(top + thickness, levels))
+        pieces = [piece for level, own in part.each(slab) for piece in blend_of(level, own)]
+        if not pieces:
+            continue
+        cells, properties, mean, variance = map(np.concatenate, zip(*pieces, strict=True))
+        if residuals:
+            places = None if elsewhere else source.mesh.centres(cells)
+            mean, variance = residuals.predict(places, properties, mean, variance)
+        results = [*estimate_and_uncertainty(mean, variance[:, 0], model.classes, model.errors), *mean.T]
+        for volume, values in zip(volumes, results, strict=False):
+            volume.put(cells, values)
     return volumes
 
 
