@@ -207,7 +207,7 @@ class RingNetworks(NetworkLearner):
     """A small network for each group. All subsets share their fits, and no group can drown another."""
 
     name = "networks"
-    title = "the networks alone"
+    title = "the networks alone, or their quick trial"
     prior_share = 0  # they add nothing on most real ground, and much where the signal is a shape
     whole_patches = True
     first_weights = ("mix", 1)
