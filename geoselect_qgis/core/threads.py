@@ -20,17 +20,18 @@ from .progress import Event, Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_THREADS = 16  # more would mostly wait for the interpreter's lock
+MOST_CORES = 16
+MOST_THREADS = 3  # of work in many small steps, where more were no quicker: they wait for the interpreter's lock
 POLL_SECONDS = 0.05  # between checks for Cancel
 
 _this_thread = threading.local()
 
 
-def thread_count() -> int:
-    """The cores that this process may use, or OMP_NUM_THREADS if that is set to fewer."""
+def thread_count(most: int = MOST_THREADS) -> int:
+    """The cores that this process may use, up to `most`, or OMP_NUM_THREADS if that is set to fewer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, MOST_THREADS, int(asked) if asked.isdecimal() else cores))
+    return max(1, min(cores, most, int(asked) if asked.isdecimal() else cores))
 
 
 @cache
@@ -56,20 +57,20 @@ one_blas_thread = SharedSetting(_limit_blas)
 
 
 def in_threads(function: Callable[[Item, Progress], Result], items: Sequence[Item], progress: Progress) -> list[Result]:
-    """Call `function` on each item with that item's progress, on all cores. The results are in the items' order."""
+    """Call `function` on each item with that item's progress, in threads. The results are in the items' order."""
     results = dict(as_finished(function, items, progress))
     return [results[index] for index in range(len(items))]
 
 
 def as_finished(
-    function: Callable[[Item, Progress], Result], items: Sequence[Item], progress: Progress
+    function: Callable[[Item, Progress], Result], items: Sequence[Item], progress: Progress, most: int = MOST_THREADS
 ) -> Iterator[tuple[int, Result]]:
-    """As `in_threads`, but yield each item's index and result as soon as it is ready.
+    """As `in_threads`, but yield each item's index and result as soon as it is ready. `most` limits the threads.
 
     Only the calling thread reports to `progress`. Cancel, or an error in any item, stops the others at their next
     report. Work that is itself in one of these threads is not divided again.
     """
-    if len(items) < 2 or thread_count() == 1 or getattr(_this_thread, "is_worker", False):
+    if len(items) < 2 or thread_count(most) == 1 or getattr(_this_thread, "is_worker", False):
         for (index, item), part in progress.each(list(enumerate(items))):
             yield index, function(item, part)
         return
@@ -90,7 +91,7 @@ def as_finished(
         return function(items[index], Progress(partial(report, index)))
 
     with one_blas_thread():
-        pool = ThreadPoolExecutor(thread_count())
+        pool = ThreadPoolExecutor(thread_count(most))
         try:
             running = {pool.submit(work, index): index for index in range(len(items))}
             while running:

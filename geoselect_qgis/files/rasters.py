@@ -22,7 +22,7 @@ from ..core.errors import InputError
 from ..core.layers import Layer
 from ..core.progress import Progress
 from ..core.resampling import Scale, scaled_shape
-from ..core.threads import thread_count
+from ..core.threads import MOST_CORES, thread_count
 from .gdal_errors import failing_as
 from .geosoft import read_geosoft
 from .grid import Grid, spatial_reference
@@ -80,7 +80,7 @@ class Raster:
                 self._dataset = _open_geosoft(self.source.path, self.name)
             else:
                 # A compressed GeoTIFF's blocks are then decoded on every core.
-                with gdal.config_option("GDAL_NUM_THREADS", str(thread_count()), thread_local=True):
+                with gdal.config_option("GDAL_NUM_THREADS", str(thread_count(MOST_CORES)), thread_local=True):
                     self._dataset = gdal.OpenEx(self.source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             self._bands = [self._dataset.GetRasterBand(i + 1) for i in range(self._dataset.RasterCount)]
             if not self._bands:

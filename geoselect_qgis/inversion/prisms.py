@@ -109,7 +109,7 @@ def _matrix(kernel: _Kernel, mesh: Mesh, rock: Mask, places: Floats, progress: P
     top = rock.any((1, 2)).argmax()  # levels of air alone are passed over
     kept = np.ascontiguousarray(rock[top:][::-1, ::-1])
     matrix = np.empty((len(places), kept.sum()), np.float32)
-    workers = [_Corners(replace(mesh, z=mesh.z[top:])) for _ in range(min(thread_count(), _MOST_THREADS))]
+    workers = [_Corners(replace(mesh, z=mesh.z[top:])) for _ in range(thread_count(_MOST_THREADS))]
 
     def fill(corners: _Corners, rows: Ints) -> None:
         for row in rows:

@@ -298,9 +298,8 @@ def _classified(stack: Stack, sites: Sites, ground: Mask, rule: LabelRule, progr
     classes = np.full(ground.shape, UNLABELLED, np.uint8)
     for window, _ in progress.each(windows(ground.shape, 512, 512)):
         places = stack.geodesy.of_cells(*cell_centres(window))[ground[window]]
-        distances = tree.query(places, distance_upper_bound=1.01 * (rule.radius + rule.buffer), workers=thread_count())[
-            0
-        ]
+        reach = 1.01 * (rule.radius + rule.buffer)
+        distances, _ = tree.query(places, distance_upper_bound=reach, workers=thread_count())
         classes[window][ground[window]] = rule.classify(distances)
     classes[sites.where(sites.weights == 0).cells] = NEGATIVE
     classes[deposits.cells] = POSITIVE

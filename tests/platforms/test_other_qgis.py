@@ -79,7 +79,8 @@ def test_qgis_on_python_3_12_maps_as_it_is_and_does_the_rest_once_set_up(
     assert all(package.pinned in listed for package in PACKAGES)
     assert list((tmp_path / "the wheels").glob("simpeg-*.whl"))
 
-    assert qgis.main_job(ringed, **QUICK)["FITS"] > 0
+    assert qgis.main_job(region, **QUICK)["HOLDOUT_AUC_NETWORK"] > 0.8
+    assert qgis.run("searchadaptive", **ringed.given, SELECTION=tmp_path / "s.json")["FITS"] > 0
     features = qgis.run("spectralfeatures", INPUTS=drilled.volumes, COMPONENTS=20, OUTPUT=tmp_path / "f.gsfeatures")
     given = drilled.given | {"FEATURES": features["OUTPUT"], "FIELD": "Au_gpt", "GENERATIONS": 1}
     found = qgis.run("searchspectral", **given, MODEL=tmp_path / "au.gsmodel")

@@ -13,7 +13,7 @@ from ...core.arrays import Floats, Ints
 from ...core.gpu import taken_over
 from ...core.layers import Subset
 from ...core.progress import Progress
-from ...core.threads import as_finished, thread_count
+from ...core.threads import MOST_CORES, MOST_THREADS, as_finished, thread_count
 from ...search.learner import Arrays
 from ..labels import Sampler
 from ..scaling import Scaling
@@ -40,7 +40,7 @@ def batch_size(data: NetworkData, groups: Subset, hardware: Hardware) -> int:
     if hardware.jobs_at_once:
         return hardware.jobs_at_once
     if hardware.device == "cpu":
-        return thread_count()
+        return thread_count(_most_threads(data))
     size = (data.labels.folds.size, len(data.evidence.indices(groups)))
     try:
         return ARCHITECTURES[data.architecture].jobs_at_once(torch.device(hardware.device), *size)
@@ -88,8 +88,13 @@ def _train_batch(
     with nullcontext() if is_divided else one_torch_thread():
         jobs = _jobs(data, batch, torch.device(device), progress.still)
         together = [[job] for job in jobs] if on_the_cores else [jobs]
-        for _, fits in as_finished(partial(_train, data), together, progress):
+        for _, fits in as_finished(partial(_train, data), together, progress, _most_threads(data)):
             yield fits
+
+
+def _most_threads(data: NetworkData) -> int:
+    """A large network's steps are long enough to keep a thread on every core busy."""
+    return MOST_CORES if ARCHITECTURES[data.architecture].is_large else MOST_THREADS
 
 
 def _groups_of(tasks: Sequence[Task]) -> Subset:
