@@ -11,7 +11,7 @@ from geoselect_qgis.core.threads import in_threads, thread_count
 
 @pytest.fixture
 def four_cores(monkeypatch):
-    monkeypatch.setattr(threads, "thread_count", lambda: 4)
+    monkeypatch.setattr(threads, "thread_count", lambda most=0: 4)
 
 
 def test_items_run_at_once_and_only_the_callers_thread_reports(four_cores):
