@@ -86,7 +86,7 @@ def test_no_model_learns_even_the_evidence_of_a_validation_area():
 def test_the_number_of_cores_changes_no_result(plan, monkeypatch):
     results = []
     for threads in (1, 5):
-        monkeypatch.setattr("geoselect_qgis.core.threads.thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr("geoselect_qgis.core.threads.thread_count", lambda most=0, threads=threads: threads)
         results.append(searched(*synthetic_region(plan, 0).labelled(), with_model=True))
     assert results[0].selection == results[1].selection
     np.testing.assert_array_equal(results[0].held_out, results[1].held_out)
