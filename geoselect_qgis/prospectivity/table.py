@@ -170,10 +170,10 @@ def tabulate(evidence: Evidence, labels: Labels, seed: int, progress: Progress) 
     by_fold = [*(cells.places for cells in validation_cells.values()), *test_places.values()]
     places = [scaled_places, example_places, *by_fold]
 
-    features = _features_at(values, knots, knot_scores, places, progress)
+    features = _features_at(values, knots, knot_scores, places, progress.part(0, 0.7))
     centres, spreads = means_and_spreads(*features[0])
     scaling = FeatureScaling(knots, knot_scores, centres, np.maximum(spreads, LEAST_SPREADS))
-    in_threads(lambda each, _: standardise(*each, scaling.centres, scaling.spreads), features, progress.part(1, 1))
+    in_threads(lambda each, _: standardise(*each, scaling.centres, scaling.spreads), features, progress.part(0.7, 1))
     scaled, examples, *of_folds = (Cells(values_at(own), *each) for own, each in zip(places, features, strict=True))
     pool = values_at(pool_places)
     return FeatureTable(
