@@ -66,6 +66,10 @@ class Split:
         """The holdout as a tuple of folds."""
         return () if self.holdout is None else (self.holdout,)
 
+    def networked(self, subset: Subset) -> Subset:
+        """The groups of a subset that get networks: those that passed the quick trial, or else all of them."""
+        return tuple(group for group in subset if group in self.network_logits) or subset
+
     def table(self, whole: FeatureTable) -> FeatureTable:
         """All of the table that may be seen beside this holdout."""
         return whole.for_training(whole.labels.withheld(*self.hidden), self.ignored)

@@ -87,7 +87,7 @@ def _fit(
     if fits.data.architecture not in blend.used:
         return FoldModel(layers, blend, learners, mapped, None)
     # Groups without a network add nothing to the ensemble's logit, so they need not be read.
-    trained = tuple(group for group in subset if group in split.network_logits) or subset
+    trained = split.networked(subset)
     networks = fit_networks(fits, split, trained, members, stage["fit"])
     window = bounding_window(ground)
     own_layers = evidence.indices(trained)

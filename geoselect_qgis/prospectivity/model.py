@@ -88,7 +88,7 @@ def fit_table_learners(
 def fit_networks(fits: NetworkFits, split: Split, subset: Subset, members: int, progress: Progress) -> NetworkLearner:
     """The ensemble of a subset's networks. If the split names the groups that have networks, the rest get none."""
     learner = LEARNERS[fits.data.architecture]
-    trained = tuple(group for group in subset if group in split.network_logits) or subset
+    trained = split.networked(subset)
     examples = NetworkExamples(fits, subset, trained, fits.data.labels.withheld(*split.hidden), members, progress)
     networks = cast(NetworkLearner, learner.fit(examples, generator(fits.data.seed)))
     networks.device = fits.device

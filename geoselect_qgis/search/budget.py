@@ -25,11 +25,6 @@ class Budget:
         return self.fits is not None or self.minutes is not None
 
     @property
-    def out_of_time(self) -> bool:
-        """Whether its minutes have passed."""
-        return self.seconds_left < 0
-
-    @property
     def seconds_left(self) -> float:
         """Infinite without a limit on time."""
         return math.inf if self.minutes is None else 60 * self.minutes - (time.monotonic() - self.start)
